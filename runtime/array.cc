@@ -1,0 +1,126 @@
+#include "runtime/array.h"
+
+#include <array>
+#include <atomic>
+
+#include "runtime/convert.h"
+#include "runtime/engine.h"
+#include "runtime/error.h"
+#include "runtime/gpu.h"
+#include "runtime/storage.h"
+
+namespace opperf {
+namespace {
+
+/// One bit for each GPU that has held an array.
+std::atomic<uint64_t> used_gpus{0};
+
+void require_whole(const TensorType& type, int64_t bytes) {
+  if (bytes != type.bytes()) {
+    fail("an array of ", type, " holds ", type.bytes(), " bytes, but ", bytes, " were given");
+  }
+}
+
+}  // namespace
+
+struct Array::Memory {
+  Buffer buffer;
+  Var var;
+  std::atomic<uint64_t> version{0};
+};
+
+struct Array::State {
+  TensorType type;
+  Device device;
+  std::shared_ptr<Memory> memory;
+  autograd::Source source;
+};
+
+Array::Array(const TensorType& type, Device device) {
+  type.shape.validate();
+  state_ = std::make_shared<State>(State{type, device, std::make_shared<Memory>(), {}});
+  state_->memory->buffer = Buffer(Pool::of(device), type.bytes());
+  if (device.is_gpu()) used_gpus |= uint64_t{1} << (device.index % 64);
+}
+
+Array Array::from_values(const TensorType& type, std::span<const double> values, Device device) {
+  Array array(type, device);
+  if (std::ssize(values) != type.size()) {
+    fail("an array of shape ", type.shape, " needs ", type.size(), " values, not ", values.size());
+  }
+  std::vector<std::byte> bytes(type.bytes());
+  convert(values.data(), DType::float64, bytes.data(), type.dtype, type.size());
+  array.copy_from_host(bytes.data(), type.bytes());
+  return array;
+}
+
+const TensorType& Array::type() const { return state_->type; }
+Device Array::device() const { return state_->device; }
+Tensor Array::tensor() const { return {state_->type, state_->memory->buffer.data()}; }
+Var& Array::var() const { return state_->memory->var; }
+uint64_t Array::version() const { return state_->memory->version; }
+void Array::note_write() const { ++state_->memory->version; }
+autograd::Source& Array::source() const { return state_->source; }
+
+bool Array::shares_memory_with(const Array& other) const {
+  return state_ && other.state_ && state_->memory == other.state_->memory;
+}
+
+Array Array::detached() const {
+  Array array;
+  array.state_ = std::make_shared<State>(State{type(), device(), state_->memory, {}});
+  return array;
+}
+
+void Array::copy_from_host(const void* data, int64_t bytes) const {
+  require_whole(type(), bytes);
+  note_write();
+  const Access access{&var(), Access::write};
+  Engine::global().wait_and_run(
+      {&access, 1}, [&] { copy_bytes(tensor().data, device(), data, Device::cpu(), bytes); });
+}
+
+void Array::copy_to_host(void* data, int64_t bytes) const {
+  require_whole(type(), bytes);
+  const Access access{&var(), Access::read};
+  Engine::global().wait_and_run(
+      {&access, 1}, [&] { copy_bytes(data, Device::cpu(), tensor().data, device(), bytes); });
+}
+
+std::vector<double> Array::values() const {
+  std::vector<std::byte> bytes(type().bytes());
+  copy_to_host(bytes.data(), type().bytes());
+  std::vector<double> result(type().size());
+  convert(bytes.data(), dtype(), result.data(), DType::float64, type().size());
+  return result;
+}
+
+void Array::wait() const {
+  Engine::global().wait(var());
+  if (device().is_gpu()) gpu_backend().synchronize(device().index);
+}
+
+Array Array::copy_to(Device device) const {
+  Array target(type(), device);
+  copy_into(target);
+  return target;
+}
+
+void Array::copy_into(const Array& target) const {
+  if (target.type() != type()) fail("cannot copy ", type(), " into ", target.type());
+  target.note_write();
+  const std::array<Access, 2> accesses = {{{&var(), Access::read}, {&target.var(), Access::write}}};
+  Engine::Work work = [from = *this, to = target] {
+    copy_bytes(to.tensor().data, to.device(), from.tensor().data, from.device(), to.type().bytes());
+  };
+  if (!Engine::global().try_run(accesses, work)) Engine::global().push(accesses, std::move(work));
+}
+
+void wait_all() {
+  Engine::global().wait_all();
+  for (int index = 0; index < 64; ++index) {
+    if (((used_gpus >> index) & 1U) != 0) gpu_backend().synchronize(index);
+  }
+}
+
+}  // namespace opperf

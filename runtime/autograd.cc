@@ -1,0 +1,280 @@
+#include "runtime/autograd.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "runtime/invoke.h"
+#include "runtime/registry.h"
+
+namespace opperf::autograd {
+
+/// A value that a gradient reads, and the version at which it was right.
+struct Saved {
+  Array array;
+  uint64_t version = 0;
+};
+
+/// A recorded call or, without a plan, a variable.
+struct Node {
+  PlanPtr plan;
+  Device device;
+  bool training = false;
+  std::vector<Source> sources;  ///< of the inputs that need a gradient
+  std::vector<Saved> inputs;
+  std::vector<Saved> outputs;
+  bool released = false;
+
+  Array gradient;
+  GradReq request = GradReq::none;
+
+  Node() = default;
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  /// Unlinks in a loop: a long chain of destructors would overflow the stack.
+  ~Node() {
+    std::vector<Source> pending = std::move(sources);
+    while (!pending.empty()) {
+      const std::shared_ptr<Node> node = std::move(pending.back().node);
+      pending.pop_back();
+      if (node.use_count() != 1) continue;
+      for (Source& source : node->sources) pending.push_back(std::move(source));
+      node->sources.clear();
+    }
+  }
+};
+
+namespace {
+
+thread_local bool recording = false;
+thread_local bool training = false;
+
+bool is_variable(const Source& source) { return source.node && !source.node->plan; }
+
+Array apply(Role role, const std::vector<Array>& inputs, const Array& output = {}) {
+  return execute(plan_call(Registry::global().at(role), inputs), inputs, {&output, 1})[0];
+}
+
+Array filled(Role role, const TensorType& type, Device device) {
+  const Array array(type, device);
+  return apply(role, {array}, array);
+}
+
+Saved save(const Array& array) { return {array.detached(), array.version()}; }
+
+/// The nodes behind `heads`, each before the nodes that it was computed from.
+std::vector<std::shared_ptr<Node>> backward_order(const std::vector<Array>& heads) {
+  std::vector<std::shared_ptr<Node>> order;
+  std::unordered_map<const Node*, size_t> next_source;
+  std::vector<std::shared_ptr<Node>> path;
+  const auto visit = [&](const std::shared_ptr<Node>& node) {
+    if (node && next_source.emplace(node.get(), 0).second) path.push_back(node);
+  };
+  for (const Array& head : heads) {
+    visit(head.source().node);
+    while (!path.empty()) {
+      const std::shared_ptr<Node> node = path.back();
+      const size_t next = next_source[node.get()]++;
+      if (next < node->sources.size()) {
+        visit(node->sources[next].node);
+      } else {
+        order.push_back(node);
+        path.pop_back();
+      }
+    }
+  }
+  std::reverse(order.begin(), order.end());
+  return order;
+}
+
+void require_differentiable(const Node& node) {
+  if (!node.plan) return;
+  const std::string& name = node.plan->op->name;
+  if (node.released) {
+    fail("backward: the recorded call of ", name,
+         " was freed by an earlier backward; pass retain_graph to keep it");
+  }
+  if (node.sources.empty()) return;
+  if (!node.plan->op->has_gradient()) fail("backward: ", name, " has no gradient");
+  for (const auto* group : {&node.inputs, &node.outputs}) {
+    for (const Saved& saved : *group) {
+      if (saved.array && saved.array.version() != saved.version) {
+        fail("backward: an array that the gradient of ", name, " reads was overwritten");
+      }
+    }
+  }
+}
+
+std::vector<Array> arrays_of(const std::vector<Saved>& saved) {
+  std::vector<Array> arrays;
+  arrays.reserve(saved.size());
+  for (const Saved& value : saved) arrays.push_back(value.array);
+  return arrays;
+}
+
+/// The sums of the gradients that have reached each node's outputs.
+class Gradients {
+ public:
+  void add(const Source& source, const Array& gradient) {
+    std::vector<Array>& sums = sums_[source.node.get()];
+    sums.resize(std::max<size_t>(sums.size(), source.output + 1));
+    Array& sum = sums[source.output];
+    sum = sum ? apply(Role::add, {sum, gradient}) : gradient;
+  }
+
+  std::vector<Array> take(const Node& node) { return std::move(sums_[&node]); }
+
+ private:
+  std::unordered_map<const Node*, std::vector<Array>> sums_;
+};
+
+void propagate(const Node& node, Gradients& gradients) {
+  std::vector<Array> out_grads = gradients.take(node);
+  if (node.sources.empty()) return;
+  const Plan& plan = *node.plan;
+  out_grads.resize(plan.differentiable_outputs());
+  for (size_t i = 0; i < out_grads.size(); ++i) {
+    if (!out_grads[i]) out_grads[i] = filled(Role::zeros_like, plan.out[i], node.device);
+  }
+  std::vector<Array> in_grads(plan.in.size());
+  for (size_t i = 0; i < in_grads.size(); ++i) {
+    if (node.sources[i].node) in_grads[i] = Array(plan.in[i], node.device);
+  }
+  execute_backward(node.plan, out_grads, arrays_of(node.inputs), arrays_of(node.outputs), in_grads,
+                   {.training = node.training});
+  for (size_t i = 0; i < in_grads.size(); ++i) {
+    if (in_grads[i]) gradients.add(node.sources[i], in_grads[i]);
+  }
+}
+
+void deliver(const Node& variable, const Array& gradient) {
+  if (variable.request == GradReq::write) gradient.copy_into(variable.gradient);
+  if (variable.request == GradReq::add) {
+    apply(Role::add, {variable.gradient, gradient}, variable.gradient);
+  }
+}
+
+/// Notes where the inputs came from, and keeps those that the gradient reads.
+std::shared_ptr<Node> begin_node(const PlanPtr& plan, std::span<const Array> inputs) {
+  auto node = std::make_shared<Node>();
+  node->plan = plan;
+  node->device = inputs[0].device();
+  node->training = training;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Source& source = inputs[i].source();
+    if (!source.node || !plan->input_specs[i]->differentiable || !is_floating(inputs[i].dtype())) {
+      continue;
+    }
+    const bool wanted = is_variable(source)
+                            ? source.node->request != GradReq::none
+                            : source.node->released || !source.node->sources.empty();
+    if (!wanted) continue;
+    node->sources.resize(inputs.size());
+    node->sources[i] = source;
+  }
+  const Reads reads = plan->backward_reads();
+  for (size_t i = 0; i < inputs.size() && !node->sources.empty(); ++i) {
+    node->inputs.push_back(reads.inputs.contains(i) ? save(inputs[i]) : Saved{});
+  }
+  return node;
+}
+
+}  // namespace
+
+bool is_recording() { return recording; }
+bool is_training() { return training; }
+bool set_recording(bool value) { return std::exchange(recording, value); }
+bool set_training(bool value) { return std::exchange(training, value); }
+
+void mark_variable(const Array& array, const Array& gradient, GradReq request) {
+  if (!array || !gradient) fail("a variable and its gradient must not be null");
+  if (!is_floating(array.dtype())) fail("a variable must be floating, not ", array.dtype());
+  if (gradient.type() != array.type() || gradient.device() != array.device()) {
+    fail("the gradient of a variable of ", array.type(), " on ", array.device(), " cannot be ",
+         gradient.type(), " on ", gradient.device());
+  }
+  auto node = std::make_shared<Node>();
+  node->gradient = gradient.detached();
+  node->request = request;
+  array.source() = {node, 0};
+}
+
+Array attach_gradient(const Array& array, GradReq request) {
+  Array gradient = filled(Role::zeros_like, array.type(), array.device());
+  mark_variable(array, gradient, request);
+  return gradient;
+}
+
+Array gradient_of(const Array& array) {
+  return is_variable(array.source()) ? array.source().node->gradient : Array();
+}
+
+std::vector<Array> execute_recorded(const PlanPtr& plan, std::span<const Array> inputs,
+                                    std::span<const Array> outputs) {
+  const RunMode mode{.training = training};
+  if (!recording) {
+    std::vector<Array> results = execute(plan, inputs, outputs, mode);
+    // An overwritten result no longer is what was recorded. A variable stays one when it is
+    // updated.
+    for (const Array& output : outputs) {
+      if (output && !is_variable(output.source())) output.source() = {};
+    }
+    return results;
+  }
+  for (const Array& output : outputs) {
+    if (output && is_variable(output.source())) {
+      fail(plan->op->name, ": a variable cannot be overwritten while recording");
+    }
+  }
+  const std::shared_ptr<Node> node = begin_node(plan, inputs);
+  std::vector<Array> results = execute(plan, inputs, outputs, mode);
+  for (size_t i = 0; i < node->inputs.size(); ++i) {
+    // The gradient sees an updated input as this call left it.
+    if (plan->input_specs[i]->updated) node->inputs[i].version = inputs[i].version();
+  }
+  const Reads reads = plan->backward_reads();
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!node->sources.empty()) {
+      node->outputs.push_back(reads.outputs.contains(i) ? save(results[i]) : Saved{});
+    }
+    results[i].source() = {node, static_cast<int>(i)};
+  }
+  return results;
+}
+
+void backward(const std::vector<Array>& heads, const std::vector<Array>& head_gradients,
+              bool retain_graph) {
+  if (!head_gradients.empty() && head_gradients.size() != heads.size()) {
+    fail("backward: ", heads.size(), " heads, but ", head_gradients.size(), " head gradients");
+  }
+  Gradients gradients;
+  for (size_t i = 0; i < heads.size(); ++i) {
+    const Array& head = heads[i];
+    if (!head || !head.source().node)
+      fail("backward: head ", i, " was not computed while recording");
+    Array gradient = head_gradients.empty() ? Array() : head_gradients[i];
+    if (!gradient) gradient = filled(Role::ones_like, head.type(), head.device());
+    if (gradient.type() != head.type() || gradient.device() != head.device()) {
+      fail("backward: head ", i, " is ", head.type(), " on ", head.device(),
+           ", but its gradient is ", gradient.type(), " on ", gradient.device());
+    }
+    gradients.add(head.source(), gradient);
+  }
+  const std::vector<std::shared_ptr<Node>> order = backward_order(heads);
+  // All checks come first, so that a refused call changes no gradient.
+  for (const auto& node : order) require_differentiable(*node);
+  for (const auto& node : order) {
+    if (!node->plan) continue;
+    propagate(*node, gradients);
+    if (retain_graph || node->sources.empty()) continue;
+    node->released = true;
+    node->sources.clear();
+    node->inputs.clear();
+    node->outputs.clear();
+  }
+  // Last, because a gradient array may itself be a value that some gradient reads.
+  for (const auto& node : order) {
+    if (!node->plan) deliver(*node, gradients.take(*node).at(0));
+  }
+}
+
+}  // namespace opperf::autograd

@@ -1,0 +1,183 @@
+#include "runtime/engine.h"
+
+#include <algorithm>
+
+namespace opperf {
+namespace {
+
+bool writes(const Access& access) { return (access.mode & Access::write) != 0; }
+
+/// One access per variable: a task that waited for itself would never run.
+std::vector<Access> merged(std::span<const Access> accesses) {
+  std::vector<Access> result;
+  result.reserve(accesses.size());
+  for (const Access& access : accesses) {
+    const auto same = std::find_if(result.begin(), result.end(),
+                                   [&](const Access& other) { return other.var == access.var; });
+    if (same == result.end()) {
+      result.push_back(access);
+    } else {
+      same->mode = static_cast<Access::Mode>(same->mode | access.mode);
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+struct Engine::Task {
+  std::vector<Access> accesses;
+  Work work;  ///< empty if the submitting thread waits to run the work itself
+  int blockers = 0;
+};
+
+Engine& Engine::global() {
+  static Engine engine(std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 2, 8));
+  return engine;
+}
+
+Engine::~Engine() {
+  {
+    Lock lock(mutex_);
+    progress_.wait(lock, [&] { return unfinished_ == 0; });
+    stopping_ = true;
+  }
+  work_ready_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void Engine::enqueue(Task& task) {
+  ++unfinished_;
+  for (const Access& access : task.accesses) {
+    Var& var = *access.var;
+    if (var.waiting_.empty() && var.admits(writes(access))) {
+      var.take(writes(access));
+    } else {
+      var.waiting_.push_back({&task, writes(access)});
+      ++task.blockers;
+    }
+  }
+  if (task.blockers == 0) make_ready(task);
+}
+
+void Engine::make_ready(Task& task) {
+  if (task.work) {
+    ready_.push_back(&task);
+    work_ready_.notify_one();
+  } else {
+    progress_.notify_all();
+  }
+}
+
+void Engine::grant_waiting(Var& var) {
+  while (!var.waiting_.empty() && var.admits(var.waiting_.front().writes)) {
+    const Var::Waiter next = var.waiting_.front();
+    var.waiting_.pop_front();
+    var.take(next.writes);
+    if (--next.task->blockers == 0) make_ready(*next.task);
+  }
+}
+
+/// Runs work that holds its variables, with the lock released, and then lets go of them.
+std::shared_ptr<Engine::Failure> Engine::execute(Lock& lock, std::span<const Access> accesses,
+                                                 const Work& work) {
+  std::shared_ptr<Failure> failure;
+  for (const Access& access : accesses) {
+    if (!failure && (access.mode & Access::read) != 0) failure = access.var->failure_;
+  }
+  if (!failure) {
+    lock.unlock();
+    std::exception_ptr error;
+    try {
+      work();
+    } catch (...) {
+      error = std::current_exception();
+    }
+    lock.lock();
+    if (error) {
+      failure = std::make_shared<Failure>(Failure{error});
+      while (!unraised_.empty() && unraised_.back()->raised) unraised_.pop_back();
+      unraised_.push_back(failure);
+    }
+  }
+  for (const Access& access : accesses) {
+    Var& var = *access.var;
+    if (writes(access)) {
+      var.writing_ = false;
+      var.failure_ = failure;
+    } else {
+      --var.readers_;
+    }
+    grant_waiting(var);
+  }
+  return failure;
+}
+
+void Engine::serve() {
+  Lock lock(mutex_);
+  while (true) {
+    work_ready_.wait(lock, [&] { return stopping_ || !ready_.empty(); });
+    if (ready_.empty()) return;
+    std::unique_ptr<Task> task(ready_.front());
+    ready_.pop_front();
+    execute(lock, task->accesses, task->work);
+    // What the work captured may take locks of its own when it is destroyed.
+    lock.unlock();
+    task.reset();
+    lock.lock();
+    if (--unfinished_ == 0) progress_.notify_all();
+  }
+}
+
+void Engine::push(std::span<const Access> accesses, Work work) {
+  auto task = std::make_unique<Task>(Task{merged(accesses), std::move(work)});
+  const Lock lock(mutex_);
+  while (static_cast<int>(threads_.size()) < thread_count_) {
+    threads_.emplace_back([this] { serve(); });
+  }
+  enqueue(*task.release());
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): `serve` deletes the task
+
+bool Engine::try_run(std::span<const Access> accesses, const Work& work) {
+  const std::vector<Access> distinct = merged(accesses);
+  Lock lock(mutex_);
+  for (const Access& access : distinct) {
+    if (!access.var->waiting_.empty() || !access.var->admits(writes(access))) return false;
+  }
+  for (const Access& access : distinct) access.var->take(writes(access));
+  ++unfinished_;
+  execute(lock, distinct, work);
+  if (--unfinished_ == 0) progress_.notify_all();
+  return true;
+}
+
+void Engine::wait_and_run(std::span<const Access> accesses, const Work& work) {
+  Task task{merged(accesses), nullptr};
+  Lock lock(mutex_);
+  enqueue(task);
+  progress_.wait(lock, [&] { return task.blockers == 0; });
+  const std::shared_ptr<Failure> failure = execute(lock, task.accesses, work);
+  if (--unfinished_ == 0) progress_.notify_all();
+  if (failure) {
+    failure->raised = true;
+    std::rethrow_exception(failure->error);
+  }
+}
+
+void Engine::wait(Var& var) {
+  const Access access{&var, Access::read};
+  wait_and_run({&access, 1}, [] {});
+}
+
+void Engine::wait_all() {
+  Lock lock(mutex_);
+  progress_.wait(lock, [&] { return unfinished_ == 0; });
+  std::exception_ptr first;
+  for (const auto& failure : unraised_) {
+    if (!first && !failure->raised) first = failure->error;
+  }
+  unraised_.clear();
+  if (first) std::rethrow_exception(first);
+}
+
+}  // namespace opperf

@@ -1,0 +1,51 @@
+#include "runtime/gpu.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include "runtime/error.h"
+#include "runtime/registry.h"
+
+namespace opperf {
+namespace {
+
+/// The module lies beside this library.
+std::string module_path() {
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&module_path), &self);
+  const std::string library = self.dli_fname != nullptr ? self.dli_fname : "";
+  return library.substr(0, library.rfind('/') + 1) + "libopperf_cuda.so";
+}
+
+GpuBackend* load_module() {
+  const std::string path = module_path();
+  if (access(path.c_str(), F_OK) != 0) {
+    fail("this build has no CUDA module (build it with OPPERF_CUDA=on)");
+  }
+  void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = module != nullptr ? dlsym(module, "opperf_cuda_module") : nullptr;
+  if (entry == nullptr) fail("the CUDA module does not load: ", dlerror());
+  return reinterpret_cast<GpuModuleEntry>(entry)(&Registry::global());
+}
+
+}  // namespace
+
+GpuBackend& gpu_backend() {
+  static GpuBackend* const backend = load_module();
+  return *backend;
+}
+
+void require_device(Device device) {
+  if (!device.is_gpu()) return;
+  int count = 0;
+  try {
+    count = gpu_backend().device_count();
+  } catch (const Error& error) {
+    fail(device, " is not available: ", error.what());
+  }
+  if (device.index < 0 || device.index >= count) {
+    fail(device, " is not available: this machine has ", count, count == 1 ? " GPU" : " GPUs");
+  }
+}
+
+}  // namespace opperf

@@ -1,0 +1,183 @@
+// The declaration of an operator: all that the runtime, the harness and the docs know about it.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "runtime/call.h"
+#include "runtime/domain.h"
+#include "runtime/params.h"
+
+namespace opperf {
+
+class Inference;
+struct Plan;
+
+using ParamTest = std::function<bool(const Params&)>;
+using FlopCount = std::function<double(const Plan&)>;
+
+struct InputSpec {
+  std::string name;
+  std::string help;
+  Domain domain;
+  /// Replaces `domain` where it depends on shapes or parameters.
+  std::function<Domain(const Plan&)> domain_for;
+  /// For an optional input: whether these parameters call for it.
+  ParamTest present;
+  /// The dtype of generated values, if not that of the case.
+  std::optional<DType> dtype;
+  bool variadic = false;  ///< any number of tensors, named `<name>0`, `<name>1` ...
+  bool differentiable = true;
+  bool updated = false;     ///< the forward kernel writes it too
+  bool shape_only = false;  ///< its values are never read
+};
+
+struct OutputSpec {
+  std::string name;
+  bool differentiable = true;  ///< differentiable outputs come first
+  /// For an output that mainly serves the backward pass: whether the caller gets it too.
+  ParamTest visible;
+};
+
+/// How far a result may lie from the reference; docs/checking.md gives the formulas.
+struct Accuracy {
+  enum class Kind : uint8_t {
+    exact,        ///< values are moved or selected
+    elementwise,  ///< each result comes from a few operations on one element of each input
+    summed,       ///< terms are added up, so the error follows the terms and not the result
+  };
+  Kind kind = Kind::summed;
+  double ulps = 64;
+  /// Results smaller than this are held to the error allowed at this size. For functions with zeros
+  /// that no formula hits exactly.
+  double floor = 0;
+
+  static constexpr Accuracy exact() { return {Kind::exact, 0}; }
+  static constexpr Accuracy elementwise(double ulps = 4, double floor = 0) {
+    return {Kind::elementwise, ulps, floor};
+  }
+  static constexpr Accuracy summed(double ulps = 64) { return {Kind::summed, ulps}; }
+};
+
+/// A set of input or output positions. Positions from 63 on share the last bit.
+class Positions {
+ public:
+  constexpr Positions(std::initializer_list<int> positions = {}) {
+    for (const int position : positions) bits_ |= uint64_t{1} << position;
+  }
+  static constexpr Positions all() {
+    Positions positions;
+    positions.bits_ = ~uint64_t{0};
+    return positions;
+  }
+  constexpr bool contains(size_t position) const {
+    return ((bits_ >> (position < 63 ? position : 63)) & 1U) != 0;
+  }
+
+ private:
+  uint64_t bits_ = 0;
+};
+
+/// The values that a backward kernel reads. Only these are kept by autograd, and counted as bytes
+/// moved; the others arrive as shapes with null data.
+struct Reads {
+  Positions inputs;
+  Positions outputs;
+  bool out_grads = true;
+};
+
+struct Gradient {
+  Kernel kernel;
+  Reads reads;
+  /// Replaces `reads` where it depends on parameters.
+  std::function<Reads(const Params&)> reads_for;
+  FlopCount flops;
+  Accuracy accuracy;
+  Kernel gpu_kernel;
+};
+
+struct OpDef {
+  std::string name;
+  std::string category;
+  std::string help;
+  std::vector<std::string> aliases;
+  /// What other frameworks call it. The command line accepts these; the runtime does not.
+  std::vector<std::string> familiar_names;
+
+  ParamSchema params;
+  std::vector<InputSpec> inputs;
+  std::vector<OutputSpec> outputs = {{"output"}};
+  /// The parameter that counts the variadic input. Callers may leave it out.
+  std::string count_param;
+  bool output_per_input = false;
+  DTypeSet dtypes = kFloats;  ///< of the first input
+  std::function<void(Inference&)> infer;
+
+  Kernel kernel;
+  Kernel gpu_kernel;  ///< attached when the CUDA module loads
+  bool on_gpu = false;
+  /// An output may be the same array as an input. Other operators then go through a temporary.
+  bool in_place = false;
+  Gradient gradient;
+  /// For `_backward_<op>`: that operator.
+  const OpDef* forward = nullptr;
+
+  std::string shape_class = "matrix";
+  FlopCount flops;
+  Accuracy accuracy;
+  /// The inputs whose first axis is a batch of independent rows, which is then the first axis of
+  /// every output too. It lets a costly reference be computed for a sample of the rows.
+  std::function<Positions(const Plan&)> batched;
+
+  bool has_gradient() const { return static_cast<bool>(gradient.kernel); }
+};
+
+/// Builds an `OpDef`; docs/adding-an-operator.md walks through one.
+class Op {
+ public:
+  Op(std::string name, std::string category, std::string help);
+
+  Op& alias(std::string name);
+  Op& familiar(std::string name);
+
+  template <class P>
+  Op& params() {
+    def_.params = ParamSchema::of<P>();
+    return *this;
+  }
+  /// Overrides the timed values of a parameter that several operators share.
+  Op& timed(std::string_view param, std::vector<std::string> values);
+  Op& input(InputSpec input);
+  /// Sets the domain of every input declared so far, or of one.
+  Op& domain(Domain domain);
+  Op& domain(size_t input, Domain domain);
+  Op& outputs(std::vector<OutputSpec> outputs);
+  Op& counted_by(std::string param);
+  Op& output_per_input();
+  Op& dtypes(DTypeSet dtypes);
+  Op& infer(std::function<void(Inference&)> infer);
+
+  Op& kernel(Kernel kernel);
+  Op& on_gpu();
+  Op& in_place();
+  Op& gradient(Gradient gradient);
+
+  Op& shape_class(std::string name);
+  Op& flops(FlopCount count);
+  Op& accuracy(Accuracy forward);
+  Op& accuracy(Accuracy forward, Accuracy backward);
+  Op& batched(Positions inputs);
+  Op& batched_if(std::function<Positions(const Plan&)> inputs);
+
+  OpDef& def() { return def_; }
+
+ private:
+  OpDef def_;
+};
+
+/// `count` operations for each element of the first output, or of the first input.
+FlopCount flops_per_output(double count);
+FlopCount flops_per_input(double count);
+
+}  // namespace opperf

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "runtime/operator.h"
+#include "runtime/plan.h"
+
+namespace opperf {
+
+/// Jobs that autograd needs an operator for. The operators volunteer, so the runtime names none.
+enum class Role : uint8_t { add, zeros_like, ones_like };
+
+class Registry {
+ public:
+  /// The operators of every `OPPERF_OPERATORS` block in the process.
+  static Registry& global();
+
+  /// Registers the operator under its name and aliases, and its gradient as `_backward_<name>`.
+  const OpDef& add(Op op);
+  /// Takes the kernels of `op` as the GPU kernels of the registered operator of that name.
+  void attach_gpu(Op op);
+  void assign(Role role, std::string_view name);
+
+  /// By name or alias; null if there is none.
+  const OpDef* find(std::string_view name) const;
+  /// As `find`, but throws an `Error` that suggests a close name.
+  const OpDef& at(std::string_view name) const;
+  const OpDef& at(Role role) const;
+  /// Each operator once, ordered by name without regard to case.
+  std::vector<const OpDef*> operators() const;
+  /// Names and aliases.
+  std::vector<std::string> names() const;
+
+ private:
+  OpDef& insert(OpDef def);
+
+  std::deque<OpDef> defs_;
+  std::map<std::string, OpDef*, std::less<>> by_name_;
+  std::array<const OpDef*, 3> roles_{};
+};
+
+namespace detail {
+bool add_declarations(void (*declare)(Registry&));
+}
+
+}  // namespace opperf
+
+/// Opens a block that adds operators when the global registry is first used. One per file.
+#define OPPERF_OPERATORS(registry)                                                           \
+  static void declare_operators(::opperf::Registry&);                                        \
+  static const bool kOperatorsAdded = ::opperf::detail::add_declarations(declare_operators); \
+  static void declare_operators(::opperf::Registry&(registry))

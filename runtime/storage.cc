@@ -1,0 +1,145 @@
+#include "runtime/storage.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+
+#include "runtime/error.h"
+#include "runtime/gpu.h"
+
+namespace opperf {
+namespace {
+
+constexpr int64_t kAlignment = 64;
+constexpr int64_t kHugePage = int64_t{2} << 20;
+
+int64_t round_up(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
+
+/// Eight sizes per power of two, so that a block wastes an eighth at most.
+int64_t capacity_for(int64_t bytes) {
+  const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8);
+  return round_up(bytes, std::max(step, kAlignment));
+}
+
+}  // namespace
+
+Pool& Pool::of(Device device) {
+  // Pools are never destroyed, because arrays with static lifetime may outlive them.
+  static Pool* const host = new Pool(Device::cpu());
+  if (!device.is_gpu()) return *host;
+  static std::mutex mutex;
+  static auto* const gpus = new std::map<int, Pool>();
+  const std::lock_guard lock(mutex);
+  if (!gpus->contains(device.index)) require_device(device);
+  return gpus->try_emplace(device.index, device).first->second;
+}
+
+MemoryStats Pool::stats() const {
+  const std::lock_guard lock(mutex_);
+  return stats_;
+}
+
+void Pool::reset_peak() {
+  const std::lock_guard lock(mutex_);
+  stats_.peak_bytes = stats_.live_bytes;
+}
+
+void Pool::trim() {
+  const std::lock_guard lock(mutex_);
+  free_cached();
+  large_blocks_ = 0;
+}
+
+void Pool::free_cached() {
+  for (const auto& [capacity, blocks] : free_) {
+    for (const Block& block : blocks) {
+      if (device_.is_gpu()) {
+        gpu_backend().release(device_.index, block.base);
+      } else {
+        std::free(block.base);
+      }
+    }
+  }
+  free_.clear();
+  stats_.cached_bytes = 0;
+}
+
+Pool::Block Pool::allocate(int64_t capacity) {
+  if (device_.is_gpu()) {
+    void* data = gpu_backend().allocate(device_.index, capacity);
+    return {data, data};
+  }
+  if (capacity < kHugePage / 2) {
+    void* data = std::aligned_alloc(kAlignment, capacity);
+    return {data, data};
+  }
+  // Huge pages make a tensor's place in the caches the same in every process. Staggering the starts
+  // keeps the operands of one loop out of each other's cache sets.
+  const int64_t offset = large_blocks_++ % 8 * (4096 + 512);
+  const int64_t bytes = round_up(capacity + offset, kHugePage);
+  void* base = std::aligned_alloc(kHugePage, bytes);
+  if (base == nullptr) return {};
+  madvise(base, bytes, MADV_HUGEPAGE);  // only advice: small pages work too
+  return {base, static_cast<char*>(base) + offset};
+}
+
+Pool::Block Pool::acquire(int64_t bytes) {
+  const int64_t capacity = capacity_for(bytes);
+  const std::lock_guard lock(mutex_);
+  Block block;
+  if (std::vector<Block>& blocks = free_[capacity]; !blocks.empty()) {
+    block = blocks.back();
+    blocks.pop_back();
+    stats_.cached_bytes -= capacity;
+  } else {
+    // A program whose sizes keep changing would otherwise fill the machine with free blocks.
+    constexpr int64_t kAlwaysKept = int64_t{1} << 30;
+    if (stats_.cached_bytes > std::max(kAlwaysKept, 2 * stats_.peak_bytes)) free_cached();
+    block = allocate(capacity);
+    if (block.data == nullptr) {
+      free_cached();
+      block = allocate(capacity);
+    }
+    if (block.data == nullptr) {
+      fail<OutOfMemory>("out of memory on ", device_, ": ", bytes, " bytes wanted with ",
+                        stats_.live_bytes, " in use");
+    }
+  }
+  stats_.live_bytes += bytes;
+  stats_.peak_bytes = std::max(stats_.peak_bytes, stats_.live_bytes);
+  return block;
+}
+
+void Pool::release(Block block, int64_t bytes) {
+  const int64_t capacity = capacity_for(bytes);
+  const std::lock_guard lock(mutex_);
+  free_[capacity].push_back(block);
+  stats_.live_bytes -= bytes;
+  stats_.cached_bytes += capacity;
+}
+
+Buffer::Buffer(Pool& pool, int64_t bytes) : pool_(&pool), bytes_(bytes) {
+  if (bytes > 0) block_ = pool.acquire(bytes);
+}
+
+Buffer::~Buffer() {
+  if (block_.data != nullptr) pool_->release(block_, bytes_);
+}
+
+void copy_bytes(void* to, Device to_device, const void* from, Device from_device, int64_t bytes) {
+  if (bytes == 0) return;
+  if (!to_device.is_gpu() && !from_device.is_gpu()) {
+    std::memmove(to, from, bytes);
+    return;
+  }
+  if (from_device.is_gpu() && to_device.is_gpu() && from_device != to_device) {
+    gpu_backend().synchronize(from_device.index);
+  }
+  gpu_backend().copy(to_device.is_gpu() ? to_device.index : from_device.index, to, from, bytes);
+}
+
+}  // namespace opperf
