@@ -1,0 +1,104 @@
+#include "ops/common/copy.h"
+
+#include <cstring>
+
+#include "ops/common/parallel.h"
+#include "ops/common/simd.h"
+#include "runtime/convert.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/common/copy.cc"
+#include <hwy/foreach_target.h>  // before highway.h
+
+#include "ops/common/vec-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opperf::HWY_NAMESPACE {
+
+template <class From, class To>
+void convert_loop(const void* source, void* target, int64_t count) {
+  const From* __restrict from = static_cast<const From*>(source);
+  To* __restrict to = static_cast<To*>(target);
+  int64_t i = 0;
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  const hn::Rebind<hwy::float16_t, FloatTag> halves;
+  if constexpr (std::is_same_v<From, Float16>) {
+    for (; i + kLanes <= count; i += kLanes) {
+      const auto lanes = hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(from + i));
+      store(Vec(hn::PromoteTo(FloatTag(), lanes)), to + i);
+    }
+  } else if constexpr (std::is_same_v<To, Float16>) {
+    for (; i + kLanes <= count; i += kLanes) {
+      hn::StoreU(hn::DemoteTo(halves, load(from + i).raw), halves,
+                 reinterpret_cast<hwy::float16_t*>(to + i));
+    }
+  } else if constexpr (std::is_same_v<To, int32_t>) {
+    for (; i + kLanes <= count; i += kLanes) {
+      const Vec x = load(from + i);
+      const Vec number = select(x == x, x, Vec(0));  // NOLINT(misc-redundant-expression)
+      hn::StoreU(hn::ConvertTo(IntTag(), number.raw), IntTag(), to + i);
+    }
+  }
+#endif
+  // The compiler vectorises this for the remaining pairs.
+  for (; i < count; ++i) to[i] = convert_value<To>(from[i]);
+}
+
+}  // namespace opperf::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opperf {
+namespace {
+
+using ConvertLoop = void (*)(const void*, void*, int64_t);
+
+template <class T>
+ConvertLoop float_loop(bool to_float) {
+  return to_float ? OPPERF_SIMD(convert_loop<T, float>) : OPPERF_SIMD(convert_loop<float, T>);
+}
+
+ConvertLoop simd_loop(DType from, DType to) {
+  const bool to_float = to == DType::float32;
+  if (!to_float && from != DType::float32) return nullptr;
+  switch (to_float ? from : to) {
+    case DType::float16:
+      return float_loop<Float16>(to_float);
+    case DType::bfloat16:
+      return float_loop<BFloat16>(to_float);
+    case DType::float64:
+      return float_loop<double>(to_float);
+    case DType::int32:
+      return float_loop<int32_t>(to_float);
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace
+
+void convert_fast(const void* from, DType from_dtype, void* to, DType to_dtype, int64_t count) {
+  const ConvertLoop loop = simd_loop(from_dtype, to_dtype);
+  loop != nullptr ? loop(from, to, count) : convert(from, from_dtype, to, to_dtype, count);
+}
+
+const char* copy_tensor(const Tensor& from, const Tensor& to) {
+  const int64_t from_size = size_of(from.dtype);
+  const int64_t to_size = size_of(to.dtype);
+  parallel_for(to.size(), kGrain, [&](int64_t begin, int64_t end) {
+    convert_fast(from.as<char>() + begin * from_size, from.dtype, to.as<char>() + begin * to_size,
+                 to.dtype, end - begin);
+  });
+  if (from.dtype == to.dtype) return "memcpy";
+  return simd_loop(from.dtype, to.dtype) != nullptr ? simd::active_name() : "plain";
+}
+
+void zero_tensor(const Tensor& tensor) {
+  if (!tensor) return;
+  parallel_for(tensor.bytes(), 8 * kGrain, [&](int64_t begin, int64_t end) {
+    std::memset(tensor.as<char>() + begin, 0, end - begin);
+  });
+}
+
+}  // namespace opperf
+#endif

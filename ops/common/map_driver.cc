@@ -1,0 +1,241 @@
+#include "ops/common/map_driver.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "ops/common/broadcast.h"
+#include "ops/common/copy.h"
+#include "ops/common/parallel.h"
+#include "ops/common/simd.h"
+#include "runtime/text.h"
+
+namespace opperf {
+namespace {
+
+constexpr int64_t kBlock = 1024;
+/// Broadcast rows of this length or more are read where they lie; shorter ones are gathered.
+constexpr int64_t kLongRow = 128;
+
+struct alignas(64) Block {
+  std::byte bytes[kBlock * sizeof(double)];
+};
+
+/// Writes the elements that `strides` gives for `count` positions, from `position` on.
+template <class Word>
+void gather(const Word* data, const Strides& strides, int64_t position, int64_t count, Word* out) {
+  const int64_t row = strides.extent[0];
+  const bool repeats = strides.stride[0] == 0;
+  int64_t column = position % row;
+  // Rows along the second axis are a fixed step apart, so only the rare jumps need a division.
+  const int64_t rows = strides.rank > 1 ? strides.extent[1] : 1;
+  int64_t row_index = position / row % rows;
+  const Word* source = data + strides.offset(position - column);
+  while (true) {
+    const int64_t n = std::min(count, row - column);
+    if (repeats) {
+      std::fill_n(out, n, *source);
+    } else {
+      for (int64_t i = 0; i < n; ++i) out[i] = source[column + i];
+    }
+    out += n;
+    position += n;
+    count -= n;
+    if (count == 0) return;
+    column = 0;
+    source += strides.stride[1];
+    if (++row_index == rows) {
+      row_index = 0;
+      source = data + strides.offset(position);
+    }
+  }
+}
+
+void gather(const void* data, int64_t word, const Strides& strides, int64_t position, int64_t count,
+            void* out) {
+  const auto as = [&]<class Word>(Word) {
+    gather(static_cast<const Word*>(data), strides, position, count, static_cast<Word*>(out));
+  };
+  if (word == 1) as(uint8_t{});
+  if (word == 2) as(uint16_t{});
+  if (word == 4) as(uint32_t{});
+  if (word == 8) as(uint64_t{});
+}
+
+/// Presents one operand as contiguous elements of the compute dtype.
+class Reader {
+ public:
+  void bind(const Operand& operand, const Shape& shape, DType compute) {
+    compute_ = compute;
+    if (operand.tensor == nullptr) {
+      convert_fast(&operand.constant, DType::float64, &constant_, compute, 1);
+      data_ = reinterpret_cast<const std::byte*>(&constant_);
+      dtype_ = compute;
+      strides_ = Strides::broadcast({}, shape);
+    } else {
+      data_ = operand.tensor->as<std::byte>();
+      dtype_ = operand.tensor->dtype;
+      strides_ = Strides::broadcast(operand.tensor->shape, shape);
+    }
+    word_ = size_of(dtype_);
+    staged_count_ = 0;
+  }
+
+  /// Whether any stretch of the operand can be used as it lies.
+  bool is_direct() const {
+    return strides_.rank == 1 && strides_.stride[0] == 1 && dtype_ == compute_;
+  }
+
+  /// How many elements from `position` on suit this operand as one block.
+  int64_t block_size(int64_t position) const {
+    const int64_t row = strides_.extent[0];
+    if (strides_.rank == 1) return kBlock;
+    if (row >= kLongRow) return std::min(kBlock, row - position % row);
+    // Whole rows, so that the next block of a repeated row is the same.
+    return kBlock / row * row;
+  }
+
+  const void* read(int64_t position, int64_t count, Block& spare) {
+    const int64_t row = strides_.extent[0];
+    const int64_t offset = strides_.offset(position);
+    const bool in_one_row = strides_.rank == 1 || position % row + count <= row;
+    if (in_one_row && strides_.stride[0] == 1) {
+      const std::byte* source = data_ + offset * word_;
+      if (dtype_ == compute_) return source;
+      convert_fast(source, dtype_, staged_.bytes, compute_, count);
+      staged_count_ = 0;
+      return staged_.bytes;
+    }
+    // One repeated element, or one repeated row: the block depends on its first offset alone.
+    const bool periodic = in_one_row || (strides_.rank == 2 && strides_.stride[1] == 0);
+    if (periodic && offset == staged_offset_ && count <= staged_count_) return staged_.bytes;
+    std::byte* gathered = dtype_ == compute_ ? staged_.bytes : spare.bytes;
+    gather(data_, word_, strides_, position, count, gathered);
+    if (dtype_ != compute_) convert_fast(gathered, dtype_, staged_.bytes, compute_, count);
+    staged_offset_ = offset;
+    staged_count_ = periodic ? count : 0;
+    return staged_.bytes;
+  }
+
+ private:
+  Block staged_;
+  Strides strides_;
+  const std::byte* data_ = nullptr;
+  int64_t word_ = 0;
+  int64_t constant_ = 0;
+  int64_t staged_offset_ = 0;
+  int64_t staged_count_ = 0;
+  DType dtype_ = DType::float32;
+  DType compute_ = DType::float32;
+};
+
+DType compute_dtype(const CpuJob& job) { return compute_dtype(job, job.code->int64 != nullptr); }
+
+/// One thread's state for one job.
+class Runner {
+ public:
+  void bind(const CpuJob& job) {
+    job_ = &job;
+    compute_ = compute_dtype(job);
+    loop_ = compute_ == DType::int64 ? job.code->int64 : job.code->float64;
+    if (compute_ == DType::float32) loop_ = job.code->float32();
+    for (int i = 0; i < kMaxOperands; ++i) {
+      if (job.reads(i)) readers_[i].bind(job.operands[i], job.out->shape, compute_);
+    }
+  }
+
+  bool is_direct() const {
+    bool direct = job_->out->dtype == compute_;
+    for (int i = 0; i < kMaxOperands; ++i) direct &= !job_->reads(i) || readers_[i].is_direct();
+    return direct;
+  }
+
+  int64_t block_size(int64_t position) const {
+    int64_t size = kBlock;
+    for (int i = 0; i < kMaxOperands; ++i) {
+      if (job_->reads(i)) size = std::min(size, readers_[i].block_size(position));
+    }
+    return size;
+  }
+
+  void run(int64_t position, int64_t count, Block& spare) {
+    std::array<const void*, kMaxOperands> in{};
+    for (int i = 0; i < kMaxOperands; ++i) {
+      if (job_->reads(i)) in[i] = readers_[i].read(position, count, spare);
+    }
+    const DType dtype = job_->out->dtype;
+    void* target = job_->out->as<std::byte>() + position * size_of(dtype);
+    void* out = dtype == compute_ ? target : spare.bytes;
+    const int64_t whole = compute_ == DType::float32 ? count / kMapStep * kMapStep : count;
+    loop_(in.data(), out, whole);
+    if (whole < count) run_remainder(in, static_cast<float*>(out), whole, count - whole);
+    if (dtype != compute_) convert_fast(out, compute_, target, dtype, count);
+  }
+
+ private:
+  /// Pads with ones, which lead no function onto a slow path.
+  void run_remainder(std::array<const void*, kMaxOperands> in, float* out, int64_t start,
+                     int64_t count) const {
+    std::array<std::array<float, kMapStep>, kMaxOperands + 1> padded;
+    for (int i = 0; i < kMaxOperands; ++i) {
+      if (in[i] == nullptr) continue;
+      padded[i].fill(1);
+      std::memcpy(padded[i].data(), static_cast<const float*>(in[i]) + start,
+                  count * sizeof(float));
+      in[i] = padded[i].data();
+    }
+    loop_(in.data(), padded.back().data(), kMapStep);
+    std::memcpy(out + start, padded.back().data(), count * sizeof(float));
+  }
+
+  std::array<Reader, kMaxOperands> readers_;
+  const CpuJob* job_ = nullptr;
+  MapLoop loop_ = nullptr;
+  DType compute_ = DType::float32;
+};
+
+constexpr size_t kFusedJobs = 4;
+
+void run_range(std::span<const CpuJob> jobs, int64_t begin, int64_t end) {
+  std::array<Runner, kFusedJobs> storage;
+  size_t count = 0;
+  for (const CpuJob& job : jobs) {
+    if (*job.out) storage[count++].bind(job);
+  }
+  const std::span<Runner> runners(storage.data(), count);
+  Block spare;
+  if (count == 1 && runners[0].is_direct()) return runners[0].run(begin, end - begin, spare);
+  for (int64_t position = begin; position < end;) {
+    int64_t size = end - position;
+    for (const Runner& runner : runners) size = std::min(size, runner.block_size(position));
+    for (Runner& runner : runners) runner.run(position, size, spare);
+    position += size;
+  }
+}
+
+}  // namespace
+
+void run_jobs(Call& call, std::span<const CpuJob> jobs) {
+  const CpuJob* last = nullptr;
+  int64_t effort = 0;
+  for (const CpuJob& job : jobs) {
+    if (!*job.out) continue;
+    last = &job;
+    effort += job.code->effort;
+  }
+  if (last == nullptr) return;
+  const DType compute = compute_dtype(*last);
+  if (compute != DType::float32) effort *= 4;
+  const int64_t size = last->out->size();
+  // Shares start at multiples of kMapStep, which keeps vectors aligned and cache lines unshared.
+  parallel_for(ceil_div(size, kMapStep), grain_for(effort * kMapStep),
+               [&](int64_t begin, int64_t end) {
+                 for (size_t first = 0; first < jobs.size(); first += kFusedJobs) {
+                   run_range(jobs.subspan(first, std::min(kFusedJobs, jobs.size() - first)),
+                             begin * kMapStep, std::min(size, end * kMapStep));
+                 }
+               });
+  call.impl = compute == DType::float32 ? simd::active_name() : "plain";
+  if (compute != call.in[0].dtype) call.impl += cat(" via ", compute);
+}
+
+}  // namespace opperf

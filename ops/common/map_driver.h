@@ -1,0 +1,31 @@
+// Runs elementwise jobs on the CPU. An expression supplies only loops over contiguous elements; the
+// driver does the threading, broadcasting and dtype conversion, a cache-sized block at a time.
+#pragma once
+
+#include <span>
+
+#include "ops/common/map.h"
+
+namespace opperf {
+
+/// `in` points to `kMaxOperands` arrays of the loop's type, of which it reads those that it uses.
+using MapLoop = void (*)(const void* const* in, void* out, int64_t count);
+
+/// A float32 loop is only given multiples of this count, so it needs no code for a remainder.
+inline constexpr int64_t kMapStep = 16;
+
+struct MapLoops {
+  MapLoop (*float32)();  ///< gives the loop of the active SIMD target
+  MapLoop float64;
+  MapLoop int64;  ///< null unless the expression is exact on integers
+  int effort;
+};
+
+using CpuJob = MapJob<MapLoops>;
+
+/// The outputs must have one shape. Each block goes through all the jobs in order while it is in
+/// the cache, so jobs that share operands, or read an earlier job's output, cost one pass over
+/// memory.
+void run_jobs(Call& call, std::span<const CpuJob> jobs);
+
+}  // namespace opperf

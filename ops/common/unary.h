@@ -1,0 +1,95 @@
+// Makes an operator from a function of one argument:
+//
+//   struct Log : fn::Unary {
+//     template <class T> OPPERF_HD static T value(T x) { return log(x); }
+//     template <class T> OPPERF_HD static T slope(T x, T /*y*/) { return T(1) / x; }
+//   };
+//
+// A function without a `slope` has a gradient of zero.
+#pragma once
+
+#include "ops/common/map.h"
+#include "runtime/plan.h"
+
+namespace opperf {
+namespace fn {
+
+inline constexpr unsigned kX = kFirst;
+inline constexpr unsigned kY = kSecond;
+
+struct Unary : Formula {
+  /// Whether `slope` reads the argument x, the value y, both or neither.
+  static constexpr unsigned kSlopeUses = kX;
+};
+
+}  // namespace fn
+
+namespace detail {
+
+template <class F>
+concept HasSlope = requires(double x) {
+  F::slope(x, x);
+};
+
+template <class F>
+struct UnaryValue : F {
+  static constexpr unsigned kUses = fn::kFirst;
+  template <class T>
+  OPPERF_HD static T apply(T x, T /*b*/, T /*c*/) {
+    return F::value(x);
+  }
+};
+
+template <class F>
+struct UnarySlope : F {
+  static constexpr unsigned kUses = F::kSlopeUses | fn::kThird;
+  static constexpr bool kOnIntegers = false;
+  template <class T>
+  OPPERF_HD static T apply(T x, T y, T gradient) {
+    return gradient * F::slope(x, y);
+  }
+};
+
+}  // namespace detail
+
+template <class On, class F>
+void unary_forward(Call& call) {
+  map<On, detail::UnaryValue<F>>(call, call.out[0], {call.in[0]});
+}
+
+template <class On, class F>
+void unary_backward(Call& call) {
+  map<On, detail::UnarySlope<F>>(call, call.in_grad[0],
+                                 {call.in[0], call.out[0], call.out_grad[0]});
+}
+
+template <class On>
+void zero_backward(Call& call) {
+  for (const Tensor& gradient : call.in_grad) On::zero(call, gradient);
+}
+
+template <class On>
+Gradient zero_gradient() {
+  return {
+      .kernel = zero_backward<On>, .reads = {.out_grads = false}, .accuracy = Accuracy::exact()};
+}
+
+/// The gradient of a function that is evaluated element by element.
+Gradient elementwise_gradient(Kernel kernel, Reads reads);
+Reads slope_reads(unsigned slope_uses);
+/// An operator from one tensor named `data` to one of the same type, still without kernels.
+Op elementwise_op(const char* name, const char* category, const char* help);
+
+template <class On, class F>
+Op unary(const char* name, const char* help, const char* category = "unary") {
+  Op op = elementwise_op(name, category, help);
+  op.kernel(unary_forward<On, F>);
+  if constexpr (detail::HasSlope<F>) {
+    op.gradient(elementwise_gradient(unary_backward<On, F>, slope_reads(F::kSlopeUses)));
+  } else {
+    op.gradient(zero_gradient<On>()).accuracy(Accuracy::exact());
+  }
+  return op;
+}
+
+}  // namespace opperf

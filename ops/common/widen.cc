@@ -1,0 +1,101 @@
+#include "ops/common/widen.h"
+
+#include "ops/common/copy.h"
+#include "runtime/text.h"
+
+namespace opperf {
+namespace {
+
+/// Points a call at operands of one dtype for as long as it exists.
+class Widened {
+ public:
+  Widened(Call& call, DType dtype)
+      : call_(call),
+        dtype_(dtype),
+        keeps_integers_(is_floating(call.in[0].dtype)),
+        groups_{{{&call.in, call.in},
+                 {&call.out, call.out},
+                 {&call.out_grad, call.out_grad},
+                 {&call.in_grad, call.in_grad}}} {
+    for (Group& group : groups_) stage(group);
+  }
+  Widened(const Widened&) = delete;
+  Widened& operator=(const Widened&) = delete;
+  ~Widened() {
+    for (Group& group : groups_) *group.member = group.original;
+  }
+
+  /// Converts what the kernel wrote back into the caller's tensors.
+  void finish() {
+    for (const Group& group : groups_) {
+      for (size_t i = 0; i < group.staged.size(); ++i) {
+        const bool updated =
+            group.member == &call_.in && i < 64 && ((call_.updated_inputs >> i) & 1U) != 0;
+        if ((is_result(group) || updated) && group.staged[i].data != group.original[i].data) {
+          copy_tensor(group.staged[i], group.original[i]);
+        }
+      }
+    }
+    if (converted_) call_.impl += cat(" via ", dtype_);
+  }
+
+ private:
+  struct Group {
+    std::span<const Tensor>* member;
+    std::span<const Tensor> original;
+    std::vector<Tensor> staged;
+  };
+
+  bool is_result(const Group& group) const {
+    return group.member == (call_.is_backward ? &call_.in_grad : &call_.out);
+  }
+
+  void stage(Group& group) {
+    for (size_t i = 0; i < group.original.size(); ++i) {
+      const Tensor& tensor = group.original[i];
+      const bool is_index =
+          keeps_integers_ && group.member == &call_.in && !is_floating(tensor.dtype);
+      if (tensor.dtype == dtype_ || is_index) continue;
+      if (group.staged.empty()) group.staged.assign(group.original.begin(), group.original.end());
+      group.staged[i].dtype = dtype_;
+      if (!tensor) continue;
+      group.staged[i] = call_.scratch({tensor.shape, dtype_});
+      if (!is_result(group)) copy_tensor(tensor, group.staged[i]);
+      converted_ = true;
+    }
+    if (!group.staged.empty()) *group.member = group.staged;
+  }
+
+  Call& call_;
+  DType dtype_;
+  bool keeps_integers_;
+  bool converted_ = false;
+  std::array<Group, 4> groups_;
+};
+
+void run_plain(Call& call, DType dtype, void (*kernel)(Call&)) {
+  Widened widened(call, dtype);
+  call.impl = "plain";
+  kernel(call);
+  widened.finish();
+}
+
+}  // namespace
+
+Kernel cpu_kernel(CpuKernels kernels) {
+  return [kernels](Call& call) {
+    const DType in = call.in[0].dtype;
+    const DType out = call.out[0].dtype;
+    if (kernels.integer != nullptr && !is_floating(in) && !is_floating(out)) {
+      return run_plain(call, DType::int64, kernels.integer);
+    }
+    const auto is_narrow = [](DType dtype) { return dtype == DType::float32 || is_half(dtype); };
+    if (kernels.tuned != nullptr && !call.is_reference && is_narrow(in) && is_narrow(out)) {
+      Widened widened(call, DType::float32);
+      if (kernels.tuned(call)) return widened.finish();
+    }
+    run_plain(call, DType::float64, kernels.plain);
+  };
+}
+
+}  // namespace opperf

@@ -1,0 +1,93 @@
+// The error and gamma functions.
+#pragma once
+
+#include <numbers>
+
+#include "ops/common/unary.h"
+#include "ops/unary/special_math.h"
+
+namespace opperf::fn {
+
+struct Erf : Unary {
+  static constexpr int kEffort = 4;
+  template <class T>
+  OPPERF_HD static T value(T x) {
+    return erf(x);
+  }
+  template <class T>
+  OPPERF_HD static T slope(T x, T /*y*/) {
+    return T(2 * std::numbers::inv_sqrtpi) * exp(-x * x);
+  }
+};
+
+struct Erfinv : Unary {
+  static constexpr int kEffort = 4;
+  static constexpr unsigned kSlopeUses = kY;
+  template <class T>
+  OPPERF_HD static T value(T x) {
+    return inverse_erf(x);
+  }
+  template <class T>
+  OPPERF_HD static T slope(T /*x*/, T y) {
+    return T(0.5 / std::numbers::inv_sqrtpi) * exp(y * y);
+  }
+};
+
+struct Gamma : Unary {
+  static constexpr int kEffort = 32;
+  static constexpr unsigned kSlopeUses = kX | kY;
+  template <class T>
+  OPPERF_HD static T value(T x) {
+    return tgamma(x);
+  }
+  template <class T>
+  OPPERF_HD static T slope(T x, T y) {
+    return y * digamma(x);
+  }
+};
+
+struct Gammaln : Unary {
+  static constexpr int kEffort = 32;
+  template <class T>
+  OPPERF_HD static T value(T x) {
+    return lgamma(x);
+  }
+  template <class T>
+  OPPERF_HD static T slope(T x, T /*y*/) {
+    return digamma(x);
+  }
+};
+
+struct Digamma : Unary {
+  static constexpr int kEffort = 8;
+  template <class T>
+  OPPERF_HD static T value(T x) {
+    return digamma(x);
+  }
+  template <class T>
+  OPPERF_HD static T slope(T x, T /*y*/) {
+    return trigamma(x);
+  }
+};
+
+}  // namespace opperf::fn
+
+namespace opperf {
+
+template <class On>
+void declare_special(const On& on) {
+  on.add(unary<On, fn::Erf>("erf", "The error function."));
+  on.add(unary<On, fn::Erfinv>("erfinv", "The inverse error function.").domain(Domain::unit()));
+  on.add(unary<On, fn::Gamma>("gamma", "The gamma function.")
+             .domain(Domain::positive())
+             .accuracy(Accuracy::elementwise(), Accuracy::elementwise(32)));
+  on.add(unary<On, fn::Gammaln>("gammaln", "log|gamma(x)|.")
+             .familiar("lgamma")
+             .domain(Domain::positive())
+             .accuracy(Accuracy::elementwise(4, 1)));
+  on.add(unary<On, fn::Digamma>("digamma", "The derivative of gammaln.")
+             .domain(Domain::positive())
+             .accuracy(Accuracy::elementwise(16, 1)));
+}
+
+}  // namespace opperf

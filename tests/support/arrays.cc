@@ -1,0 +1,234 @@
+#include "tests/support/arrays.h"
+
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "ops/common/simd.h"
+#include "runtime/autograd.h"
+#include "runtime/profiler.h"
+#include "runtime/reference.h"
+#include "runtime/registry.h"
+
+namespace opperf::test {
+namespace {
+
+constexpr RunMode kTraining{.training = true};
+
+testing::AssertionResult near_at_scale(const Values& actual, const Values& expected,
+                                       double tolerance, double scale) {
+  if (actual.size() != expected.size()) {
+    return testing::AssertionFailure() << actual.size() << " values, expected " << expected.size();
+  }
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const double a = actual[i];
+    const double e = expected[i];
+    if (a == e || (std::isnan(a) && std::isnan(e))) continue;
+    if (std::isfinite(e) && std::abs(a - e) <= tolerance * std::max(scale, std::abs(e))) continue;
+    return testing::AssertionFailure() << cat("element ", i, " is ", a, ", expected ", e);
+  }
+  return testing::AssertionSuccess();
+}
+
+double typical_size(const Values& values) {
+  double sum = 0;
+  for (const double value : values) sum += std::isfinite(value) ? std::abs(value) : 0;
+  return values.empty() ? 0 : sum / static_cast<double>(values.size());
+}
+
+std::vector<Array> copies(const std::vector<Array>& arrays) {
+  std::vector<Array> result;
+  result.reserve(arrays.size());
+  for (const Array& source : arrays) result.push_back(source.copy_to(source.device()));
+  return result;
+}
+
+Array poisoned(const TensorType& type) {
+  return Array::from_values(type, Values(type.size(), kNan));
+}
+
+std::vector<Array> random_out_grads(const Plan& plan) {
+  std::vector<Array> out_grads;
+  for (size_t i = 0; i < plan.differentiable_outputs(); ++i) {
+    out_grads.push_back(random_array(plan.out[i], Domain::uniform(-1, 2), 100 + i));
+  }
+  return out_grads;
+}
+
+}  // namespace
+
+Array array(const Shape& shape, const Values& values, DType dtype) {
+  return Array::from_values({shape, dtype}, values);
+}
+
+Array vector(const Values& values, DType dtype) {
+  return array({std::ssize(values)}, values, dtype);
+}
+
+Array random_array(const TensorType& type, const Domain& domain, uint64_t seed) {
+  std::mt19937_64 engine(seed);
+  std::normal_distribution<double> normal;
+  std::uniform_real_distribution<double> unit;
+  Values values(type.size());
+  for (double& value : values) {
+    value = domain.low + (domain.high - domain.low) * unit(engine);
+    if (domain.kind == Domain::Kind::normal) value = normal(engine);
+    if (domain.kind == Domain::Kind::nonzero && unit(engine) < 0.5) value = -value;
+    if (domain.kind == Domain::Kind::integers) value = std::round(value);
+    if (unit(engine) < domain.zero_share) value = 0;
+    if (unit(engine) < domain.nan_share) value = kNan;
+  }
+  return Array::from_values(type, values);
+}
+
+Array run(std::string_view op, const std::vector<Array>& inputs, const ParamStrings& params) {
+  return invoke(op, inputs, params)[0];
+}
+
+std::vector<Values> gradients(std::string_view op, const std::vector<Array>& inputs,
+                              const ParamStrings& params, const Array& out_grad) {
+  const std::vector<Array> variables = copies(inputs);
+  for (const Array& variable : variables) {
+    if (is_floating(variable.dtype())) autograd::attach_gradient(variable);
+  }
+  const autograd::Record record;
+  autograd::backward({run(op, variables, params)}, {out_grad});
+  std::vector<Values> result;
+  for (const Array& variable : variables) {
+    const Array gradient = autograd::gradient_of(variable);
+    result.push_back(gradient ? gradient.values() : Values());
+  }
+  return result;
+}
+
+testing::AssertionResult near(const Values& actual, const Values& expected, double tolerance) {
+  return near_at_scale(actual, expected, tolerance, 1);
+}
+
+testing::AssertionResult fails_with(const std::function<void()>& action, std::string_view part) {
+  try {
+    action();
+  } catch (const Error& error) {
+    const std::string message = error.what();
+    if (message.find(part) != std::string::npos) return testing::AssertionSuccess();
+    return testing::AssertionFailure() << "the message is: " << message;
+  }
+  return testing::AssertionFailure() << "nothing was thrown";
+}
+
+std::vector<Array> inputs_for(std::string_view op, const std::vector<Shape>& shapes,
+                              const ParamStrings& params, DType dtype) {
+  const OpDef& def = Registry::global().at(op);
+  const Params parsed = parse_params(def, params, shapes.size());
+  std::vector<PartialType> known;
+  for (const InputSpec* spec : inputs_of(def, parsed, shapes.size())) {
+    known.push_back({std::nullopt, spec->dtype.value_or(dtype)});
+  }
+  for (size_t i = 0; i < shapes.size(); ++i) known.at(i).shape = shapes[i];
+  const Plan plan = make_plan(def, parsed, known);
+  std::vector<Array> inputs;
+  for (size_t i = 0; i < plan.in.size(); ++i) {
+    inputs.push_back(random_array(plan.in[i], plan.domain(i), i + 1));
+  }
+  return inputs;
+}
+
+testing::AssertionResult gradient_matches_differences(std::string_view op,
+                                                      const std::vector<Shape>& shapes,
+                                                      const ParamStrings& params) {
+  const std::vector<Array> inputs = inputs_for(op, shapes, params, DType::float64);
+  const PlanPtr plan = plan_call(Registry::global().at(op), inputs, params);
+  const std::vector<Array> out_grads = random_out_grads(*plan);
+  const auto loss = [&](size_t input, const Values& values) {
+    std::vector<Array> moved = copies(inputs);
+    moved[input] = Array::from_values(plan->in[input], values);
+    const std::vector<Array> outputs = execute(plan, moved, {}, kTraining);
+    double sum = 0;
+    for (size_t i = 0; i < out_grads.size(); ++i) {
+      const Values y = outputs[i].values();
+      sum += std::inner_product(y.begin(), y.end(), out_grads[i].values().begin(), 0.0);
+    }
+    return sum;
+  };
+  Reference reference(*plan, true);
+  reference.forward(inputs);
+  const std::vector<Array> analytic = reference.backward(out_grads);
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    if (!analytic[input]) continue;
+    constexpr double kStep = 1e-6;
+    Values values = inputs[input].values();
+    Values numeric;
+    for (double& value : values) {
+      const double original = value;
+      value = original + kStep;
+      const double above = loss(input, values);
+      value = original - kStep;
+      numeric.push_back((above - loss(input, values)) / (2 * kStep));
+      value = original;
+    }
+    if (auto result = near(analytic[input].values(), numeric, 1e-6); !result) {
+      return result << " in the gradient of " << plan->input_name(input) << " of " << op;
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+testing::AssertionResult matches_reference(std::string_view op, const std::vector<Array>& inputs,
+                                           const ParamStrings& params, double tolerance) {
+  const PlanPtr plan = plan_call(Registry::global().at(op), inputs, params);
+  const bool differentiable = plan->op->has_gradient() && is_floating(inputs[0].dtype());
+  const std::vector<Array> out_grads = random_out_grads(*plan);
+  Reference reference(*plan, true);
+  const std::vector<Array> outputs = reference.forward(inputs);
+  const std::vector<Array> in_grads =
+      differentiable ? reference.backward(out_grads) : std::vector<Array>();
+
+  testing::AssertionResult verdict = testing::AssertionSuccess();
+  const auto compare = [&](const char* what, const std::vector<Array>& got,
+                           const std::vector<Array>& want) {
+    for (size_t i = 0; i < want.size() && verdict; ++i) {
+      if (!want[i]) continue;
+      const Values exact = want[i].values();
+      const Values expected = Array::from_values(got[i].type(), exact).values();
+      verdict = near_at_scale(got[i].values(), expected, tolerance, typical_size(expected));
+      if (!verdict)
+        verdict << cat(" in ", what, " ", i, " of ", op, " for ", inputs[0].type(), " on ",
+                       simd::active_name());
+    }
+  };
+  for_each_simd_target([&] {
+    const std::vector<Array> own_inputs = copies(inputs);
+    std::vector<Array> own_outputs;
+    for (const TensorType& type : plan->out) own_outputs.push_back(poisoned(type));
+    execute(plan, own_inputs, own_outputs, kTraining);
+    compare("output", own_outputs, outputs);
+    compare("input", own_inputs, reference.inputs());
+    if (!differentiable) return;
+    std::vector<Array> own_grads(inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (plan->has_gradient(i)) own_grads[i] = poisoned(plan->in[i]);
+    }
+    execute_backward(plan, out_grads, own_inputs, own_outputs, own_grads, kTraining);
+    compare("gradient", own_grads, in_grads);
+  });
+  return verdict;
+}
+
+void for_each_simd_target(const std::function<void()>& action) {
+  const simd::Target before = simd::active();
+  for (const simd::Target target : simd::available()) {
+    SCOPED_TRACE(simd::name(target));
+    simd::set_active(target);
+    action();
+  }
+  simd::set_active(before);
+}
+
+std::string impl_of(std::string_view op, const std::vector<Array>& inputs,
+                    const ParamStrings& params) {
+  Profiler profiler;
+  invoke(op, inputs, params);
+  return profiler.take().at(0).impl;
+}
+
+}  // namespace opperf::test
