@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "runtime/invoke.h"
 #include "runtime/registry.h"
@@ -127,7 +128,35 @@ class Gradients {
   std::unordered_map<const Node*, std::vector<Array>> sums_;
 };
 
-void propagate(const Node& node, Gradients& gradients) {
+/// The variables whose gradient array a kernel can write directly, which saves a copy: those with
+/// one use, whose array nothing else in this backward call reads or writes.
+std::unordered_set<const Node*> directly_written(const std::vector<std::shared_ptr<Node>>& order,
+                                                 const std::vector<Array>& heads,
+                                                 const std::vector<Array>& head_gradients) {
+  std::unordered_map<const void*, int> uses;  // of nodes and of memory
+  for (const Array& head : heads) ++uses[head.source().node.get()];
+  const auto use = [&](const Array& array) {
+    if (array) ++uses[&array.var()];
+  };
+  for (const Array& gradient : head_gradients) use(gradient);
+  for (const auto& node : order) {
+    for (const Source& source : node->sources) ++uses[source.node.get()];
+    for (const Saved& saved : node->inputs) use(saved.array);
+    for (const Saved& saved : node->outputs) use(saved.array);
+    use(node->gradient);
+  }
+  std::unordered_set<const Node*> direct;
+  for (const auto& node : order) {
+    if (node->request == GradReq::write && uses[node.get()] == 1 &&
+        uses[&node->gradient.var()] == 1) {
+      direct.insert(node.get());
+    }
+  }
+  return direct;
+}
+
+void propagate(const Node& node, const std::unordered_set<const Node*>& direct,
+               Gradients& gradients) {
   std::vector<Array> out_grads = gradients.take(node);
   if (node.sources.empty()) return;
   const Plan& plan = *node.plan;
@@ -137,7 +166,9 @@ void propagate(const Node& node, Gradients& gradients) {
   }
   std::vector<Array> in_grads(plan.in.size());
   for (size_t i = 0; i < in_grads.size(); ++i) {
-    if (node.sources[i].node) in_grads[i] = Array(plan.in[i], node.device);
+    const Node* source = node.sources[i].node.get();
+    if (source == nullptr) continue;
+    in_grads[i] = direct.contains(source) ? source->gradient : Array(plan.in[i], node.device);
   }
   execute_backward(node.plan, out_grads, arrays_of(node.inputs), arrays_of(node.outputs), in_grads,
                    {.training = node.training});
@@ -147,7 +178,9 @@ void propagate(const Node& node, Gradients& gradients) {
 }
 
 void deliver(const Node& variable, const Array& gradient) {
-  if (variable.request == GradReq::write) gradient.copy_into(variable.gradient);
+  if (variable.request == GradReq::write && !gradient.shares_memory_with(variable.gradient)) {
+    gradient.copy_into(variable.gradient);
+  }
   if (variable.request == GradReq::add) {
     apply(Role::add, {variable.gradient, gradient}, variable.gradient);
   }
@@ -262,9 +295,10 @@ void backward(const std::vector<Array>& heads, const std::vector<Array>& head_gr
   const std::vector<std::shared_ptr<Node>> order = backward_order(heads);
   // All checks come first, so that a refused call changes no gradient.
   for (const auto& node : order) require_differentiable(*node);
+  const std::unordered_set<const Node*> direct = directly_written(order, heads, head_gradients);
   for (const auto& node : order) {
     if (!node->plan) continue;
-    propagate(*node, gradients);
+    propagate(*node, direct, gradients);
     if (retain_graph || node->sources.empty()) continue;
     node->released = true;
     node->sources.clear();

@@ -20,7 +20,11 @@ std::string module_path() {
 GpuBackend* load_module() {
   const std::string path = module_path();
   if (access(path.c_str(), F_OK) != 0) {
-    fail("this build has no CUDA module (build it with OPPERF_CUDA=on)");
+    // The second file is how Windows shows a GPU to Linux.
+    const bool has_driver = access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0;
+    fail("this build has no CUDA module", has_driver
+                                              ? "; install nvcc and build with OPPERF_CUDA=on"
+                                              : ", and this machine has no NVIDIA GPU or driver");
   }
   void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = module != nullptr ? dlsym(module, "opperf_cuda_module") : nullptr;

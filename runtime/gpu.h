@@ -21,7 +21,6 @@ class GpuBackend {
   virtual int device_count() = 0;
   virtual std::string device_name(int index) = 0;
   virtual std::string runtime_version() = 0;
-  virtual int64_t free_bytes(int index) = 0;
 
   /// Returns null if memory is short.
   virtual void* allocate(int index, int64_t bytes) = 0;
