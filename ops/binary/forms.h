@@ -66,7 +66,7 @@ template <class On, class F>
 class Forms {
  public:
   static Op same_shape(const std::string& name, const std::string& help) {
-    return with_tensor_kernels(detail::same_shape_op(name, help), Accuracy::elementwise(16));
+    return with_tensor_kernels(detail::same_shape_op(name, help), kSlopeAccuracy);
   }
   static Op broadcast(const std::string& name, const std::string& help) {
     return with_tensor_kernels(detail::broadcast_op(name, help), Accuracy::summed());

@@ -22,7 +22,11 @@ struct Power : Binary {
   }
   template <class T>
   OPPERF_HD static T lhs_slope(T a, T b) {
-    return b * pow(a, b - T(1));
+    // b - 1 would be rounded, and the power magnifies that. Dividing serves unless a^b is extreme.
+    const T power = pow(a, b);
+    const auto usable = abs(power) > T(1e-37) && abs(power) < T(1e37) && a != T(0);
+    const T lower = any(!usable) ? select(usable, power / a, pow(a, b - T(1))) : power / a;
+    return b * lower;
   }
   template <class T>
   OPPERF_HD static T rhs_slope(T a, T b) {

@@ -20,7 +20,8 @@ void convert_loop(const void* source, void* target, int64_t count) {
   const From* __restrict from = static_cast<const From*>(source);
   To* __restrict to = static_cast<To*>(target);
   int64_t i = 0;
-#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+// The other targets emulate float16 in a way that loses infinities and NaN.
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_NEON
   const hn::Rebind<hwy::float16_t, FloatTag> halves;
   if constexpr (std::is_same_v<From, Float16>) {
     for (; i + kLanes <= count; i += kLanes) {

@@ -6,7 +6,7 @@ Gradient elementwise_gradient(Kernel kernel, Reads reads) {
   return {.kernel = std::move(kernel),
           .reads = reads,
           .flops = flops_per_output(2),
-          .accuracy = Accuracy::elementwise(16)};
+          .accuracy = kSlopeAccuracy};
 }
 
 Reads slope_reads(unsigned slope_uses) {

@@ -74,6 +74,10 @@ Gradient zero_gradient() {
       .kernel = zero_backward<On>, .reads = {.out_grads = false}, .accuracy = Accuracy::exact()};
 }
 
+/// Slopes such as 1 - y^2 cancel, so their error follows the output gradient, which is about 1 in
+/// size.
+inline constexpr Accuracy kSlopeAccuracy = Accuracy::elementwise(16, 1);
+
 /// The gradient of a function that is evaluated element by element.
 Gradient elementwise_gradient(Kernel kernel, Reads reads);
 Reads slope_reads(unsigned slope_uses);

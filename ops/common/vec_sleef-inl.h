@@ -71,10 +71,27 @@ OPPERF_SLEEF_UNARY(asin, u35)
 OPPERF_SLEEF_UNARY(acos, u35)
 OPPERF_SLEEF_UNARY(atan, u35)
 OPPERF_SLEEF_UNARY(cbrt, u35)
-OPPERF_SLEEF_UNARY(tgamma, u10)
-OPPERF_SLEEF_UNARY(lgamma, u10)
 OPPERF_SLEEF_BINARY(pow, u10)
 OPPERF_SLEEF_BINARY(hypot, u35)
+
+namespace sleef {
+OPPERF_SLEEF_UNARY(tgamma, u10)
+OPPERF_SLEEF_UNARY(lgamma, u10)
+}  // namespace sleef
+
+/// SLEEF loses precision as the results become subnormal.
+inline Vec tgamma(Vec x) {
+  const Mask far = x < Vec(-30);
+  const Vec result = sleef::tgamma(x);
+  return any(far) ? select(far, lane_by_lane(x, ::tgamma), result) : result;
+}
+
+/// SLEEF overflows a little too early.
+inline Vec lgamma(Vec x) {
+  const Mask far = x > Vec(1e36);
+  const Vec result = sleef::lgamma(x);
+  return any(far) ? select(far, lane_by_lane(x, ::lgamma), result) : result;
+}
 
 /// Exact, as the C function is. SLEEF's is slow, and undefined for very large quotients.
 inline Vec fmod(Vec x, Vec y) {

@@ -80,7 +80,7 @@ void declare_special(const On& on) {
   on.add(unary<On, fn::Erfinv>("erfinv", "The inverse error function.").domain(Domain::unit()));
   on.add(unary<On, fn::Gamma>("gamma", "The gamma function.")
              .domain(Domain::positive())
-             .accuracy(Accuracy::elementwise(), Accuracy::elementwise(32)));
+             .accuracy(Accuracy::elementwise(), Accuracy::elementwise(32, 1)));
   on.add(unary<On, fn::Gammaln>("gammaln", "log|gamma(x)|.")
              .familiar("lgamma")
              .domain(Domain::positive())

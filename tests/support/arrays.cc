@@ -139,14 +139,18 @@ testing::AssertionResult gradient_matches_differences(std::string_view op,
   const std::vector<Array> inputs = inputs_for(op, shapes, params, DType::float64);
   const PlanPtr plan = plan_call(Registry::global().at(op), inputs, params);
   const std::vector<Array> out_grads = random_out_grads(*plan);
-  const auto loss = [&](size_t input, const Values& values) {
+  const auto outputs_at = [&](size_t input, const Values& values) {
     std::vector<Array> moved = copies(inputs);
     moved[input] = Array::from_values(plan->in[input], values);
-    const std::vector<Array> outputs = execute(plan, moved, {}, kTraining);
+    return execute(plan, moved, {}, kTraining);
+  };
+  // Subtracting before summing keeps one large output from drowning the change in another.
+  const auto weighted_change = [&](const std::vector<Array>& above,
+                                   const std::vector<Array>& below) {
     double sum = 0;
     for (size_t i = 0; i < out_grads.size(); ++i) {
-      const Values y = outputs[i].values();
-      sum += std::inner_product(y.begin(), y.end(), out_grads[i].values().begin(), 0.0);
+      const Values change = run("elemwise_sub", {above[i], below[i]}).values();
+      sum += std::inner_product(change.begin(), change.end(), out_grads[i].values().begin(), 0.0);
     }
     return sum;
   };
@@ -161,9 +165,9 @@ testing::AssertionResult gradient_matches_differences(std::string_view op,
     for (double& value : values) {
       const double original = value;
       value = original + kStep;
-      const double above = loss(input, values);
+      const std::vector<Array> above = outputs_at(input, values);
       value = original - kStep;
-      numeric.push_back((above - loss(input, values)) / (2 * kStep));
+      numeric.push_back(weighted_change(above, outputs_at(input, values)) / (2 * kStep));
       value = original;
     }
     if (auto result = near(analytic[input].values(), numeric, 1e-6); !result) {
