@@ -1,0 +1,20 @@
+// Whole-file input and output. Failures are std::runtime_error, naming the file and the cause.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace opperf::reports {
+
+std::string read_file(const std::string& path);
+/// Replaces the file in one step, so that a kill or a full disk leaves the earlier one whole.
+/// Devices and pipes are written directly.
+void write_file(const std::string& path, std::string_view text);
+/// Returns false, with errno set, unless all of `text` is written.
+bool write_all(int descriptor, std::string_view text);
+/// Whether the path names a device, a pipe or the like.
+bool is_stream(const std::string& path);
+
+[[noreturn]] void fail_on_file(std::string_view action, const std::string& path, int error_number);
+
+}  // namespace opperf::reports

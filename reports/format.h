@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "reports/result.h"
+
+namespace opperf::reports {
+
+struct Format {
+  std::string_view name;
+  std::vector<std::string_view> extensions;
+  std::string (*render)(const Run&);
+};
+
+/// The format that `name` gives or, if that is empty, the extension of `path`; with neither, the
+/// table. Throws std::runtime_error if there is no such format.
+const Format& choose_format(std::string_view name, const std::string& path);
+
+}  // namespace opperf::reports

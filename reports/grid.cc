@@ -1,0 +1,132 @@
+#include "reports/grid.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+#include <set>
+
+#include "reports/units.h"
+
+namespace opperf::reports {
+namespace {
+
+struct Field {
+  Column column;
+  std::function<std::string(const CaseResult&)> text;
+};
+
+/// The larger side of the interval, as a share of the median.
+std::string spread_text(const PassResult& pass) {
+  if (!pass.timing || !pass.timing->ci_ns) return "";
+  const auto [low, high] = *pass.timing->ci_ns;
+  const double median = pass.timing->median_ns;
+  const double percent = 100 * std::max(median - low, high - median) / median;
+  return percent < 99.95 ? fmt::format("{:.1f}%", percent) : ">99%";
+}
+
+/// Units per nanosecond are giga-units per second.
+std::string rate_text(const PassResult& pass, double amount) {
+  return pass.timing && amount > 0 ? three_digits(amount / pass.timing->median_ns) : "";
+}
+
+std::string check_text(const CaseResult& result) {
+  if (result.forward.check == "failed" || result.backward.check == "failed") return "FAILED";
+  const bool sampled = result.forward.check == "passed" && result.forward.check_kind == "sampled";
+  return sampled ? "sampled" : result.forward.check.value_or("");
+}
+
+std::vector<Field> fields_for(const Run& run) {
+  std::vector<Field> fields = {
+      {{"operator"}, [](const CaseResult& r) { return r.op; }},
+      {{"case"}, [](const CaseResult& r) { return std::string(r.arguments()); }}};
+  const auto add_if_it_varies = [&](const Field& field) {
+    std::set<std::string> values;
+    for (const CaseResult& result : run.results) values.insert(field.text(result));
+    if (values.size() > 1) fields.push_back(field);
+  };
+  add_if_it_varies({{"dtype"}, [](const CaseResult& r) { return r.dtype; }});
+  add_if_it_varies({{"ctx"}, [](const CaseResult& r) { return r.ctx; }});
+  add_if_it_varies(
+      {{"threads", true}, [](const CaseResult& r) { return std::to_string(r.threads); }});
+
+  const bool timed = run.command != "verify";
+  fields.push_back(
+      {{"forward", true}, [](const CaseResult& r) { return outcome_text(r.forward); }});
+  if (timed) {
+    fields.push_back({{"+/-", true}, [](const CaseResult& r) { return spread_text(r.forward); }});
+    fields.push_back({{"GB/s", true}, [](const CaseResult& r) {
+                        return rate_text(r.forward,
+                                         static_cast<double>(r.forward.bytes.value_or(0)));
+                      }});
+    fields.push_back({{"GFLOP/s", true}, [](const CaseResult& r) {
+                        return rate_text(r.forward, r.forward.flops.value_or(0));
+                      }});
+  }
+  fields.push_back(
+      {{"backward", true}, [](const CaseResult& r) { return outcome_text(r.backward); }});
+  if (timed) {
+    fields.push_back({{"+/-", true}, [](const CaseResult& r) { return spread_text(r.backward); }});
+    fields.push_back({{"memory", true}, [](const CaseResult& r) {
+                        const std::optional<Memory>& memory = r.forward.memory;
+                        return memory ? bytes_text(static_cast<double>(memory->peak_bytes)) : "";
+                      }});
+  }
+  fields.push_back({{"check"}, check_text});
+  fields.push_back(
+      {{"implementation"}, [](const CaseResult& r) { return r.forward.impl.value_or(""); }});
+  return fields;
+}
+
+/// The value that all results share, followed by a comma, or nothing.
+std::string shared_text(const Run& run, const std::function<std::string(const CaseResult&)>& text) {
+  if (run.results.empty()) return "";
+  const std::string first = text(run.results[0]);
+  const bool same = std::all_of(run.results.begin(), run.results.end(),
+                                [&](const CaseResult& result) { return text(result) == first; });
+  return same ? first + ", " : "";
+}
+
+std::vector<std::string> heading_for(const Run& run) {
+  const Environment& environment = run.environment;
+  std::string libraries = "opperf " + environment.opperf;
+  for (const auto& [name, version] : environment.libraries)
+    libraries += fmt::format(", {} {}", name, version);
+  std::vector<std::string> lines = {
+      shared_text(run, [](const CaseResult& r) { return r.dtype; }) +
+          shared_text(run, [](const CaseResult& r) { return r.ctx; }) +
+          shared_text(run,
+                      [](const CaseResult& r) {
+                        return fmt::format("{} thread{}", r.threads, r.threads == 1 ? "" : "s");
+                      }) +
+          environment.gpu.value_or(environment.cpu) + ", " + run.started,
+      libraries};
+  if (run.label) lines.insert(lines.begin(), *run.label);
+  return lines;
+}
+
+}  // namespace
+
+std::string outcome_text(const PassResult& pass) {
+  if (pass.timing) return duration_text(pass.timing->median_ns);
+  return pass.status == Status::not_differentiable ? "-" : std::string(name_of(pass.status));
+}
+
+Grid make_grid(const Run& run) {
+  Grid grid;
+  grid.heading = heading_for(run);
+  const std::vector<Field> fields = fields_for(run);
+  for (const Field& field : fields) grid.columns.push_back(field.column);
+  std::map<std::string, size_t> positions;
+  for (const CaseResult& result : run.results) {
+    const auto [position, is_new] = positions.try_emplace(result.category, grid.sections.size());
+    if (is_new) grid.sections.push_back({result.category});
+    std::vector<std::string>& row = grid.sections[position->second].rows.emplace_back();
+    for (const Field& field : fields) row.push_back(field.text(result));
+    for (std::string& line : remarks(result)) grid.remarks.push_back(std::move(line));
+  }
+  grid.summary = summarise(run.results) + (run.complete ? "" : " (the run is not complete)");
+  return grid;
+}
+
+}  // namespace opperf::reports

@@ -1,0 +1,78 @@
+#include "reports/journal.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <stdexcept>
+
+#include "reports/files.h"
+#include "reports/json.h"
+
+namespace opperf::reports {
+
+Journal::Journal(std::string path)
+    : path_(std::move(path)),
+      file_(open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
+  if (file_ < 0) fail_on_file("write", path_, errno);
+  // File systems without locks give other errors, and the run can do without.
+  if (flock(file_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    close(file_);
+    throw std::runtime_error("another run is writing " + path_);
+  }
+  worth_keeping_ = lseek(file_, 0, SEEK_END) > 0;
+}
+
+Journal::~Journal() {
+  if (!worth_keeping_) unlink(path_.c_str());
+  close(file_);
+}
+
+std::optional<Run> Journal::read() const {
+  const std::string text = read_file(path_);
+  std::optional<Run> run;
+  int64_t number = 1;
+  for (size_t start = 0, end = 0; (end = text.find('\n', start)) != std::string::npos;
+       start = end + 1, ++number) {
+    const std::string_view line = std::string_view(text).substr(start, end - start);
+    try {
+      if (run) {
+        run->results.push_back(result_from_json(line));
+      } else {
+        run = run_from_json(line);
+      }
+    } catch (const std::runtime_error& error) {
+      throw std::runtime_error(path_ + ": line " + std::to_string(number) + ": " + error.what());
+    }
+  }
+  return run;
+}
+
+void Journal::write(const std::string& lines) {
+  if (!write_all(file_, lines)) fail_on_file("write", path_, errno);
+}
+
+void Journal::restart(const Run& run) {
+  if (ftruncate(file_, 0) != 0) fail_on_file("write", path_, errno);
+  std::string lines = header_to_json(run) + "\n";
+  for (const CaseResult& result : run.results) lines += to_json(result) + "\n";
+  // One write, and only a whole one is kept: half a journal would hide the file that it came from.
+  worth_keeping_ = false;
+  write(lines);
+  worth_keeping_ = !run.results.empty();
+}
+
+void Journal::reopen() {
+  const auto whole_lines = static_cast<off_t>(read_file(path_).rfind('\n') + 1);
+  if (ftruncate(file_, whole_lines) != 0) fail_on_file("write", path_, errno);
+}
+
+void Journal::append(const CaseResult& result) {
+  write(to_json(result) + "\n");
+  worth_keeping_ = true;
+}
+
+void Journal::discard() { worth_keeping_ = false; }
+
+}  // namespace opperf::reports

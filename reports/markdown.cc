@@ -1,0 +1,57 @@
+#include "reports/markdown.h"
+
+#include <cctype>
+
+#include "reports/grid.h"
+
+namespace opperf::reports {
+namespace {
+
+/// Keeps text as text. An underscore inside a word means nothing to Markdown, so it is left alone.
+std::string escaped(const std::string& text) {
+  const auto is_word = [&](size_t i) {
+    return i < text.size() && std::isalnum(static_cast<unsigned char>(text[i])) != 0;
+  };
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    const bool special = std::string_view("\\`*[]<>|&~#$").find(c) != std::string_view::npos ||
+                         (c == '_' && !(is_word(i - 1) && is_word(i + 1)));
+    if (special) result += '\\';
+    result += c == '\n' || c == '\r' ? ' ' : c;
+  }
+  return result;
+}
+
+std::string bullets(const std::vector<std::string>& lines) {
+  std::string text;
+  for (const std::string& line : lines) text += "- " + escaped(line) + "\n";
+  return text;
+}
+
+}  // namespace
+
+std::string to_markdown(const Run& run) {
+  const Grid grid = make_grid(run);
+  std::string header = "|";
+  std::string rule = "|";
+  for (const Column& column : grid.columns) {
+    header += " " + column.title + " |";
+    rule += column.numeric ? "--:|" : "---|";
+  }
+  header += "\n" + rule + "\n";
+
+  std::string text = "# opperf results\n\n" + grid.summary + "\n\n" + bullets(grid.heading);
+  if (!grid.remarks.empty()) text += "\n## Cases without a result\n\n" + bullets(grid.remarks);
+  for (const Section& section : grid.sections) {
+    text += "\n## " + escaped(section.category) + "\n\n" + header;
+    for (const auto& row : section.rows) {
+      text += "|";
+      for (const std::string& cell : row) text += " " + escaped(cell) + " |";
+      text += "\n";
+    }
+  }
+  return text;
+}
+
+}  // namespace opperf::reports

@@ -1,0 +1,65 @@
+#include "reports/result.h"
+
+#include <algorithm>
+
+namespace opperf::reports {
+namespace {
+
+constexpr std::array<std::string_view, 8> kStatusNames = {
+    "ok", "not_differentiable", "unsupported", "skipped", "wrong", "crashed", "timeout", "error"};
+
+}  // namespace
+
+std::string_view name_of(Status status) { return kStatusNames.at(static_cast<size_t>(status)); }
+
+std::optional<Status> status_named(std::string_view name) {
+  const auto* found = std::find(kStatusNames.begin(), kStatusNames.end(), name);
+  if (found == kStatusNames.end()) return std::nullopt;
+  return static_cast<Status>(found - kStatusNames.begin());
+}
+
+bool is_fault(Status status) { return status >= Status::wrong; }
+
+std::string CaseResult::key() const {
+  return id + " " + provider + " " + ctx + " " + std::to_string(threads) + " " + cache;
+}
+
+std::string_view CaseResult::arguments() const {
+  const size_t open = id.find('(');
+  const size_t close = id.rfind(')');
+  if (open == std::string::npos || close == std::string::npos || close < open) return {};
+  return std::string_view(id).substr(open + 1, close - open - 1);
+}
+
+std::string summarise(const std::vector<CaseResult>& results) {
+  std::map<Status, int64_t> counts;
+  for (const CaseResult& result : results) {
+    const Status worst = std::max(result.forward.status, result.backward.status);
+    ++counts[worst == Status::not_differentiable ? Status::ok : worst];
+  }
+  std::string text = std::to_string(results.size()) + (results.size() == 1 ? " case" : " cases");
+  const char* separator = ": ";
+  for (const auto& [status, count] : counts) {
+    text += separator + std::to_string(count) + " " + std::string(name_of(status));
+    separator = ", ";
+  }
+  return text;
+}
+
+std::vector<std::string> remarks(const CaseResult& result) {
+  const auto line = [&](const PassResult& pass, const char* which) {
+    return std::string(name_of(pass.status)) + ": " + result.id + which + ": " +
+           pass.reason.value_or("");
+  };
+  const PassResult& forward = result.forward;
+  const PassResult& backward = result.backward;
+  if (forward.reason && forward.reason == backward.reason) return {line(forward, "")};
+  std::vector<std::string> lines;
+  if (forward.reason) lines.push_back(line(forward, " forward"));
+  // A backward pass that was skipped for the forward pass's fault has nothing to add.
+  const bool follows = is_fault(forward.status) && backward.status == Status::skipped;
+  if (backward.reason && !follows) lines.push_back(line(backward, " backward"));
+  return lines;
+}
+
+}  // namespace opperf::reports

@@ -1,0 +1,75 @@
+#include "reports/table.h"
+
+#include <algorithm>
+
+#include "reports/grid.h"
+
+namespace opperf::reports {
+namespace {
+
+constexpr size_t kCaseWidth = 36;
+
+/// Breaks a list of arguments between its items, where it is too wide.
+std::vector<std::string> wrapped(const std::string& arguments) {
+  std::vector<std::string> lines(1);
+  std::string item;
+  int depth = 0;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const char c = arguments[i];
+    item += c;
+    depth += static_cast<int>(c == '(') - static_cast<int>(c == ')');
+    if ((c != ',' || depth > 0) && i + 1 < arguments.size()) continue;
+    if (!lines.back().empty() && lines.back().size() + item.size() > kCaseWidth)
+      lines.emplace_back();
+    lines.back() += item;
+    item.clear();
+  }
+  return lines;
+}
+
+std::string line_of(const std::vector<std::string>& cells, const std::vector<Column>& columns,
+                    const std::vector<size_t>& widths) {
+  std::string line;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const std::string padding(widths[i] - cells[i].size(), ' ');
+    line += (columns[i].numeric ? padding + cells[i] : cells[i] + padding) + "  ";
+  }
+  return line.erase(line.find_last_not_of(' ') + 1) + "\n";
+}
+
+}  // namespace
+
+std::string to_table(const Run& run) {
+  Grid grid = make_grid(run);
+  std::vector<std::string> titles;
+  std::vector<size_t> widths;
+  for (const Column& column : grid.columns) {
+    titles.push_back(column.title);
+    widths.push_back(column.title.size());
+  }
+  for (Section& section : grid.sections) {
+    std::vector<std::vector<std::string>> rows;
+    for (std::vector<std::string>& row : section.rows) {
+      for (const std::string& part : wrapped(row[Grid::kCaseColumn])) {
+        row[Grid::kCaseColumn] = part;
+        for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+        rows.push_back(std::exchange(row, std::vector<std::string>(row.size())));
+      }
+    }
+    section.rows = std::move(rows);
+    widths[0] = std::max(widths[0], section.category.size() + 2);
+  }
+
+  std::string text;
+  for (const std::string& line : grid.heading) text += line + "\n";
+  for (const Section& section : grid.sections) {
+    titles[0] = "[" + section.category + "]";
+    text += "\n" + line_of(titles, grid.columns, widths);
+    for (const auto& row : section.rows) text += line_of(row, grid.columns, widths);
+  }
+  text += "\n";
+  for (const std::string& line : grid.remarks) text += line + "\n";
+  return text + grid.summary + "\n";
+}
+
+}  // namespace opperf::reports

@@ -1,0 +1,17 @@
+// Figures for people to read, to three significant digits.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace opperf::reports {
+
+std::string three_digits(double value);
+/// `412 us`
+std::string duration_text(double nanoseconds);
+/// `8.00 MiB`
+std::string bytes_text(double bytes);
+/// `45 s` or `3 min 20 s`
+std::string wait_text(double seconds);
+
+}  // namespace opperf::reports
