@@ -7,6 +7,7 @@ set(OPPERF_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,u
 
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/embed_configs.cmake)
 
 # Sources are found by folder, so that a new operator needs no edit outside its family.
 file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS runtime/*.cc ops/*.cc)
@@ -18,7 +19,49 @@ target_link_libraries(opperf_runtime
 # Calls inside the library stay inside it, even beside another library with the same names.
 target_link_options(opperf_runtime PRIVATE -Wl,-Bsymbolic-functions)
 
+if(OPPERF_CUDA)
+  include(cmake/cuda.cmake)
+else()
+  # A module from an earlier configuration would go stale, yet still be loaded.
+  file(REMOVE ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libopperf_cuda.so)
+endif()
+
+# A peer's process loads this library alone, so it must bring no OpenMP, oneDNN or BLAS.
+file(GLOB worker_sources CONFIGURE_DEPENDS bench/worker/*.cc)
+add_library(opperf_worker SHARED ${worker_sources})
+target_link_libraries(opperf_worker PRIVATE benchmark::benchmark nlohmann_json::nlohmann_json)
+
+file(GLOB reports_sources CONFIGURE_DEPENDS reports/*.cc)
+add_library(opperf_reports STATIC ${reports_sources})
+target_link_libraries(opperf_reports PUBLIC fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
+
+file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cc)
+opperf_embed_configs(${PROJECT_BINARY_DIR}/configs.cc)
+add_library(opperf_bench STATIC ${bench_sources} ${PROJECT_BINARY_DIR}/configs.cc)
+target_link_libraries(opperf_bench
+  PUBLIC opperf_runtime opperf_worker opperf_reports
+  PRIVATE nlohmann_json::nlohmann_json)
+
+file(GLOB tools_sources CONFIGURE_DEPENDS tools/*.cc)
+list(REMOVE_ITEM tools_sources ${PROJECT_SOURCE_DIR}/tools/main.cc)
+add_library(opperf_tools STATIC ${tools_sources})
+target_link_libraries(opperf_tools PUBLIC opperf_bench PRIVATE CLI11::CLI11)
+
+set_source_files_properties(bench/machine.cc tools/command_line.cc PROPERTIES COMPILE_DEFINITIONS
+  "OPPERF_VERSION=\"${PROJECT_VERSION}\";OPPERF_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
+# Their speed matters less than the time that they take to compile.
+set_source_files_properties(
+  ${reports_sources} ${tools_sources} bench/worker/protocol.cc bench/suite_file.cc
+  PROPERTIES COMPILE_OPTIONS -O1)
+
+add_executable(opperf tools/main.cc)
+target_link_libraries(opperf PRIVATE opperf_tools)
+if(OPPERF_CUDA)
+  add_dependencies(opperf opperf_cuda)
+endif()
+
 if(OPPERF_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(benchmarks)
 endif()

@@ -33,8 +33,3 @@ if(OPPERF_SANITIZE)
   add_link_options(-fsanitize=${OPPERF_SANITIZE})
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${opperf_cxx_flags}>")
-
-# For code whose speed does not matter as much as the time it takes to compile.
-function(opperf_optimise_lightly target)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
-endfunction()

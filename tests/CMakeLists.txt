@@ -4,7 +4,7 @@ include(GoogleTest)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC opperf_runtime opperf_kernel_libraries GTest::gtest_main)
-opperf_optimise_lightly(test_support)
+target_compile_options(test_support PRIVATE -O1)
 
 # One program per folder: `ninja ops_tests && tests/ops_tests`.
 function(opperf_tests folder)
@@ -17,4 +17,20 @@ function(opperf_tests folder)
                        PROPERTIES TIMEOUT 1800)
 endfunction()
 
+opperf_tests(runtime)
 opperf_tests(ops)
+opperf_tests(reports opperf_reports)
+opperf_tests(bench opperf_bench)
+opperf_tests(tools nlohmann_json::nlohmann_json opperf_reports)
+
+# The errors of hundreds of millions of values are measured here.
+set_source_files_properties(ops/accuracy_test.cc PROPERTIES COMPILE_OPTIONS -O2)
+if(OPPERF_CUDA)
+  add_dependencies(ops_tests opperf_cuda)
+endif()
+
+# The command line, with operators added that misbehave in every way that the harness must catch.
+add_executable(opperf_faulty tools/faulty_operators.cc ${PROJECT_SOURCE_DIR}/tools/main.cc)
+target_link_libraries(opperf_faulty PRIVATE opperf_tools)
+set_target_properties(opperf_faulty PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_dependencies(tools_tests opperf opperf_faulty)

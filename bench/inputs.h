@@ -1,0 +1,30 @@
+// Seeded values for a case's tensors.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "runtime/domain.h"
+#include "runtime/tensor.h"
+
+namespace opperf::bench {
+
+/// Ordinary inputs stay inside their domains. `verify` adds the others.
+enum class Flavour : uint8_t { ordinary, large, infinite, nan };
+
+/// Such as "with NaN inputs"; empty for ordinary ones.
+std::string_view describe(Flavour flavour);
+
+/// A seed for one tensor, which depends on nothing but the arguments.
+uint64_t derive_seed(uint64_t seed, std::string_view name);
+
+void fill(const Tensor& tensor, const Domain& domain, uint64_t seed);
+
+/// Makes many elements hard. For operators that work element by element, where each tests itself.
+void harden_throughout(const Tensor& tensor, Flavour flavour, uint64_t seed);
+/// Scales everything up, or makes a few of the first `span` elements infinite or NaN. For operators
+/// that add elements up, where more would leave no finite result to check.
+void harden_sparingly(const Tensor& tensor, const Domain& domain, Flavour flavour, int64_t span,
+                      uint64_t seed);
+
+}  // namespace opperf::bench

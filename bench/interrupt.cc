@@ -1,0 +1,24 @@
+#include "bench/interrupt.h"
+
+#include <csignal>
+#include <initializer_list>
+
+namespace opperf::bench {
+namespace {
+
+volatile std::sig_atomic_t received = 0;
+
+}  // namespace
+
+void catch_interrupts() {
+  struct sigaction action {};
+  action.sa_handler = [](int signal) { received = signal; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND);
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+}
+
+void throw_if_interrupted() {
+  if (received != 0) throw Interrupted{received};
+}
+
+}  // namespace opperf::bench

@@ -1,0 +1,52 @@
+#include "bench/layout.h"
+
+namespace opperf::bench {
+
+Layout::Layout(const Case& source, const Plan& plan, const SharedMemory& memory, int64_t start,
+               bool wide_results)
+    : memory_(&memory), spec_{.op = plan.op->name, .params = source.params}, end_(start) {
+  const auto place = [&](Group group, size_t position, std::string name, TensorType type) {
+    const bool is_result = group == Group::outputs || group == Group::in_grads;
+    if (wide_results && is_result && is_floating(type.dtype)) type.dtype = DType::float64;
+    spec_[group].push_back({std::move(name),
+                            {type.shape.begin(), type.shape.end()},
+                            to_text(type.dtype),
+                            end_,
+                            type.bytes(),
+                            position,
+                            group == Group::inputs && plan.input_specs[position]->updated});
+    // Sizes this large are refused before anything is placed; the cap only keeps the sum from
+    // wrapping.
+    end_ = std::min(end_ + (type.bytes() + 63) / 64 * 64, int64_t{1} << 60);
+  };
+  for (size_t i = 0; i < plan.in.size(); ++i)
+    place(Group::inputs, i, plan.input_name(i), plan.in[i]);
+  for (size_t i = 0; i < plan.out.size(); ++i)
+    place(Group::outputs, i, plan.output_name(i), plan.out[i]);
+  if (!has_backward(plan)) return;
+  for (size_t i = 0; i < plan.differentiable_outputs(); ++i) {
+    place(Group::out_grads, i, plan.output_name(i) + "_grad", plan.out[i]);
+  }
+  for (size_t i = 0; i < plan.in.size(); ++i) {
+    if (plan.has_gradient(i)) place(Group::in_grads, i, plan.input_name(i) + "_grad", plan.in[i]);
+  }
+}
+
+int64_t Layout::bytes(Group group) const {
+  int64_t total = 0;
+  for (const Slot& slot : slots(group)) total = std::min(total + slot.bytes, int64_t{1} << 60);
+  return total;
+}
+
+Tensor Layout::tensor(const Slot& slot) const {
+  return {{Shape(slot.shape), parse_dtype(slot.dtype)}, memory_->at(slot.offset)};
+}
+
+bool has_backward(const Plan& plan) {
+  for (size_t i = 0; i < plan.in.size(); ++i) {
+    if (plan.has_gradient(i)) return true;
+  }
+  return false;
+}
+
+}  // namespace opperf::bench

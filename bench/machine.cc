@@ -1,0 +1,154 @@
+#include "bench/machine.h"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+#include <filesystem>
+#include <fstream>
+
+#include "runtime/gpu.h"
+#include "runtime/libraries.h"
+#include "runtime/text.h"
+
+namespace opperf::bench {
+namespace {
+
+cpu_set_t cpus_at_start;
+
+// The pre-initialisation array runs before any shared library's constructor.
+void note_cpus() { sched_getaffinity(0, sizeof(cpus_at_start), &cpus_at_start); }
+__attribute__((section(".preinit_array"), used)) void (*const kNoteCpus)() = note_cpus;
+
+/// The rest of the first line of the file that starts with `key`, without the separator.
+std::string field(const std::string& path, std::string_view key) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (!line.starts_with(key)) continue;
+    return line.substr(std::min(line.find_first_not_of(" \t:=", key.size()), line.size()));
+  }
+  return "";
+}
+
+/// The number that the text starts with, or 0.
+int64_t leading_number(const std::string& text) { return std::strtoll(text.c_str(), nullptr, 10); }
+
+/// This process's control group and its ancestors, any of which may set a limit.
+std::vector<std::string> control_groups(const std::string& version1_controller) {
+  std::vector<std::string> folders = {"/sys/fs/cgroup/" + version1_controller};
+  std::filesystem::path group = field("/proc/self/cgroup", "0::");
+  for (; group.has_relative_path(); group = group.parent_path())
+    folders.push_back("/sys/fs/cgroup" + group.string());
+  folders.emplace_back("/sys/fs/cgroup");
+  return folders;
+}
+
+std::string cpu_name() {
+  std::string name = field("/proc/cpuinfo", "model name");
+  if (!name.empty()) return name;
+  return cat("Arm implementer ", field("/proc/cpuinfo", "CPU implementer"), " part ",
+             field("/proc/cpuinfo", "CPU part"));
+}
+
+std::string os_name() {
+  utsname system{};
+  uname(&system);
+  std::string distribution = field("/etc/os-release", "PRETTY_NAME");
+  std::erase(distribution, '"');
+  return cat(distribution, ", ", system.sysname, " ", system.release, " ", system.machine);
+}
+
+reports::TextMap tuning_variables() {
+  reports::TextMap variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string text = *entry;
+    for (const char* prefix :
+         {"OMP_", "GOMP_", "ONEDNN_", "DNNL_", "OPENBLAS_", "OPPERF_SIMD", "CUDA_VISIBLE_"}) {
+      const size_t equals = text.find('=');
+      if (text.starts_with(prefix)) variables[text.substr(0, equals)] = text.substr(equals + 1);
+    }
+  }
+  return variables;
+}
+
+}  // namespace
+
+const cpu_set_t& initial_cpus() { return cpus_at_start; }
+
+int cpu_count() { return std::max(1, CPU_COUNT(&cpus_at_start)); }
+
+int default_threads() {
+  if (const char* text = std::getenv("OMP_NUM_THREADS");
+      text != nullptr && leading_number(text) > 0) {
+    return static_cast<int>(std::min<int64_t>(leading_number(text), CPU_SETSIZE));
+  }
+  int64_t threads = cpu_count();
+  for (const std::string& group : control_groups("cpu")) {
+    std::string limit = field(group + "/cpu.max", "");
+    if (limit.empty())
+      limit =
+          field(group + "/cpu.cfs_quota_us", "") + " " + field(group + "/cpu.cfs_period_us", "");
+    const int64_t quota = leading_number(limit);
+    const int64_t period = leading_number(limit.substr(limit.find(' ') + 1));
+    if (quota > 0 && period > 0) threads = std::min(threads, std::max<int64_t>(1, quota / period));
+  }
+  return static_cast<int>(threads);
+}
+
+int64_t available_memory() {
+  int64_t bytes = leading_number(field("/proc/meminfo", "MemAvailable")) * 1024;
+  if (bytes == 0) bytes = sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const std::string& group : control_groups("memory")) {
+    const auto either = [&](const char* version2, const char* version1) {
+      return leading_number(field(group + version2, "")) +
+             leading_number(field(group + version1, ""));
+    };
+    const int64_t limit = either("/memory.max", "/memory.limit_in_bytes");
+    // Cached files count as used, but give way.
+    const int64_t cached = leading_number(field(group + "/memory.stat", "inactive_file")) +
+                           leading_number(field(group + "/memory.stat", "active_file"));
+    const int64_t used =
+        std::max<int64_t>(0, either("/memory.current", "/memory.usage_in_bytes") - cached);
+    if (limit > 0) bytes = std::min(bytes, std::max<int64_t>(0, limit - used));
+  }
+  return bytes;
+}
+
+reports::Environment describe_environment(Device device, int threads) {
+  reports::Environment environment{.opperf = OPPERF_VERSION,
+                                   .cpu = cpu_name(),
+                                   .cpus = cpu_count(),
+                                   .threads = threads,
+                                   .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+                                   .os = os_name(),
+                                   .compiler = OPPERF_COMPILER,
+                                   .libraries = library_versions(),
+                                   .variables = tuning_variables()};
+  if (device.is_gpu()) {
+    environment.gpu = gpu_backend().device_name(device.index);
+    environment.libraries["cuda"] = gpu_backend().runtime_version();
+  }
+  return environment;
+}
+
+std::optional<std::string> working_commit() {
+  FILE* git = popen("git rev-parse --verify --quiet HEAD 2>/dev/null", "re");
+  if (git == nullptr) return std::nullopt;
+  std::array<char, 100> line{};
+  const bool read = std::fgets(line.data(), line.size(), git) != nullptr;
+  if (pclose(git) != 0 || !read) return std::nullopt;
+  return std::string(trim(line.data()));
+}
+
+std::string current_time() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&now, &parts));
+  return text.data();
+}
+
+}  // namespace opperf::bench

@@ -1,0 +1,76 @@
+// The reference's side of a check. It runs in a worker of its own, so that the provider cannot
+// touch the answers, and so that a fault in the reference also costs only one case.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "bench/compare.h"
+#include "bench/inputs.h"
+#include "bench/layout.h"
+#include "bench/worker_process.h"
+
+namespace opperf::bench {
+
+struct CheckOptions {
+  enum class Mode : uint8_t {
+    automatic,  ///< sampled where the reference is costly
+    full,
+    sampled,
+    off
+  };
+  Mode mode = Mode::automatic;
+  /// Either one replaces the scaled tolerance by `atol + rtol * |reference|`.
+  std::optional<double> rtol;
+  std::optional<double> atol;
+};
+
+/// The reference worker and its memory, which serve one case after another.
+class ReferenceService {
+ public:
+  SharedMemory& memory() { return memory_; }
+  /// Computes the results of both passes. Throws `Fault`.
+  void compute(const Layout& layout, double seconds);
+
+ private:
+  SharedMemory memory_;
+  std::unique_ptr<WorkerProcess> process_;
+};
+
+/// Knows the right results for one case.
+class Oracle {
+ public:
+  /// `tested` is where the provider's tensors lie.
+  Oracle(const Case& checked, const Layout& tested, ReferenceService& service,
+         const CheckOptions& options, uint64_t seed);
+
+  /// Whether the reference covers only some rows of the batch. The gradients of the other rows'
+  /// outputs are then zero during a check, so that the gradients of shared weights are checked in
+  /// full.
+  bool is_sampled() const { return !rows_.empty(); }
+  int64_t shared_bytes() const { return (terms_ ? *terms_ : values_).end(); }
+  /// An estimate of what the reference worker allocates.
+  int64_t working_bytes() const;
+
+  /// Computes the reference for the operands now in `tested`.
+  void prepare(Flavour flavour, double seconds);
+  /// What is wrong with the pass's results in `tested`, if anything.
+  std::optional<std::string> judge(Pass pass) const;
+
+ private:
+  bool is_batched(Group group, const Slot& slot) const;
+  void copy_operands(const Layout& target, bool absolute) const;
+  void silence_other_rows() const;
+  std::optional<std::string> judge(Pass pass, Group group, size_t index) const;
+
+  const Plan& plan_;
+  const Layout& tested_;
+  ReferenceService& service_;
+  CheckOptions options_;
+  std::vector<int64_t> rows_;
+  Layout values_;
+  std::optional<Layout> terms_;  ///< the same call on absolute values
+  Flavour flavour_ = Flavour::ordinary;
+};
+
+}  // namespace opperf::bench

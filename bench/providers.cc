@@ -1,0 +1,196 @@
+#include "bench/providers.h"
+
+#include "runtime/autograd.h"
+#include "runtime/convert.h"
+#include "runtime/gpu.h"
+#include "runtime/invoke.h"
+#include "runtime/profiler.h"
+#include "runtime/reference.h"
+#include "runtime/registry.h"
+
+namespace opperf::bench {
+namespace {
+
+using worker::Group;
+using worker::Slot;
+
+/// Benchmarks run as training does, since that is when backward passes happen.
+constexpr RunMode kTraining{.training = true};
+
+/// Runs `body`, and gives the runtime's refusals their status.
+template <class Body>
+auto translating(const Body& body) {
+  try {
+    return body();
+  } catch (const Unsupported& error) {
+    throw worker::Refusal(worker::Reply::Status::unsupported, error.what());
+  } catch (const OutOfMemory& error) {
+    throw worker::Refusal(worker::Reply::Status::out_of_memory, error.what());
+  }
+}
+
+/// A workload whose tensors are the runtime's arrays.
+class ArrayWorkload : public worker::Workload {
+ public:
+  ArrayWorkload(const worker::CaseSpec& spec, Device device) : device_(device) {
+    for (const Slot& slot : spec[Group::inputs]) allocate(Group::inputs, slot);
+    plan_ = plan_call(Registry::global().at(spec.op), arrays(Group::inputs), spec.params);
+    arrays(Group::in_grads).resize(plan_->in.size());
+  }
+  ArrayWorkload(const ArrayWorkload&) = delete;
+  ArrayWorkload& operator=(const ArrayWorkload&) = delete;
+  /// The next case starts with an empty pool, as it would in a new process.
+  ~ArrayWorkload() override {
+    groups_ = {};
+    Pool::of(device_).trim();
+  }
+
+  void load(Group group, const Slot& slot, const void* bytes) override {
+    translating([&] { allocate(group, slot).copy_from_host(bytes, slot.bytes); });
+  }
+
+  void store(Group group, const Slot& slot, void* bytes) override {
+    translating([&] { arrays(group).at(slot.position).copy_to_host(bytes, slot.bytes); });
+  }
+
+ protected:
+  std::vector<Array>& arrays(Group group) { return groups_.at(static_cast<size_t>(group)); }
+  const PlanPtr& plan() const { return plan_; }
+  Device device() const { return device_; }
+
+ private:
+  const Array& allocate(Group group, const Slot& slot) {
+    std::vector<Array>& members = arrays(group);
+    members.resize(std::max(members.size(), slot.position + 1));
+    Array& array = members[slot.position];
+    if (!array) array = Array({Shape(slot.shape), parse_dtype(slot.dtype)}, device_);
+    return array;
+  }
+
+  Device device_;
+  PlanPtr plan_;
+  std::array<std::vector<Array>, worker::kGroups.size()> groups_;
+};
+
+class NativeWorkload : public ArrayWorkload {
+ public:
+  explicit NativeWorkload(const worker::CaseSpec& spec)
+      : ArrayWorkload(spec, parse_device(spec.ctx)), spec_(spec) {}
+
+  worker::Evaluation evaluate(bool backward) override {
+    return translating([&] {
+      Pool& pool = Pool::of(device());
+      pool.reset_peak();
+      const int64_t before = pool.stats().live_bytes;
+      Profiler profiler;
+      if (backward) {
+        run_backward(arrays(Group::in_grads));
+      } else {
+        execute(plan(), arrays(Group::inputs), arrays(Group::outputs), kTraining);
+      }
+      const std::vector<ProfileRecord> records = profiler.take();
+      // No kernel runs when the results are empty.
+      return worker::Evaluation{records.empty() ? "none" : records.back().impl,
+                                pool.stats().peak_bytes - before};
+    });
+  }
+
+  std::function<void()> timed_call(bool backward) override {
+    if (spec_.whole_call)
+      return translating([&] { return backward ? whole_backward() : whole_forward(); });
+    if (backward) return [this] { run_backward(allocate_gradients(*plan(), device())); };
+    return [this] { execute(plan(), arrays(Group::inputs), {}, kTraining); };
+  }
+
+  double elapsed_ns(const std::function<void()>& calls) override {
+    return translating([&] {
+      const double elapsed = device().is_gpu() && !spec_.whole_call
+                                 ? gpu_backend().elapsed_ns(device().index, calls)
+                                 : Workload::elapsed_ns(calls);
+      wait_all();  // raises what any of the calls threw
+      return elapsed;
+    });
+  }
+
+ private:
+  void run_backward(const std::vector<Array>& in_grads) {
+    execute_backward(plan(), arrays(Group::out_grads), arrays(Group::inputs),
+                     arrays(Group::outputs), in_grads, kTraining);
+  }
+
+  std::function<void()> whole_forward() {
+    autograd::set_training(true);
+    return [this] { invoke(spec_.op, arrays(Group::inputs), spec_.params)[0].wait(); };
+  }
+
+  std::function<void()> whole_backward() {
+    std::vector<Array> variables;
+    for (size_t i = 0; i < plan()->in.size(); ++i) {
+      const Array& input = arrays(Group::inputs)[i];
+      variables.push_back(plan()->input_specs[i]->updated ? input.copy_to(device())
+                                                          : input.detached());
+      if (plan()->has_gradient(i)) autograd::attach_gradient(variables.back());
+    }
+    const autograd::Record record;
+    std::vector<Array> heads = invoke(spec_.op, variables, spec_.params);
+    heads.resize(std::min(heads.size(), plan()->differentiable_outputs()));
+    std::vector<Array> head_gradients = arrays(Group::out_grads);
+    head_gradients.resize(heads.size());
+    return [heads, head_gradients] {
+      autograd::backward(heads, head_gradients, true);
+      wait_all();
+    };
+  }
+
+  worker::CaseSpec spec_;
+};
+
+class ReferenceWorkload : public ArrayWorkload {
+ public:
+  explicit ReferenceWorkload(const worker::CaseSpec& spec)
+      : ArrayWorkload(spec, Device::cpu()), reference_(*plan(), kTraining.training) {}
+
+  void load(Group group, const Slot& slot, const void* bytes) override {
+    if (group == Group::inputs || group == Group::out_grads)
+      ArrayWorkload::load(group, slot, bytes);
+  }
+
+  worker::Evaluation evaluate(bool backward) override {
+    translating([&] {
+      if (backward) {
+        arrays(Group::in_grads) = reference_.backward(arrays(Group::out_grads));
+      } else {
+        arrays(Group::outputs) = reference_.forward(arrays(Group::inputs));
+      }
+      wait_all();
+    });
+    for (size_t i = 0; i < plan()->in.size(); ++i) {
+      if (!plan()->input_specs[i]->updated) continue;
+      const Tensor from = reference_.inputs()[i].tensor();
+      const Tensor to = arrays(Group::inputs)[i].tensor();
+      convert(from.data, from.dtype, to.data, to.dtype, to.size());
+    }
+    return {"plain"};
+  }
+
+  std::function<void()> timed_call(bool /*backward*/) override {
+    throw worker::Refusal(worker::Reply::Status::unsupported, "the reference is not timed");
+  }
+
+ private:
+  Reference reference_;
+};
+
+}  // namespace
+
+int run_worker(std::string_view provider) {
+  return worker::serve([provider](const worker::CaseSpec& spec) {
+    return translating([&]() -> std::unique_ptr<worker::Workload> {
+      if (provider == kNativeProvider) return std::make_unique<NativeWorkload>(spec);
+      if (provider == kReferenceProvider) return std::make_unique<ReferenceWorkload>(spec);
+      fail("no provider named ", in_quotes(provider));
+    });
+  });
+}
+
+}  // namespace opperf::bench

@@ -1,0 +1,18 @@
+// The providers that are built in.
+#pragma once
+
+#include <string_view>
+
+#include "bench/worker/provider.h"
+
+namespace opperf::bench {
+
+/// Our runtime, on the CPU or a GPU.
+inline constexpr const char* kNativeProvider = "native";
+/// The float64 reference. Its floating results have float64 slots, and it cannot be timed.
+inline constexpr const char* kReferenceProvider = "reference";
+
+/// The body of a worker process. Returns its exit code.
+int run_worker(std::string_view provider);
+
+}  // namespace opperf::bench

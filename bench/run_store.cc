@@ -1,0 +1,147 @@
+#include "bench/run_store.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "reports/files.h"
+#include "reports/json.h"
+#include "runtime/error.h"
+
+namespace opperf::bench {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Everything that must be the same for two parts of a run to belong together.
+reports::TextMap conditions_of(const reports::Run& run) {
+  reports::TextMap conditions = run.settings;
+  const reports::Environment& environment = run.environment;
+  conditions.insert(environment.libraries.begin(), environment.libraries.end());
+  conditions.insert(environment.variables.begin(), environment.variables.end());
+  conditions["the command"] = run.command;
+  conditions["opperf"] = environment.opperf;
+  conditions["the CPU"] = environment.cpu;
+  conditions["the GPU"] = environment.gpu.value_or("unset");
+  return conditions;
+}
+
+void require_same_conditions(const reports::Run& saved, const reports::Run& now) {
+  reports::TextMap before = conditions_of(saved);
+  reports::TextMap after = conditions_of(now);
+  for (const auto& entry : before) after.try_emplace(entry.first, "unset");
+  for (const auto& [name, value] : after) {
+    const std::string& earlier = before.try_emplace(name, "unset").first->second;
+    if (earlier != value) fail("cannot resume: ", name, " was ", earlier, ", and is now ", value);
+  }
+}
+
+fs::path state_folder() {
+  if (const char* state = std::getenv("XDG_STATE_HOME"); state != nullptr && *state == '/')
+    return fs::path(state) / "opperf";
+  const char* home = std::getenv("HOME");
+  if (home == nullptr || *home == '\0') fail("HOME is not set");
+  return fs::path(home) / ".local/state/opperf";
+}
+
+}  // namespace
+
+RunStore::RunStore(const OutputOptions& options, reports::Run run, uint64_t plan_hash)
+    : options_(options),
+      format_(reports::choose_format(options.format, options.path)),
+      to_file_(!options.path.empty() && !reports::is_stream(options.path)),
+      run_(std::move(run)) {
+  if (options.force && options.resume)
+    fail("--force starts afresh and --resume goes on; give one of them");
+  if (to_file_) {
+    open_beside_output();
+  } else {
+    open_in_state_folder(plan_hash);
+  }
+  for (const reports::CaseResult& result : run_.results) keys_.insert(result.key());
+}
+
+void RunStore::open_beside_output() {
+  const std::string& path = options_.path;
+  if (fs::is_directory(path)) fail(path, " is a folder");
+  const fs::path folder = fs::absolute(path).parent_path();
+  if (access(folder.c_str(), W_OK) != 0) reports::fail_on_file("write", path, errno);
+  journal_ = std::make_unique<reports::Journal>(path + ".partial");
+  if (options_.force) return start({}, {});
+
+  std::optional<reports::Run> journalled = journal_->read();
+  if (journalled && journalled->results.empty()) journalled.reset();
+  const bool exists = fs::exists(path);
+  if (!options_.resume && journalled) {
+    fail(journal_->path(),
+         " holds an unfinished run; give --resume to go on with it, or --force to start afresh");
+  }
+  if (!options_.resume && exists)
+    fail(path, " exists; give --force to replace it, or --resume to add to it");
+  if (journalled || !exists) return start(std::move(journalled), {});
+  if (format_.name != "json")
+    fail("cannot resume: ", path, " has no unfinished run, and only JSON results can be added to");
+  std::optional<reports::Run> stored;
+  try {
+    stored = reports::run_from_json(reports::read_file(path));
+  } catch (const std::runtime_error& error) {
+    fail("cannot resume from ", path, ": ", error.what());
+  }
+  start({}, std::move(stored));
+}
+
+void RunStore::open_in_state_folder(uint64_t plan_hash) {
+  try {
+    const fs::path folder = state_folder();
+    fs::create_directories(folder);
+    journal_ =
+        std::make_unique<reports::Journal>(folder / fmt::format("{:016x}.partial", plan_hash));
+    if (!options_.resume) return start({}, {});
+  } catch (const std::runtime_error&) {
+    // A read-only home, or the same run in another terminal, should not stop this one.
+    if (options_.resume) throw;
+    journal_.reset();
+    return;
+  }
+  start(journal_->read(), {});
+}
+
+void RunStore::start(std::optional<reports::Run> journalled, std::optional<reports::Run> stored) {
+  if (std::optional<reports::Run>& saved = journalled ? journalled : stored) {
+    require_same_conditions(*saved, run_);
+    if (run_.label) saved->label = run_.label;
+    run_ = std::move(*saved);
+    run_.complete = false;
+  }
+  journalled ? journal_->reopen() : journal_->restart(run_);
+}
+
+void RunStore::add(reports::CaseResult result) {
+  keys_.insert(result.key());
+  run_.results.push_back(std::move(result));
+  if (journal_) journal_->append(run_.results.back());
+  if (to_file_ && std::chrono::steady_clock::now() >= next_checkpoint_) checkpoint();
+}
+
+void RunStore::checkpoint() {
+  const auto start = std::chrono::steady_clock::now();
+  reports::write_file(options_.path, format_.render(run_));
+  // However long the run grows, rewriting takes a fiftieth of its time.
+  const auto end = std::chrono::steady_clock::now();
+  next_checkpoint_ = end + 50 * (end - start);
+}
+
+void RunStore::finish(bool complete) {
+  run_.complete = complete;
+  if (!complete && run_.results.empty()) return;
+  if (!options_.path.empty()) {
+    reports::write_file(options_.path, format_.render(run_));
+  } else if (!reports::write_all(STDOUT_FILENO, format_.render(run_))) {
+    reports::fail_on_file("write", "to standard output", errno);
+  }
+  if (complete && journal_) journal_->discard();
+}
+
+}  // namespace opperf::bench

@@ -1,0 +1,34 @@
+// A suite gives the sizes that operators are timed at; docs/suites.md describes the file.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "bench/case.h"
+#include "bench/worker/protocol.h"
+
+namespace opperf::bench {
+
+struct Suite {
+  std::string name;
+  /// Whether to cross all the timed values of the parameters, or take the first of each.
+  bool sweep_params = true;
+  worker::Sampling sampling;
+  /// By shape class. The requests have no operator yet.
+  std::map<std::string, std::vector<CaseRequest>> shapes;
+  /// An operator that has cases here gets no others.
+  std::vector<CaseRequest> cases;
+
+  bool lists(const OpDef& op) const;
+  std::vector<CaseRequest> requests_for(const OpDef& op) const;
+};
+
+/// Loads a built-in suite by name, or a file. Errors name the file and the place in it.
+Suite load_suite(const std::string& name_or_path);
+Suite parse_suite(std::string_view text, const std::string& name);
+
+/// The files of configs/, by name without the extension. The build generates this function.
+const std::map<std::string, std::string_view>& built_in_configs();
+
+}  // namespace opperf::bench

@@ -1,0 +1,201 @@
+// Reads suite files.
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "bench/suite.h"
+#include "reports/files.h"
+#include "runtime/parse.h"
+#include "runtime/registry.h"
+
+namespace opperf::bench {
+namespace {
+
+using Json = nlohmann::ordered_json;
+constexpr const char* kSchema = "opperf-suite/1";
+
+/// Runs `body`, and puts `place` before the message of an error.
+template <class Body>
+void at(const std::string& place, const Body& body) {
+  try {
+    body();
+  } catch (const Error& error) {
+    fail(place, ": ", error.what());
+  }
+}
+
+[[noreturn]] void fail_kind(const Json& json, const char* wanted) {
+  fail("expected ", wanted, ", but found ",
+       json.is_array()    ? "a list"
+       : json.is_object() ? "an object"
+                          : json.dump());
+}
+
+template <class Body>
+void for_members(const Json& json, const Body& body) {
+  if (!json.is_object()) fail_kind(json, "an object");
+  for (const auto& member : json.items()) body(member.key(), member.value());
+}
+
+template <class Body>
+void for_elements(const Json& json, const std::string& place, const Body& body) {
+  if (!json.is_array()) at(place, [&] { fail_kind(json, "a list"); });
+  for (size_t i = 0; i < json.size(); ++i) at(cat(place, "[", i, "]"), [&] { body(json[i]); });
+}
+
+void require_keys(const Json& json, const std::vector<std::string>& known) {
+  for_members(json, [&](const std::string& key, const Json& /*value*/) {
+    if (std::find(known.begin(), known.end(), key) != known.end()) return;
+    const std::string hint = did_you_mean(key, known);
+    fail("unknown key ", in_quotes(key),
+         hint.empty() ? "; the keys are " + join(known, ", ") : hint);
+  });
+}
+
+/// A value as the text that the runtime parses.
+std::string text_of(const Json& json) {
+  if (json.is_string()) return json.get<std::string>();
+  if (json.is_null()) return "None";
+  if (json.is_object()) fail_kind(json, "a number, text or list");
+  if (!json.is_array()) return json.dump();
+  std::vector<std::string> parts;
+  for (const Json& element : json) {
+    if (element.is_structured()) fail("a list of lists stands where one shape or tuple belongs");
+    parts.push_back(element.is_string() ? element.get<std::string>() : element.dump());
+    if (element.is_string() && parts.back().find_first_of("x,") != std::string::npos) {
+      fail("a list of shapes stands where one shape or tuple belongs");
+    }
+  }
+  return cat("(", join(parts, ","), ")");
+}
+
+Shape shape_of(const Json& json) { return parse_shape(text_of(json)); }
+
+CaseRequest request_of(const Json& json, bool with_op) {
+  if (!json.is_object()) {
+    if (with_op && json.is_string()) return parse_id(json.get<std::string>());
+    if (with_op) fail_kind(json, "an object or a case id");
+    // `"matrix": [1024, 1024]` would otherwise read as two vectors.
+    if (json.is_number()) fail_kind(json, "a shape such as [1024, 1024] or \"1024x1024\"");
+    return {.shapes = {{"", shape_of(json)}}};
+  }
+  CaseRequest request;
+  if (with_op) {
+    require_keys(json, {"op", "inputs", "params", "dtype"});
+    if (!json.contains("op")) fail("the key \"op\" is missing");
+    request.op = &Registry::global().at(text_of(json["op"]));
+    if (request.op->forward != nullptr)
+      fail("list ", request.op->forward->name, ", whose backward pass this is");
+    if (json.contains("dtype")) request.dtype = parse_dtype(text_of(json["dtype"]));
+  } else {
+    require_keys(json, {"inputs", "params"});
+  }
+  if (!json.contains("inputs")) fail("the key \"inputs\" is missing");
+  at("inputs", [&] {
+    for_members(json["inputs"], [&](const std::string& key, const Json& value) {
+      at(key, [&] { request.shapes.emplace_back(key, shape_of(value)); });
+    });
+  });
+  at("params", [&] {
+    for_members(json.value("params", Json::object()),
+                [&](const std::string& key, const Json& value) {
+                  at(key, [&] { request.params.emplace_back(key, text_of(value)); });
+                });
+  });
+  return request;
+}
+
+void read_timing(const Json& json, worker::Sampling& sampling) {
+  require_keys(json, {"warmup_ms", "least_ms", "most_ms", "precision_percent"});
+  const auto read = [&](const char* key, double scale, double& value) {
+    if (!json.contains(key)) return;
+    at(key, [&] {
+      const double number = parse_real(text_of(json[key]));
+      if (!(number >= 0 && number <= 1e7)) fail(number, " is not between 0 and 1e7");
+      value = number * scale;
+    });
+  };
+  read("warmup_ms", 1e-3, sampling.warmup_seconds);
+  read("least_ms", 1e-3, sampling.least_seconds);
+  read("most_ms", 1e-3, sampling.most_seconds);
+  read("precision_percent", 1e-2, sampling.precision);
+  if (!json.contains("most_ms"))
+    sampling.most_seconds = std::max(sampling.most_seconds, sampling.least_seconds);
+  if (!json.contains("least_ms"))
+    sampling.least_seconds = std::min(sampling.most_seconds, sampling.least_seconds);
+  if (sampling.least_seconds > sampling.most_seconds) fail("least_ms is above most_ms");
+}
+
+void read_shapes(const Json& json, Suite& suite) {
+  std::set<std::string> classes;
+  for (const OpDef* op : Registry::global().operators()) classes.insert(op->shape_class);
+  at("shapes", [&] { require_keys(json, {classes.begin(), classes.end()}); });
+  for_members(json, [&](const std::string& key, const Json& entries) {
+    for_elements(entries, "shapes." + key,
+                 [&](const Json& entry) { suite.shapes[key].push_back(request_of(entry, false)); });
+  });
+}
+
+/// Refuses a key that is repeated, since only one of its values could count.
+Json parse_json(std::string_view text) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    fail("it is UTF-16; save it as UTF-8");
+  constexpr int kMaxDepth = 32;
+  std::vector<std::set<std::string>> open_objects;
+  const auto watch = [&](int depth, Json::parse_event_t event, const Json& parsed) {
+    if (depth > kMaxDepth) fail("it is nested more than ", kMaxDepth, " deep");
+    if (event == Json::parse_event_t::object_start) open_objects.emplace_back();
+    if (event == Json::parse_event_t::object_end) open_objects.pop_back();
+    if (event == Json::parse_event_t::key &&
+        !open_objects.back().insert(parsed.get<std::string>()).second) {
+      fail("the key ", parsed.dump(), " appears twice in one object");
+    }
+    return true;
+  };
+  try {
+    return Json::parse(text, watch, true, /*ignore_comments=*/true);
+  } catch (const Json::exception& error) {
+    const std::string message = error.what();
+    fail(message.substr(message.find("] ") + 2, 300));
+  }
+}
+
+}  // namespace
+
+Suite parse_suite(std::string_view text, const std::string& name) {
+  Suite suite{.name = name};
+  at(name, [&] {
+    const Json json = parse_json(text);
+    if (json.is_object() && json.value("schema", Json(kSchema)) != kSchema) {
+      fail("its schema is ", json["schema"].dump(), ", but a suite's is \"", kSchema, "\"");
+    }
+    require_keys(json, {"schema", "description", "sweep_params", "timing", "shapes", "cases"});
+    at("sweep_params",
+       [&] { suite.sweep_params = parse_bool(text_of(json.value("sweep_params", Json(true)))); });
+    at("timing", [&] { read_timing(json.value("timing", Json::object()), suite.sampling); });
+    read_shapes(json.value("shapes", Json::object()), suite);
+    for_elements(json.value("cases", Json::array()), "cases", [&](const Json& entry) {
+      suite.cases.push_back(request_of(entry, true));
+      make_case(suite.cases.back());
+    });
+    if (suite.shapes.empty() && suite.cases.empty()) fail("it has neither shapes nor cases");
+  });
+  return suite;
+}
+
+Suite load_suite(const std::string& name_or_path) {
+  std::vector<std::string> names;
+  for (const auto& [name, text] : built_in_configs()) {
+    if (name == name_or_path) return parse_suite(text, name);
+    names.push_back(name);
+  }
+  if (name_or_path.find_first_of("./") == std::string::npos &&
+      access(name_or_path.c_str(), F_OK) != 0) {
+    fail("no suite or file named ", in_quotes(name_or_path), "; the built-in suites are ",
+         join(names, ", "));
+  }
+  return parse_suite(reports::read_file(name_or_path), name_or_path);
+}
+
+}  // namespace opperf::bench

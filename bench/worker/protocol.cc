@@ -1,0 +1,80 @@
+#include "bench/worker/protocol.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+namespace opperf::worker {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Slot, name, shape, dtype, offset, bytes, position, updated)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseSpec, op, params, ctx, whole_call, slots)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sampling, warmup_calls, warmup_seconds, samples, least_seconds,
+                                   most_seconds, precision)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, version, kind, backward, spec, sampling)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, status, reason, impl, call_ns, workspace_bytes,
+                                   samples_ns, calls_per_sample)
+
+namespace {
+
+using Json = nlohmann::json;
+
+std::string dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+template <class Message>
+Message decode(std::string_view text) {
+  try {
+    const Json json = Json::parse(text);
+    const int version = json.value("version", kProtocolVersion);
+    if (version != kProtocolVersion) {
+      throw std::runtime_error("the worker speaks protocol " + std::to_string(kProtocolVersion) +
+                               ", not " + std::to_string(version));
+    }
+    return json.get<Message>();
+  } catch (const Json::exception& error) {
+    throw std::runtime_error(std::string("malformed worker message: ") + error.what());
+  }
+}
+
+}  // namespace
+
+std::string encode(const Request& request) { return dump(request); }
+std::string encode(const Reply& reply) { return dump(reply); }
+Request decode_request(std::string_view message) { return decode<Request>(message); }
+Reply decode_reply(std::string_view message) { return decode<Reply>(message); }
+
+bool send_message(int socket, std::string_view message) {
+  const auto length = static_cast<uint32_t>(message.size());
+  std::string framed(reinterpret_cast<const char*>(&length), sizeof(length));
+  framed += message;
+  for (std::string_view rest = framed; !rest.empty();) {
+    const ssize_t count = send(socket, rest.data(), rest.size(), MSG_NOSIGNAL);
+    if (count < 0 && errno != EINTR) return false;
+    if (count > 0) rest.remove_prefix(count);
+  }
+  return true;
+}
+
+bool Inbox::read_from(int socket) {
+  std::array<char, 16384> buffer{};
+  const ssize_t count = read(socket, buffer.data(), buffer.size());
+  if (count > 0) bytes_.append(buffer.data(), count);
+  return count > 0 || (count < 0 && errno == EINTR);
+}
+
+std::optional<std::string> Inbox::take_message() {
+  uint32_t length = 0;
+  if (bytes_.size() < sizeof(length)) return std::nullopt;
+  std::memcpy(&length, bytes_.data(), sizeof(length));
+  if (bytes_.size() < sizeof(length) + length) return std::nullopt;
+  std::string message = bytes_.substr(sizeof(length), length);
+  bytes_.erase(0, sizeof(length) + length);
+  return message;
+}
+
+}  // namespace opperf::worker

@@ -1,0 +1,117 @@
+// What the harness and a worker say to each other.
+//
+// A worker inherits a socket and a shared memory file. Each message is a 32-bit length and that
+// much JSON. The harness sends requests, and the worker answers each with one reply. Tensors lie in
+// the shared memory. Nothing here depends on the runtime, so any provider's process can load it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace opperf::worker {
+
+inline constexpr int kProtocolVersion = 1;
+inline constexpr int kSocketDescriptor = 3;
+inline constexpr int kMemoryDescriptor = 4;
+
+enum class Group : uint8_t { inputs, outputs, out_grads, in_grads };
+inline constexpr std::array kGroups = {Group::inputs, Group::outputs, Group::out_grads,
+                                       Group::in_grads};
+
+/// A compact, row-major tensor in the shared memory.
+struct Slot {
+  std::string name;
+  std::vector<int64_t> shape;
+  std::string dtype;
+  int64_t offset = 0;  ///< a multiple of 64
+  int64_t bytes = 0;
+  size_t position = 0;   ///< among the operator's inputs or outputs
+  bool updated = false;  ///< an input that the forward pass writes
+};
+
+struct CaseSpec {
+  std::string op;
+  std::vector<std::pair<std::string, std::string>> params;
+  std::string ctx;
+  /// Time the whole call as a user makes it, not only the planned kernel.
+  bool whole_call = false;
+  /// By `Group`. Only inputs that have a gradient have a slot among the input gradients.
+  std::array<std::vector<Slot>, kGroups.size()> slots;
+
+  std::vector<Slot>& operator[](Group group) { return slots.at(static_cast<size_t>(group)); }
+  const std::vector<Slot>& operator[](Group group) const {
+    return slots.at(static_cast<size_t>(group));
+  }
+};
+
+/// How long to time a pass; docs/timing.md explains the rules.
+struct Sampling {
+  int64_t warmup_calls = 0;
+  double warmup_seconds = 0.01;
+  int64_t samples = 0;  ///< a fixed number, or 0 to stop adaptively
+  double least_seconds = 0.03;
+  double most_seconds = 0.15;
+  double precision = 0.01;  ///< the interval's half-width to aim for, as a share of the median
+};
+
+struct Request {
+  enum class Kind : uint8_t {
+    /// Drops the current case and sets up `spec`.
+    prepare,
+    /// Loads the pass's operands and its results' initial bytes, runs it once, and stores all of
+    /// them.
+    /// The backward pass uses the inputs and outputs that the last forward pass left.
+    evaluate,
+    /// Loads the pass's operands, times it, and stores the operands back.
+    measure,
+    /// Drops the current case and its memory.
+    release,
+  };
+
+  Kind kind = Kind::release;
+  bool backward = false;
+  CaseSpec spec;
+  Sampling sampling;
+  int version = kProtocolVersion;
+};
+
+struct Reply {
+  enum class Status : uint8_t { ok, unsupported, out_of_memory, error };
+
+  Status status = Status::ok;
+  std::string reason;
+  // From `evaluate`:
+  std::string impl;
+  double call_ns = 0;
+  int64_t workspace_bytes = -1;  ///< -1 if the provider cannot tell
+  // From `measure`:
+  std::vector<double> samples_ns;  ///< each is a batch's time per call
+  int64_t calls_per_sample = 0;
+};
+
+std::string encode(const Request& request);
+std::string encode(const Reply& reply);
+/// These throw std::runtime_error for a message that is malformed or of another version.
+Request decode_request(std::string_view message);
+Reply decode_reply(std::string_view message);
+
+/// Returns false if the other side is gone.
+bool send_message(int socket, std::string_view message);
+
+/// Collects a message as its bytes arrive.
+class Inbox {
+ public:
+  /// Reads once from the socket. Returns false at its end.
+  bool read_from(int socket);
+  std::optional<std::string> take_message();
+
+ private:
+  std::string bytes_;
+};
+
+}  // namespace opperf::worker

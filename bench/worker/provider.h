@@ -1,0 +1,54 @@
+// The boundary between the harness and whoever supplies kernels. A provider holds tensors and makes
+// calls; generating inputs, poisoning, checking and the timed loop are done for it.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <stdexcept>
+#include <string>
+
+#include "bench/worker/protocol.h"
+
+namespace opperf::worker {
+
+/// Thrown by a provider to give a case a status other than `error`, which any other exception
+/// gives.
+class Refusal : public std::runtime_error {
+ public:
+  Refusal(Reply::Status status, const std::string& reason)
+      : std::runtime_error(reason), status_(status) {}
+  Reply::Status status() const { return status_; }
+
+ private:
+  Reply::Status status_;
+};
+
+struct Evaluation {
+  std::string impl;
+  int64_t workspace_bytes = -1;
+};
+
+/// One case, ready to run.
+class Workload {
+ public:
+  virtual ~Workload() = default;
+
+  /// Copy a slot's bytes into the provider's own tensor, and out of it.
+  virtual void load(Group group, const Slot& slot, const void* bytes) = 0;
+  virtual void store(Group group, const Slot& slot, void* bytes) = 0;
+
+  /// Runs the pass once into the loaded result tensors, and waits for it.
+  virtual Evaluation evaluate(bool backward) = 0;
+  /// Returns a function that makes one call to be timed. It leaves the loaded results alone.
+  virtual std::function<void()> timed_call(bool backward) = 0;
+  /// The nanoseconds that `calls` takes, including any work that it leaves running. The default
+  /// reads the steady clock.
+  virtual double elapsed_ns(const std::function<void()>& calls);
+};
+
+using Provider = std::function<std::unique_ptr<Workload>(const CaseSpec&)>;
+
+/// Answers the harness's requests until it closes the socket. Returns the process's exit code.
+int serve(const Provider& provider);
+
+}  // namespace opperf::worker

@@ -1,0 +1,106 @@
+#include "bench/worker/sampler.h"
+
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
+#include <cmath>
+#include <exception>
+#include <limits>
+#include <numeric>
+
+#include "bench/worker/statistics.h"
+
+namespace opperf::worker {
+namespace {
+
+/// Long enough that reading the clock costs under 0.1%, and short enough that an interruption
+/// spoils few samples.
+constexpr double kBatchNs = 100'000;
+constexpr int64_t kMostCalls = 1 << 20;
+/// The fewest that give an interval.
+constexpr int64_t kLeastSamples = 6;
+/// How many times over a disturbed pass may overrun its time.
+constexpr double kPatience = 4;
+
+class SilentReporter : public benchmark::BenchmarkReporter {
+ public:
+  bool ReportContext(const Context& /*context*/) override { return true; }
+  void ReportRuns(const std::vector<Run>& /*runs*/) override {}
+};
+
+/// Has Google Benchmark run `count` batches under manual time, and keeps each one's time per call.
+void run_batches(const Batch& batch, int64_t count, Samples& samples) {
+  std::exception_ptr error;
+  const auto loop = [&](benchmark::State& state) {
+    for ([[maybe_unused]] auto iteration : state) {
+      try {
+        const double elapsed = batch(samples.calls_per_sample);
+        state.SetIterationTime(elapsed * 1e-9);
+        samples.per_call_ns.push_back(elapsed / static_cast<double>(samples.calls_per_sample));
+      } catch (...) {
+        error = std::current_exception();
+        state.SkipWithError("the call failed");
+        break;
+      }
+    }
+  };
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns the registration
+  benchmark::RegisterBenchmark("case", loop)->UseManualTime()->Iterations(count)->Repetitions(1);
+  SilentReporter reporter;
+  benchmark::RunSpecifiedBenchmarks(&reporter);
+  benchmark::ClearRegisteredBenchmarks();
+  if (error) std::rethrow_exception(error);
+}
+
+/// Returns the number of calls that fill a batch, judged by the fastest batch seen.
+int64_t warm_up(const Sampling& sampling, const Batch& batch) {
+  int64_t calls = 1;
+  int64_t calls_made = 0;
+  double spent_ns = 0;
+  double fastest_ns = std::numeric_limits<double>::infinity();
+  do {
+    const double elapsed = std::max(batch(calls), 1.0);
+    calls_made += calls;
+    spent_ns += elapsed;
+    fastest_ns = std::min(fastest_ns, elapsed / static_cast<double>(calls));
+    calls = std::min(kMostCalls, static_cast<int64_t>(std::ceil(kBatchNs / fastest_ns)));
+  } while (calls_made < sampling.warmup_calls || spent_ns < sampling.warmup_seconds * 1e9);
+  return calls;
+}
+
+bool is_precise(const std::vector<double>& sorted, double precision) {
+  const auto interval = median_interval(sorted);
+  const double median = quantile(sorted, 0.5);
+  return interval &&
+         std::max(median - (*interval)[0], (*interval)[1] - median) <= precision * median;
+}
+
+}  // namespace
+
+Samples sample(const Sampling& sampling, const Batch& batch) {
+  // The library inspects the machine on first use, which would cool the caches after the warm-up.
+  benchmark::CPUInfo::Get();
+  Samples samples;
+  samples.calls_per_sample = warm_up(sampling, batch);
+  run_batches(batch, sampling.samples > 0 ? sampling.samples : kLeastSamples, samples);
+  while (sampling.samples == 0) {
+    std::vector<double> sorted = samples.per_call_ns;
+    std::sort(sorted.begin(), sorted.end());
+    const double seconds_per_ns = 1e-9 * static_cast<double>(samples.calls_per_sample);
+    const double elapsed = std::accumulate(sorted.begin(), sorted.end(), 0.0) * seconds_per_ns;
+    // Time lost to other processes hardly counts, or one stall would leave a handful of samples.
+    const double undisturbed =
+        quantile(sorted, 0.25) * static_cast<double>(sorted.size()) * seconds_per_ns;
+    const double spent = std::clamp(undisturbed, elapsed / kPatience, elapsed);
+    if (spent >= sampling.most_seconds) break;
+    if (spent >= sampling.least_seconds && is_precise(sorted, sampling.precision)) break;
+    // Looking only when the samples have doubled keeps a lucky stretch from ending the sampling.
+    const double until =
+        std::min(sampling.most_seconds, std::max(sampling.least_seconds, 2 * spent));
+    const double per_sample = std::max(spent / static_cast<double>(sorted.size()), 1e-6);
+    run_batches(batch, static_cast<int64_t>(std::ceil((until - spent) / per_sample)), samples);
+  }
+  return samples;
+}
+
+}  // namespace opperf::worker

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "bench/worker/protocol.h"
+
+namespace opperf::worker {
+
+/// Makes that many calls back to back, and returns the nanoseconds that they took.
+using Batch = std::function<double(int64_t calls)>;
+
+struct Samples {
+  std::vector<double> per_call_ns;
+  int64_t calls_per_sample = 1;
+};
+
+/// Warms up, sizes the batches and times them. The warm-up and the batch size do not depend on how
+/// many samples are asked for, so neither does the time per call.
+Samples sample(const Sampling& sampling, const Batch& batch);
+
+}  // namespace opperf::worker

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "bench/shared_memory.h"
+#include "bench/worker/protocol.h"
+#include "reports/result.h"
+#include "runtime/error.h"
+
+namespace opperf::bench {
+
+/// Ends a pass, or a whole case, with a status other than `ok`.
+class Fault : public Error {
+ public:
+  Fault(reports::Status status, const std::string& reason) : Error(reason), status_(status) {}
+  reports::Status status() const { return status_; }
+
+ private:
+  reports::Status status_;
+};
+
+/// The time that a case may spend waiting for a worker, over all its requests.
+struct TimeLimit {
+  double seconds;
+  double spent = 0;
+};
+
+/// A child process that serves a provider. It dies with this object, and with this process however
+/// that ends. Its standard output and error are kept apart, and quoted if it dies.
+class WorkerProcess {
+ public:
+  /// `variables` are `KEY=VALUE`, and replace inherited ones. Create it on a thread that outlives
+  /// it.
+  WorkerProcess(const std::string& provider, const SharedMemory& memory,
+                const std::vector<std::string>& variables);
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+  ~WorkerProcess();
+
+  /// Returns the reply if it is `ok`; else throws `Fault`, or `Interrupted`.
+  worker::Reply ask(const worker::Request& request, TimeLimit& limit);
+  /// False after a crash or a time-out.
+  bool alive() const { return pid_ > 0; }
+
+ private:
+  std::string await_message(TimeLimit& limit);
+  /// Kills the worker and whatever it started, and returns its wait status.
+  int stop();
+  [[noreturn]] void fail_crashed();
+
+  pid_t pid_ = -1;
+  int socket_ = -1;
+  int log_ = -1;
+  worker::Inbox inbox_;
+};
+
+}  // namespace opperf::bench

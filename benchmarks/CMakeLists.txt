@@ -1,0 +1,2 @@
+add_executable(kernel_targets kernel_targets.cc)
+target_link_libraries(kernel_targets PRIVATE opperf_runtime opperf_worker opperf_kernel_libraries fmt::fmt)

@@ -1,0 +1,20 @@
+# Writes a source file that holds configs/*.json, so that the program needs no files beside it.
+function(opperf_embed_configs output)
+  file(GLOB configs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.json)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${configs})
+  set(entries "")
+  foreach(config IN LISTS configs)
+    get_filename_component(name ${config} NAME_WE)
+    file(READ ${config} text)
+    string(APPEND entries "{\"${name}\", R\"json(${text})json\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${output} @ONLY CONTENT [[
+#include "bench/suite.h"
+
+const std::map<std::string, std::string_view>& opperf::bench::built_in_configs() {
+  static const std::map<std::string, std::string_view> configs = {
+@entries@};
+  return configs;
+}
+]])
+endfunction()

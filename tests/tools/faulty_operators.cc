@@ -1,0 +1,108 @@
+// `faulty` doubles its input, and misbehaves in the way that its parameters choose.
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+
+#include "runtime/registry.h"
+
+namespace opperf {
+namespace {
+
+struct FaultParams {
+  std::string fault() const { return kFaults.at(static_cast<size_t>(choice)); }
+
+  static inline const std::vector<std::string> kFaults = {
+      "none",      "crash",           "exit",     "hang",  "throw",  "chatter", "zeros",
+      "nothing",   "last_row",        "slightly", "alter", "cached", "late",    "nan_blind",
+      "even_only", "reference_crash", "gated"};
+  enum class Choice : uint8_t {};
+  Choice choice{};
+  bool backward = false;
+
+  static void describe(Fields<FaultParams>& f) {
+    f.choice("fault", &FaultParams::choice, kFaults, "What goes wrong.");
+    f.add("backward", &FaultParams::backward, "In the backward pass.");
+  }
+};
+
+/// Notes this process in $OPPERF_TEST_GATE.pid, and waits until the file $OPPERF_TEST_GATE exists.
+void wait_at_gate() {
+  const char* variable = std::getenv("OPPERF_TEST_GATE");
+  const std::string gate = variable != nullptr ? variable : "/";
+  if (access(gate.c_str(), F_OK) == 0) return;
+  std::ofstream(gate + ".new") << getpid();
+  std::rename((gate + ".new").c_str(), (gate + ".pid").c_str());
+  while (access(gate.c_str(), F_OK) != 0) usleep(10000);
+}
+
+void disrupt(const std::string& fault) {
+  if (fault == "crash") {
+    std::fputs("last words\n", stderr);
+    std::signal(SIGSEGV, SIG_DFL);  // not a sanitizer's handler
+    std::raise(SIGSEGV);
+  }
+  if (fault == "exit") _exit(0);
+  while (fault == "hang") pause();
+  if (fault == "throw") fail("the kernel gave up");
+  if (fault == "chatter") std::puts("chatter");
+  if (fault == "gated") wait_at_gate();
+}
+
+void spoil(const std::string& fault, float* in, float* out, int64_t size) {
+  static int64_t calls = 0;
+  static std::vector<float> first_result;
+  ++calls;
+  if (fault == "zeros" || (fault == "late" && calls > 3)) std::fill_n(out, size, 0);
+  if (fault == "last_row") out[size - 1] += 1;
+  if (fault == "slightly") out[size / 2] *= 1.0001F;
+  if (fault == "alter") in[3] += 1;
+  if (fault == "even_only" && size % 2 != 0) out[size - 1] = 0;
+  if (fault == "nan_blind")
+    std::replace_if(
+        out, out + size, [](float y) { return std::isnan(y); }, 0);
+  if (fault == "cached") {
+    if (first_result.empty()) first_result.assign(out, out + size);
+    std::copy(first_result.begin(), first_result.end(), out);
+  }
+}
+
+void twice(Call& call) {
+  const auto& params = call.params<FaultParams>();
+  const Tensor& in = call.is_backward ? call.out_grad[0] : call.in[0];
+  const Tensor& out = call.is_backward ? call.in_grad[0] : call.out[0];
+  const std::string fault = params.backward == call.is_backward ? params.fault() : "none";
+  if (call.is_reference) {
+    if (fault == "reference_crash") disrupt("crash");
+    std::transform(in.as<double>(), in.as<double>() + in.size(), out.as<double>(),
+                   [](double x) { return 2 * x; });
+    return;
+  }
+  call.impl = "test";
+  call.scratch<char>(1000);
+  disrupt(fault);
+  if (fault == "nothing") return;
+  std::transform(in.as<float>(), in.as<float>() + in.size(), out.as<float>(),
+                 [](float x) { return 2 * x; });
+  spoil(fault, in.as<float>(), out.as<float>(), in.size());
+}
+
+}  // namespace
+
+OPPERF_OPERATORS(registry) {
+  registry.add(Op("faulty", "test", "2 * x, at best.")
+                   .params<FaultParams>()
+                   .input({.name = "data"})
+                   .dtypes({DType::float32})
+                   .infer(infer_same)
+                   .kernel(twice)
+                   .gradient({.kernel = twice})
+                   .batched({0})
+                   .accuracy(Accuracy::elementwise(), Accuracy::elementwise()));
+}
+
+}  // namespace opperf

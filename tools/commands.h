@@ -1,0 +1,62 @@
+// The subcommands. Each returns the exit code, and throws for bad input.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace opperf::tools {
+
+inline constexpr int kExitDone = 0;
+inline constexpr int kExitBadInput = 2;
+inline constexpr int kExitFault = 3;
+
+/// What names operators, as it was typed.
+struct SelectionArguments {
+  std::vector<std::string> names;
+  std::vector<std::string> categories;
+  std::vector<std::string> excluded;
+  std::vector<std::string> skip_prefixes;
+};
+
+/// The options of `run` and `verify`, as they were typed.
+struct RunArguments {
+  bool verify = false;
+  SelectionArguments selection;
+  std::string suite = "standard";
+  std::vector<std::string> assignments;
+  std::string ctx = "cpu";
+  std::vector<std::string> dtypes;
+  std::vector<std::string> threads;
+  std::vector<std::string> providers;
+  std::string profiler = "native";
+  std::optional<std::string> warmup;
+  std::optional<std::string> runs;
+  std::string check = "auto";
+  std::optional<std::string> rtol;
+  std::optional<std::string> atol;
+  std::string seed = "0";
+  std::string timeout = "60";
+  std::string format;
+  std::string output;
+  std::optional<std::string> label;
+  bool force = false;
+  bool resume = false;
+  bool dry_run = false;
+};
+
+struct ListArguments {
+  SelectionArguments selection;
+  bool all = false;
+  bool json = false;
+};
+
+int run_command(const RunArguments& arguments);
+int list_command(const ListArguments& arguments);
+int describe_command(const std::string& name, const std::string& suite);
+
+/// Parses the command line and runs it; the whole of `main`.
+int run_command_line(int argc, char** argv);
+
+}  // namespace opperf::tools

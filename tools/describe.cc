@@ -1,0 +1,89 @@
+// `opperf describe`.
+#include <fmt/core.h>
+
+#include "bench/case_list.h"
+#include "bench/layout.h"
+#include "reports/units.h"
+#include "tools/console.h"
+
+namespace opperf::tools {
+namespace {
+
+std::string entry(const std::string& name, const std::string& text) {
+  return fmt::format("  {:20} {}\n", name, text);
+}
+
+std::string accuracy_text(const Accuracy& accuracy) {
+  if (accuracy.kind == Accuracy::Kind::exact) return "exact";
+  if (accuracy.kind == Accuracy::Kind::summed)
+    return cat(accuracy.ulps, " ulp, scaled to the terms summed");
+  return cat(accuracy.ulps, " ulp",
+             accuracy.floor > 0 ? cat(" of the result or of ", accuracy.floor) : "");
+}
+
+std::string inputs_text(const OpDef& op) {
+  std::string text = "\nInputs\n";
+  for (const InputSpec& input : op.inputs) {
+    std::vector<std::string> traits = {input.domain_for ? "values depend on the case"
+                                                        : to_text(input.domain)};
+    if (input.variadic) traits.emplace_back("any number");
+    if (input.present) traits.emplace_back("optional");
+    if (input.updated) traits.emplace_back("updated in place");
+    if (!input.differentiable) traits.emplace_back("no gradient");
+    text += entry(input.name, input.help) + entry("", join(traits, "; "));
+  }
+  return text;
+}
+
+std::string params_text(const OpDef& op) {
+  std::string text = op.params.specs().empty() ? "" : "\nParameters\n";
+  for (const ParamSpec& spec : op.params.specs()) {
+    std::vector<std::string> traits = {spec.choices.empty() ? spec.type
+                                                            : join(spec.choices, " | ")};
+    if (spec.minimum) traits.push_back(cat("at least ", *spec.minimum));
+    if (spec.maximum) traits.push_back(cat("at most ", *spec.maximum));
+    traits.push_back(spec.is_required ? "required" : "default " + op.params.spell_default(spec));
+    if (!spec.timed_values.empty()) traits.push_back("timed at " + join(spec.timed_values, ", "));
+    text += entry(spec.name, spec.help) + entry("", join(traits, "; "));
+  }
+  return text;
+}
+
+std::string cost_text(const Plan& plan, Pass pass) {
+  const Cost cost = plan.cost(pass);
+  return fmt::format("{}, {:.4g} FLOP", reports::bytes_text(static_cast<double>(cost.bytes)),
+                     cost.flops);
+}
+
+}  // namespace
+
+int describe_command(const std::string& name, const std::string& suite) {
+  const bool is_id = bench::looks_like_id(name);
+  const OpDef& op = is_id ? *bench::parse_id(name).op : bench::resolve_name(name, say);
+  const std::vector<bench::Case> cases = bench::list_cases(
+      {.selection = {.names = {is_id ? name : op.name}}}, bench::load_suite(suite), say);
+
+  std::string text = cat(op.name, ": ", op.help, "\n\n") + entry("category", op.category);
+  if (!op.aliases.empty()) text += entry("aliases", join(op.aliases, ", "));
+  if (!op.familiar_names.empty()) text += entry("also selected by", join(op.familiar_names, ", "));
+  text += entry("devices", op.on_gpu ? "cpu, gpu" : "cpu") + entry("dtypes", to_text(op.dtypes));
+  if (op.forward == nullptr) {
+    text +=
+        entry("shape class", op.shape_class) + entry("forward check", accuracy_text(op.accuracy));
+    text += entry("backward check",
+                  op.has_gradient() ? accuracy_text(op.gradient.accuracy) : "no gradient");
+  }
+  text += inputs_text(op) + params_text(op);
+  text += is_id ? "\nCase\n" : cat("\nCases in ", suite, "\n");
+  for (const bench::Case& listed : cases) {
+    text += cat("  ", listed.id, "\n      ",
+                listed.unsupported.value_or("forward " + cost_text(listed.plan, Pass::forward)));
+    if (!listed.unsupported && bench::has_backward(listed.plan))
+      text += "; backward " + cost_text(listed.plan, Pass::backward);
+    text += "\n";
+  }
+  print(text);
+  return kExitDone;
+}
+
+}  // namespace opperf::tools

@@ -1,0 +1,74 @@
+#include "tools/progress.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "reports/files.h"
+#include "reports/grid.h"
+#include "reports/units.h"
+
+namespace opperf::tools {
+namespace {
+
+constexpr const char* kClearLine = "\r\033[K";
+
+void show(const std::string& text) { reports::write_all(STDERR_FILENO, text); }
+
+bool is_capable_terminal() {
+  const char* kind = std::getenv("TERM");
+  return isatty(STDERR_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+size_t terminal_width() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+Progress::Progress(int64_t cases, double estimated_seconds)
+    : on_terminal_(is_capable_terminal()), cases_(cases), work_(estimated_seconds) {}
+
+Progress::~Progress() {
+  if (on_terminal_) show(kClearLine);
+}
+
+double Progress::seconds_left() const {
+  const double elapsed =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  // The estimate counts as a few seconds of evidence, so that the first case does not swing it.
+  constexpr double kPrior = 3;
+  return std::max(0.0, work_ - work_done_) * (elapsed + kPrior) / (work_done_ + kPrior);
+}
+
+void Progress::begin(const std::string& id) const {
+  if (!on_terminal_) return;
+  constexpr size_t kWidth = 24;
+  const size_t filled = std::min(kWidth, static_cast<size_t>(kWidth * work_done_ / work_));
+  const std::string line = fmt::format("[{}{}] {}/{}, {} left  {}", std::string(filled, '#'),
+                                       std::string(kWidth - filled, '.'), cases_done_, cases_,
+                                       reports::wait_text(seconds_left()), id);
+  show(kClearLine + line.substr(0, terminal_width() - 1));
+}
+
+void Progress::end(const reports::CaseResult& result, double estimated_seconds) {
+  ++cases_done_;
+  work_done_ += estimated_seconds;
+  if (!on_terminal_) {
+    const std::string left =
+        cases_done_ < cases_ ? ", " + reports::wait_text(seconds_left()) + " left" : "";
+    show(fmt::format("[{}/{}{}] {}: forward {}, backward {}\n", cases_done_, cases_, left,
+                     result.id, reports::outcome_text(result.forward),
+                     reports::outcome_text(result.backward)));
+  }
+  for (const std::string& line : reports::remarks(result)) {
+    // A terminal shows faults as they happen; the report has the other reasons.
+    if (!on_terminal_ || result.has_fault()) show((on_terminal_ ? kClearLine : "  ") + line + "\n");
+  }
+}
+
+}  // namespace opperf::tools

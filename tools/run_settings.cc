@@ -1,0 +1,101 @@
+#include "tools/run_settings.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "bench/machine.h"
+#include "bench/providers.h"
+#include "runtime/parse.h"
+#include "tools/console.h"
+
+namespace opperf::tools {
+namespace {
+
+using Mode = bench::CheckOptions::Mode;
+const std::vector<std::string> kCheckModes = {"auto", "full", "sampled", "off"};
+
+template <class T>
+T number(const char* option, const std::string& text, T least, T most) {
+  try {
+    T value{};
+    if constexpr (std::is_integral_v<T>) {
+      value = parse_integer(text);
+    } else {
+      value = parse_real(text);
+    }
+    if (!(value >= least && value <= most)) fail(value, " is not between ", least, " and ", most);
+    return value;
+  } catch (const Error& error) {
+    fail(option, ": ", error.what());
+  }
+}
+
+size_t choice(const char* option, const std::string& text,
+              const std::vector<std::string>& choices) {
+  const auto found = std::find(choices.begin(), choices.end(), lower(text));
+  if (found == choices.end())
+    fail(option, ": ", in_quotes(text), " is not one of ", join(choices, ", "));
+  return found - choices.begin();
+}
+
+}  // namespace
+
+bench::CaseQuery query_of(const RunArguments& arguments) {
+  bench::CaseQuery query{.selection = selection_of(arguments.selection),
+                         .assignments = arguments.assignments,
+                         .odd_sizes = arguments.verify};
+  for (const std::string& name : arguments.dtypes) query.dtypes.push_back(parse_dtype(name));
+  return query;
+}
+
+bench::RunOptions options_of(const RunArguments& arguments, const bench::Suite& suite) {
+  constexpr int64_t kMostRuns = 10'000'000;
+  for (const std::string& provider : arguments.providers)
+    choice("--provider", provider, {bench::kNativeProvider});
+  bench::RunOptions options{
+      .device = parse_device(arguments.ctx),
+      .verify = arguments.verify,
+      .whole_call = choice("--profiler", arguments.profiler, {"native", "python", "wall"}) != 0,
+      .sampling = suite.sampling,
+      .check = {.mode = static_cast<Mode>(choice("--check", arguments.check, kCheckModes))},
+      .seed = static_cast<uint64_t>(
+          number<int64_t>("--seed", arguments.seed, 0, std::numeric_limits<int64_t>::max())),
+      .timeout_seconds = number("--timeout", arguments.timeout, 0.001, 1e7)};
+  if (arguments.warmup)
+    options.sampling.warmup_calls = number<int64_t>("--warmup", *arguments.warmup, 0, kMostRuns);
+  if (arguments.runs)
+    options.sampling.samples = number<int64_t>("--runs", *arguments.runs, 1, kMostRuns);
+  if (arguments.rtol) options.check.rtol = number("--rtol", *arguments.rtol, 0.0, 1e30);
+  if (arguments.atol) options.check.atol = number("--atol", *arguments.atol, 0.0, 1e30);
+  if (options.verify && options.check.mode == Mode::off)
+    fail("verify with --check off would do nothing");
+  return options;
+}
+
+std::vector<int> thread_counts_of(const RunArguments& arguments) {
+  std::vector<int> counts;
+  for (const std::string& text : arguments.threads) {
+    const auto count = static_cast<int>(number<int64_t>("--threads", text, 1, CPU_SETSIZE));
+    if (std::find(counts.begin(), counts.end(), count) == counts.end()) counts.push_back(count);
+  }
+  if (counts.empty()) counts.push_back(bench::default_threads());
+  return counts;
+}
+
+reports::TextMap settings_of(const bench::RunOptions& options) {
+  reports::TextMap settings = {{"seed", to_text(options.seed)},
+                               {"check", kCheckModes.at(static_cast<size_t>(options.check.mode))}};
+  if (options.check.rtol) settings["rtol"] = to_text(*options.check.rtol);
+  if (options.check.atol) settings["atol"] = to_text(*options.check.atol);
+  if (options.verify) return settings;
+  const worker::Sampling& sampling = options.sampling;
+  settings["profiler"] = options.whole_call ? "wall" : "native";
+  settings["warmup"] = cat(sampling.warmup_calls, " calls and ", sampling.warmup_seconds, " s");
+  settings["runs"] = sampling.samples > 0
+                         ? to_text(sampling.samples)
+                         : cat("adaptive: ", sampling.least_seconds, " to ", sampling.most_seconds,
+                               " s, precision ", sampling.precision);
+  return settings;
+}
+
+}  // namespace opperf::tools

@@ -1,0 +1,103 @@
+# shellcheck shell=bash
+# What tools/opperf, tools/test and tools/lint share. Every message goes to standard error.
+
+root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
+
+say() { printf 'opperf: %s\n' "$*" >&2; }
+die() {
+  say "$*"
+  exit 2
+}
+
+case "$(uname -s) $(uname -m)" in
+  "Linux x86_64" | "Linux aarch64") ;;
+  *) die "this is $(uname -s) on $(uname -m), but opperf needs Linux on x86-64 or 64-bit Arm" ;;
+esac
+
+# Installs those of the Debian packages that are missing. Without apt, CMake says what it lacks.
+install_packages() {
+  command -v dpkg-query >/dev/null && command -v apt-get >/dev/null || return 0
+  local installed package missing=() as_root=()
+  installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' "$@" 2>/dev/null || true)
+  for package in "$@"; do
+    [[ $'\n'$installed$'\n' == *$'\n'"installed $package"$'\n'* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "installing ${missing[*]}"
+  # One unreachable source need not stop the packages that others have.
+  "${as_root[@]}" apt-get update -qq >&2 || true
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" </dev/null >&2 ||
+    die "could not install ${missing[*]}"
+}
+
+install_build_packages() {
+  # Debian's CMake package for oneDNN looks for OpenCL. The OpenMP OpenBLAS shares our thread pool.
+  install_packages g++ cmake ninja-build pkg-config ccache \
+    libdnnl-dev ocl-icd-opencl-dev libhwy-dev libsleef-dev libopenblas-openmp-dev \
+    libbenchmark-dev libcli11-dev libfmt-dev nlohmann-json3-dev libgtest-dev libgmock-dev
+}
+
+find_nvcc() { command -v nvcc || command -v "${CUDA_HOME:-/usr/local/cuda}/bin/nvcc"; }
+has_gpu() { [[ $(nvidia-smi -L 2>/dev/null) == GPU* ]]; }
+
+# Sets `cuda_options` for CMake from OPPERF_CUDA: on, off, or auto, which is on with a GPU and nvcc.
+choose_cuda() {
+  local nvcc wanted=${OPPERF_CUDA:-auto}
+  cuda_options=(-DOPPERF_CUDA=OFF)
+  case "${wanted,,}" in
+    off | 0) return 0 ;;
+    on | 1) nvcc=$(find_nvcc) || die "OPPERF_CUDA=on needs nvcc, from the CUDA Toolkit" ;;
+    auto) has_gpu && nvcc=$(find_nvcc) || return 0 ;;
+    *) die "OPPERF_CUDA is \"$wanted\", not one of on, off, auto" ;;
+  esac
+  cuda_options=(-DOPPERF_CUDA=ON "-DCMAKE_CUDA_COMPILER=$nvcc")
+  if [[ -n ${CUDAARCHS:-} ]] || has_gpu; then
+    cuda_options+=("-DCMAKE_CUDA_ARCHITECTURES=${CUDAARCHS:-native}")
+  fi
+}
+
+# build FOLDER TARGET [CMAKE_OPTION...]: brings the target up to date, quietly if it is already.
+build() {
+  local folder=$1 target=$2 log
+  shift 2
+  mkdir -p "$folder"
+  (
+    flock 9
+    if [[ ! -f $folder/build.ninja || $(cat "$folder/options" 2>/dev/null) != "$*" ]]; then
+      log=$(cmake -S "$root" -B "$folder" -G Ninja "$@" 2>&1) || die "CMake failed:"$'\n'"$log"
+      printf '%s' "$*" >"$folder/options"
+    fi
+    ninja -C "$folder" -j "$(nproc)" "$target" 2>&1 | show_build >&2
+    ((PIPESTATUS[0] == 0)) || die "the build failed"
+  ) 9>"$folder/lock" || exit 2
+}
+
+# Passes on Ninja's output once it has real work, with its steps on one line on a terminal.
+show_build() {
+  local line started='' ending=''
+  while IFS= read -r line; do
+    [[ $line == "ninja: Entering"* || $line == "ninja: no work"* || $line == *"Re-checking globbed"* ]] && continue
+    [[ -n $started ]] || say "building; from cold this takes a few minutes"
+    started=yes
+    if [[ -t 2 && $line == \[*/*\]* ]]; then
+      printf '\r\033[K%.79s' "$line"
+      ending=$'\r\033[K'
+    else
+      printf '%s%s\n' "$ending" "$line"
+      ending=''
+    fi
+  done
+  printf '%s' "$ending"
+}
+
+# Installs what is missing, and builds the target in build/.
+set_up() {
+  install_build_packages
+  choose_cuda
+  build "$root/build" "$1" "${cuda_options[@]}"
+}
