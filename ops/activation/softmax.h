@@ -1,0 +1,38 @@
+// softmax, log_softmax and softmin.
+#pragma once
+
+#include <optional>
+
+#include "runtime/call.h"
+
+namespace opperf {
+
+struct SoftmaxParams {
+  int64_t axis = -1;
+  std::optional<double> temperature;
+  std::optional<DType> dtype;
+  bool use_length = false;
+
+  static void describe(Fields<SoftmaxParams>& f) {
+    f.add("axis", &SoftmaxParams::axis, "The axis to normalise along.").timed({"-1", "0"});
+    f.add("temperature", &SoftmaxParams::temperature, "Divides the data first; None for 1.");
+    f.add("dtype", &SoftmaxParams::dtype, "The floating dtype of the result; None for the data's.");
+    f.add("use_length", &SoftmaxParams::use_length,
+          "Takes the length input, and gives 0 beyond each length. Only softmax has it.");
+  }
+};
+
+/// One call of any of the three: the softmax of `scale` times the data, or its logarithm.
+struct Softmax {
+  int axis;
+  double scale;
+  bool is_log;
+  /// For each line along the axis, the number of elements that count; null for all.
+  const int64_t* lengths;
+};
+
+// The versions of the kernel that `cpu_kernel` picks among. Each serves both passes.
+void softmax_plain(Call& call, const Softmax& softmax);
+bool softmax_tuned(Call& call, const Softmax& softmax);
+
+}  // namespace opperf

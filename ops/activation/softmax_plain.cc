@@ -1,0 +1,50 @@
+#include "ops/activation/softmax.h"
+#include "ops/common/plain_groups.h"
+
+namespace opperf {
+namespace {
+
+void forward(const Softmax& softmax, const PlainGroup& line, const double* x, double* y) {
+  // The element with the largest score, which is subtracted so that no exponential overflows.
+  double top = x[*line.begin()];
+  for (const int64_t i : line) {
+    if (softmax.scale > 0 ? x[i] > top : x[i] < top) top = x[i];
+  }
+  const auto score = [&](int64_t i) { return (x[i] - top) * softmax.scale; };
+  const double sum = sum_over(line, [&](int64_t i) { return y[i] = std::exp(score(i)); });
+  const double log_sum = std::log(sum);
+  for (const int64_t i : line) y[i] = softmax.is_log ? score(i) - log_sum : y[i] / sum;
+}
+
+void backward(const Softmax& softmax, const PlainGroup& line, const double* y, const double* g,
+              double* dx) {
+  if (softmax.is_log) {
+    const double sum = plain_sum(line, g);
+    for (const int64_t i : line) dx[i] = (g[i] - std::exp(y[i]) * sum) * softmax.scale;
+  } else {
+    const double mean = sum_over(line, [&](int64_t i) { return g[i] * y[i]; }) / plain_sum(line, y);
+    for (const int64_t i : line) dx[i] = y[i] * (g[i] - mean) * softmax.scale;
+  }
+}
+
+}  // namespace
+
+void softmax_plain(Call& call, const Softmax& softmax) {
+  Shape kept = call.in[0].shape;
+  kept[softmax.axis] = 1;
+  auto* result = (call.is_backward ? call.in_grad[0] : call.out[0]).as<double>();
+  for_each_group(call.in[0].shape, kept, [&](const PlainGroup& whole) {
+    const bool masked = softmax.lengths != nullptr;
+    if (masked) {
+      for (const int64_t i : whole) result[i] = 0;
+    }
+    const PlainGroup line = masked ? whole.prefix(softmax.lengths[whole.index()]) : whole;
+    if (call.is_backward) {
+      backward(softmax, line, call.out[0].as<double>(), call.out_grad[0].as<double>(), result);
+    } else {
+      forward(softmax, line, call.in[0].as<double>(), result);
+    }
+  });
+}
+
+}  // namespace opperf
