@@ -85,10 +85,6 @@ struct LaneTotals {
   }
 };
 
-inline constexpr int64_t kCacheLineFloats = 16;
-/// The hardware's prefetcher stops at the end of each page.
-inline constexpr int64_t kPrefetchFloats = 512;
-
 struct RowTotals {
   double first;
   double second;
@@ -106,11 +102,6 @@ HWY_INLINE RowTotals reduce_row(const Reduction& job, int64_t begin, int64_t end
     const int64_t stop = std::min(i + kBlock, end);
     Totals a, b, c, d;  // independent chains hide the latency of each step
     for (; i + 4 * kCount <= stop; i += 4 * kCount) {
-      for (int64_t line = 0; line < 4 * kCount; line += kCacheLineFloats) {
-        __builtin_prefetch(job.x + i + line + kPrefetchFloats);
-        if constexpr (kTotal == Total::weighted)
-          __builtin_prefetch(job.weights + i + line + kPrefetchFloats);
-      }
       a.add(job, i, centers, AllLanes());
       b.add(job, i + kCount, centers, AllLanes());
       c.add(job, i + 2 * kCount, centers, AllLanes());

@@ -151,16 +151,11 @@ void reduce_and_spread(Call& call, const Groups& groups, const Reduction& job,
   }
   // Few groups fit the cache better, but their rows together must be long enough to prefetch.
   constexpr int64_t kAdjacent = 2048;
-  // The largest block that leaves room in the second-level cache for the next one.
-  constexpr int64_t kPrefetchedBlock = 32768;
   const int64_t block = groups.by_rows() ? ceil_div(kAdjacent, groups.row_width()) : kFinishBlock;
-  Spread apply = then;
-  if (groups.by_rows() && groups.length() * block <= kPrefetchedBlock)
-    apply.ahead = block * groups.row_width();
   call.impl = simd::active_name();
   reduce_by_groups(groups, job, block, [&](int64_t begin, int64_t end) {
     finish(begin, end);
-    spread_part(groups, apply, {begin, end}, {0, groups.length()});
+    spread_part(groups, then, {begin, end}, {0, groups.length()});
   });
 }
 

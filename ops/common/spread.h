@@ -32,8 +32,6 @@ struct Spread {
   const float* y = nullptr;
   std::array<const float*, 4> factors = {};
   float scale = 1;
-  /// How far ahead to prefetch x and y, which keeps memory busy while the formula is computed.
-  int64_t ahead = 1024;
 };
 
 /// In parallel.

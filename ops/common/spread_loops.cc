@@ -48,8 +48,6 @@ HWY_FLATTEN void spread_tile(const Spread& shared_job, const Tile& shared_tile) 
       const auto factor = [&](int k) HWY_ATTR {
         return kByRows || k >= kFactors ? Vec(of_row[k]) : lanes.read(job.factors[k] + i);
       };
-      if constexpr (kTensors > 0) __builtin_prefetch(job.x + start + i + job.ahead);
-      if constexpr (kTensors > 1) __builtin_prefetch(job.y + start + i + job.ahead);
       const Vec x = kTensors > 0 ? lanes.read(job.x + start + i) : scale;
       const Vec y = kTensors > 1 ? lanes.read(job.y + start + i) : scale;
       lanes.write(evaluate<kFormula>(x, y, factor(0), factor(1), factor(2), factor(3), scale),

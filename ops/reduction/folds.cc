@@ -13,7 +13,8 @@ constexpr double kNanShare = 0.03;
 /// With n factors within w of 1, the log of the product is about -n w^2 / 6 +- w sqrt(n / 3).
 Domain factors_near_one(const Plan& plan) {
   const TensorType& data = plan.in[0];
-  if (!is_floating(data.dtype)) return {Domain::Kind::integers, 1, 2};
+  // Integers become 1 or -1, since even factors would soon wrap the product around to 0.
+  if (!is_floating(data.dtype)) return {Domain::Kind::nonzero, 1, 1.25};
   const auto length = static_cast<double>(plan.params.as<FoldParams>().length(data.shape));
   // Rounding to the dtype is unbiased over a whole number of its steps, and any bias would grow n
   // times. With less than one step, every factor rounds to 1.

@@ -274,6 +274,17 @@ TEST(Reduction, AMillionFactorsStayInRangeAndWithinAnUlp) {
   for_each_simd_target([&] { EXPECT_NEAR(run("prod", inputs).values()[0] / product, 1, 0x1p-23); });
 }
 
+TEST(Reduction, BroadcastGradientsAreSummedInEveryDType) {
+  for (const auto& [dtype, tolerance] :
+       {std::pair{DType::float32, 1e-5}, {DType::float16, 0x1p-10}, {DType::float64, 0.0}}) {
+    for (const Shape& stretched : {Shape{67}, Shape{9, 1, 1}, Shape{61, 1}, Shape{1}}) {
+      const std::vector<Array> inputs =
+          inputs_for("broadcast_add", {{9, 61, 67}, stretched}, {}, dtype);
+      EXPECT_TRUE(matches_reference("broadcast_add", inputs, {}, tolerance));
+    }
+  }
+}
+
 TEST(Reduction, OnlyAKeptFirstAxisIsABatch) {
   for (const char* name : {"sum", "norm", "cumsum"}) {
     const OpDef& op = Registry::global().at(name);
