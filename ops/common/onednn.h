@@ -1,0 +1,100 @@
+// Running oneDNN primitives on plain float32 tensors. This header is slow to compile, so a family
+// includes it from one file.
+#pragma once
+
+#include <dnnl.hpp>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/call.h"
+
+namespace opperf::onednn {
+
+using Dims = dnnl::memory::dims;
+using Format = dnnl::memory::desc;
+
+const dnnl::engine& engine();
+/// Puts the scratchpad in user mode, without which a primitive cannot serve two threads at once.
+dnnl::primitive_attr attributes();
+
+Format strided(const Dims& dims, const Dims& strides);
+/// Leaves the format to the primitive.
+Format preferred(const Dims& dims);
+
+/// Describes a primitive. `arguments` are those of oneDNN 3's constructor between the engine and
+/// the hint; oneDNN 2 takes them through a descriptor of the operation.
+template <class Primitive, class... Arguments>
+typename Primitive::primitive_desc describe(const Arguments&... arguments) {
+#if DNNL_VERSION_MAJOR >= 3
+  return {engine(), arguments..., attributes()};
+#else
+  return {typename Primitive::desc(arguments...), attributes(), engine()};
+#endif
+}
+
+template <class Primitive, class Hint, class... Arguments>
+typename Primitive::primitive_desc describe_backward(const Hint& forward,
+                                                     const Arguments&... arguments) {
+#if DNNL_VERSION_MAJOR >= 3
+  return {engine(), arguments..., forward, attributes()};
+#else
+  return {typename Primitive::desc(arguments...), attributes(), engine(), forward};
+#endif
+}
+
+/// Primitives over shared operands, with the reorders to and from the formats that they prefer.
+/// Once built, it may run on several threads at once.
+class Program {
+ public:
+  struct Argument {
+    int id;       ///< such as DNNL_ARG_SRC
+    int operand;  ///< the position among the operands of `run`
+    Format format;
+    bool written = false;
+  };
+  struct Operand {
+    const void* data;
+    /// The floats from one slice to the next. With 0, an input serves every slice, and a result is
+    /// the sum over the slices.
+    int64_t step = 0;
+  };
+
+  /// No primitive may read what another writes.
+  void add(const dnnl::primitive_desc& description, const std::vector<Argument>& arguments);
+  /// Runs the primitives on each slice in turn, so that reordered data can stay in the cache. Takes
+  /// all of its workspace from the call, and sets `impl`.
+  void run(Call& call, std::initializer_list<Operand> operands, int64_t slices = 1) const;
+  /// Whether oneDNN fell back on one of its slow reference kernels.
+  bool is_reference() const { return impl_.find("ref") != std::string::npos; }
+
+ private:
+  class Run;
+  struct Step {
+    dnnl::primitive primitive;
+    Format scratchpad;
+    std::vector<std::pair<int, size_t>> slots;  ///< for each argument id
+  };
+  /// An operand in the format that a primitive wants.
+  struct Slot {
+    Argument argument;
+    Format format;
+    Step reorder;  ///< has no primitive if the formats are the same
+  };
+
+  size_t slot_for(const Argument& argument, const Format& format);
+
+  std::vector<Slot> slots_;
+  std::vector<Step> steps_;
+  size_t scratchpad_bytes_ = 0;
+  std::string impl_;
+};
+
+/// The program that `build` makes, kept for the next call with the same kind, signature and thread
+/// count. It is null if oneDNN has no kernel for it.
+std::shared_ptr<const Program> cached(std::string_view kind, std::vector<int64_t> signature,
+                                      const std::function<void(Program&)>& build);
+
+}  // namespace opperf::onednn

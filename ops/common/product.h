@@ -1,0 +1,36 @@
+// Batches of matrix products and their gradients, in float32 or float64.
+#pragma once
+
+#include "runtime/call.h"
+
+namespace opperf {
+
+/// `batch` products of an m by k matrix and a k by n matrix. A transposed factor is stored k by m,
+/// or n by k.
+struct Product {
+  int64_t batch = 1;
+  int64_t m = 1;
+  int64_t n = 1;
+  int64_t k = 1;
+  bool transpose_a = false;
+  bool transpose_b = false;
+
+  double flops() const { return 2 * static_cast<double>(batch * m * n) * static_cast<double>(k); }
+};
+
+/// Overwrites `c`, unless it is null, and sets `impl`. A `bias` of n values is added to every row.
+/// The sizes come from `product` and not from the tensors' shapes.
+void multiply(Call& call, const Product& product, const Tensor& a, const Tensor& b, const Tensor& c,
+              const Tensor& bias = {});
+
+/// The gradients of the call's first two inputs, where its output is their product.
+void multiply_backward(Call& call, const Product& product);
+
+/// Makes a tuned kernel of one that serves float32 as well as float64.
+template <void (*kKernel)(Call&)>
+bool always(Call& call) {
+  kKernel(call);
+  return true;
+}
+
+}  // namespace opperf

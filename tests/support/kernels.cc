@@ -1,0 +1,94 @@
+#include "tests/support/kernels.h"
+
+#include <atomic>
+#include <thread>
+
+#include "runtime/registry.h"
+
+namespace opperf::test {
+
+ParamStrings params_of(std::string_view text) {
+  ParamStrings params;
+  for (const std::string_view word : split(text, ' ')) {
+    const size_t equals = word.find('=');
+    if (!word.empty()) params.emplace_back(word.substr(0, equals), word.substr(equals + 1));
+  }
+  return params;
+}
+
+Array ramp(const Shape& shape, DType dtype) {
+  Values values(shape.size());
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<double>(i % 7) - 2;
+  return array(shape, values, dtype);
+}
+
+Array with_special_values(const Array& source) {
+  Values values = source.values();
+  const size_t size = values.size();
+  values[size / 3] = kNan;
+  values[size / 2] = values[size - 1] = kInf;
+  values[size / 5] = values[0] = -kInf;
+  return Array::from_values(source.type(), values);
+}
+
+testing::AssertionResult tuned_matches_plain(std::string_view op, const Example& example) {
+  const ParamStrings params = params_of(example.params);
+  std::vector<Array> inputs = inputs_for(op, example.shapes, params);
+  if (auto result = matches_reference(op, inputs, params); !result) {
+    return result << " with " << example.params;
+  }
+  inputs[0] = with_special_values(inputs[0]);
+  return matches_reference(op, inputs, params) << " with special values and " << example.params;
+}
+
+testing::AssertionResult gradients_are_independent(std::string_view op, const Example& example,
+                                                   DType dtype) {
+  const ParamStrings params = params_of(example.params);
+  const std::vector<Array> inputs = inputs_for(op, example.shapes, params, dtype);
+  const PlanPtr plan = plan_call(Registry::global().at(op), inputs, params);
+  const std::vector<Array> outputs = execute(plan, inputs, {}, {});
+  const std::vector<Array> out_grads = {random_array(plan->out[0])};
+  const std::vector<Values> all = gradients(op, inputs, params, out_grads[0]);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    std::vector<Array> wanted(inputs.size());
+    wanted[i] = Array::from_values(plan->in[i], Values(plan->in[i].size(), kNan));
+    execute_backward(plan, out_grads, inputs, outputs, wanted, {});
+    if (auto result = near(wanted[i].values(), all[i], 1e-5); !result) {
+      return result << " in the gradient of " << plan->input_name(i) << " with " << example.params;
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+testing::AssertionResult is_thread_safe(std::string_view op, const Example& example) {
+  const ParamStrings params = params_of(example.params);
+  const std::vector<Array> shared = inputs_for(op, example.shapes, params);
+  const PlanPtr plan = plan_call(Registry::global().at(op), shared, params);
+  const auto results = [&](uint64_t seed) {
+    std::vector<Array> inputs = shared;
+    inputs[0] = random_array(plan->in[0], Domain::normal(), seed);
+    const std::vector<Array> outputs = execute(plan, inputs, {}, {});
+    const std::vector<Array> in_grads = allocate_gradients(*plan, Device::cpu());
+    execute_backward(plan, outputs, inputs, outputs, in_grads, {});
+    std::vector<Values> values = {outputs[0].values()};
+    for (const Array& gradient : in_grads) values.push_back(gradient.values());
+    return values;
+  };
+  constexpr int kThreads = 4;
+  std::atomic<int> differences = 0;
+  std::vector<std::vector<Values>> first(kThreads);
+  std::vector<std::thread> threads;
+  threads.reserve(kThreads);
+  for (int i = 0; i < kThreads; ++i) {
+    threads.emplace_back([&, i] {
+      first[i] = results(i);
+      for (int repeat = 0; repeat < 4; ++repeat) differences += results(i) != first[i] ? 1 : 0;
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  for (int i = 0; i < kThreads; ++i) differences += results(i) != first[i] ? 1 : 0;
+  if (differences == 0) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << differences << " runs differed with " << example.params;
+}
+
+}  // namespace opperf::test
