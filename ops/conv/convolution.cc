@@ -1,0 +1,125 @@
+#include "ops/conv/convolution.h"
+
+#include "ops/common/widen.h"
+#include "runtime/registry.h"
+
+namespace opperf {
+namespace {
+
+struct ConvolutionParams {
+  enum class Tuning : uint8_t { off, limited_workspace, fastest };
+
+  Tuple kernel;
+  Tuple stride;
+  Tuple dilate;
+  Tuple pad;
+  int64_t num_filter = 0;
+  int64_t num_group = 1;
+  int64_t workspace = 1024;
+  bool no_bias = false;
+  std::optional<Tuning> cudnn_tune;
+  bool cudnn_off = false;
+  std::optional<Layout> layout;
+
+  static void describe(Fields<ConvolutionParams>& f) {
+    using P = ConvolutionParams;
+    constexpr const char* kHint = "A tuning hint, with no effect on the CPU.";
+    f.add("kernel", &P::kernel, "The size of a filter along each spatial axis.")
+        .required()
+        .at_least(1)
+        .at_most(kMaxWindowParam)
+        .timed({"(3,3)"});
+    f.add("stride", &P::stride, "The step between windows; 1 along each axis if empty.")
+        .at_least(1)
+        .at_most(kMaxWindowParam);
+    f.add("dilate", &P::dilate, "The step between a filter's taps; 1 along each axis if empty.")
+        .at_least(1)
+        .at_most(kMaxWindowParam);
+    f.add("pad", &P::pad, "The zeros on both sides of each axis; none if empty.")
+        .at_least(0)
+        .at_most(kMaxWindowParam);
+    f.add("num_filter", &P::num_filter, "The number of output channels.")
+        .required()
+        .at_least(1)
+        .timed({"64"});
+    f.add("num_group", &P::num_group,
+          "Splits channels and filters into this many independent groups.")
+        .at_least(1);
+    f.add("workspace", &P::workspace, kHint).at_least(0);
+    f.add("no_bias", &P::no_bias, "Leaves out the bias input.");
+    f.choice("cudnn_tune", &P::cudnn_tune, {"off", "limited_workspace", "fastest"}, kHint);
+    f.add("cudnn_off", &P::cudnn_off, kHint);
+    f.choice("layout", &P::layout, layout_names(),
+             "The order of the axes of data, weight and output. None puts the channels second.");
+  }
+};
+
+Convolution convolution_of(const Params& params, const Shape& data) {
+  const auto& p = params.as<ConvolutionParams>();
+  return {Window::sliding(data, p.layout, p.kernel, p.stride, p.dilate, p.pad), p.num_filter,
+          p.num_group, !p.no_bias};
+}
+
+void infer(Inference& inference) {
+  const Shape& data = inference.shape(0);
+  const Convolution c = convolution_of(inference.params(), data);
+  const Window& window = c.window;
+  if (window.channels % c.groups != 0) {
+    fail("num_group=", c.groups, " does not divide the ", window.channels, " channels of data ",
+         data);
+  }
+  if (c.filters % c.groups != 0) {
+    fail("num_group=", c.groups, " does not divide num_filter=", c.filters);
+  }
+  std::string given = cat("num_filter=", c.filters);
+  if (c.groups > 1) given += cat(", num_group=", c.groups);
+  inference.expect(1, window.shape(c.filters, c.group_channels(), &WindowAxis::kernel), given);
+  if (c.has_bias) inference.expect(2, {c.filters}, given);
+  inference.output(window.shape(window.batch, c.filters, &WindowAxis::out));
+}
+
+void plain(Call& call) { convolve_plain(call, convolution_of(call.params(), call.in[0].shape)); }
+
+bool tuned(Call& call) {
+  if (call.in[0].size() == 0) return false;
+  const Convolution convolution = convolution_of(call.params(), call.in[0].shape);
+  return convolve_planes(call, convolution) || convolve_onednn(call, convolution);
+}
+
+/// That many convolutions, padding included, and an addition for each output if there is a bias.
+FlopCount flops(double convolutions) {
+  return [convolutions](const Plan& plan) {
+    const Convolution c = convolution_of(plan.params, plan.in[0].shape);
+    const double each =
+        2 * convolutions * static_cast<double>(c.filter_size()) + (c.has_bias ? 1 : 0);
+    return each * static_cast<double>(plan.out[0].size());
+  };
+}
+
+bool has_bias(const Params& params) { return !params.as<ConvolutionParams>().no_bias; }
+
+}  // namespace
+
+OPPERF_OPERATORS(registry) {
+  registry.add(
+      Op("Convolution", "conv", "Correlates data with a bank of filters, and adds the bias.")
+          .familiar("conv1d")
+          .familiar("conv2d")
+          .familiar("conv3d")
+          .familiar("conv")
+          .params<ConvolutionParams>()
+          .input({.name = "data", .help = "A batch with channels and 1 to 3 spatial axes."})
+          .input({.name = "weight", .help = "The filters, each over the channels of its group."})
+          .input({.name = "bias", .help = "One value for each filter.", .present = has_bias})
+          .infer(infer)
+          .kernel(cpu_kernel({plain, tuned}))
+          .gradient({.kernel = cpu_kernel({plain, tuned}),
+                     .reads = {.inputs = {0, 1}},
+                     .flops = flops(2)})
+          .shape_class("convolution")
+          .flops(flops(1))
+          .accuracy(Accuracy::summed(), Accuracy::summed())
+          .batched({0}));
+}
+
+}  // namespace opperf

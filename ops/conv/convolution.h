@@ -1,0 +1,30 @@
+// What the kernels of Convolution share.
+#pragma once
+
+#include "ops/common/window.h"
+#include "runtime/call.h"
+
+namespace opperf {
+
+struct Convolution {
+  Window window;
+  int64_t filters = 1;
+  int64_t groups = 1;
+  bool has_bias = true;
+
+  int64_t group_channels() const { return window.channels / groups; }
+  int64_t group_filters() const { return filters / groups; }
+  /// The weights of one filter.
+  int64_t filter_size() const { return group_channels() * window.taps(); }
+};
+
+// Each kernel serves both passes. The float32 ones take no empty tensors, and return false for a
+// case that they do not cover.
+
+/// In float64, as matrix products with the unfolded windows.
+void convolve_plain(Call& call, const Convolution& convolution);
+/// Plane by plane, for groups with too few filters to fill oneDNN's vectors.
+bool convolve_planes(Call& call, const Convolution& convolution);
+bool convolve_onednn(Call& call, const Convolution& convolution);
+
+}  // namespace opperf
