@@ -1,7 +1,9 @@
 #include "ops/common/onednn.h"
 
+#include <omp.h>
+
 #include <algorithm>
-#include <cstring>
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -27,6 +29,23 @@ const dnnl::stream& stream() {
   thread_local const dnnl::stream own(engine());
   return own;
 }
+
+/// Keeps the primitives that this thread creates or runs from using other threads.
+class ThreadLimit {
+ public:
+  explicit ThreadLimit(Threads threads) : active_(threads == Threads::by_slice) {
+    if (active_) omp_set_num_threads(1);
+  }
+  ThreadLimit(const ThreadLimit&) = delete;
+  ThreadLimit& operator=(const ThreadLimit&) = delete;
+  ~ThreadLimit() {
+    if (active_) omp_set_num_threads(before_);
+  }
+
+ private:
+  bool active_;
+  int before_ = omp_get_max_threads();
+};
 
 class Cache {
  public:
@@ -114,29 +133,40 @@ void Program::add(const dnnl::primitive_desc& description, const std::vector<Arg
   if (!impl_.ends_with(name)) impl_ += cat(impl_.empty() ? "onednn:" : "+", name);
 }
 
-/// The memory of one run of a program.
+/// One thread's memory for a run of a program. The first of them holds what all slices share.
 class Program::Run {
  public:
-  Run(const Program& program, Call& call, const Operand* operands, int64_t slices)
+  Run(const Program& program, Call& call, const Operand* operands, bool sliced, const Run* first)
       : program_(program),
-        slices_(slices),
         scratchpad_(call.scratch_bytes(static_cast<int64_t>(program.scratchpad_bytes_))) {
     places_.reserve(program.slots_.size());
     for (const Slot& slot : program.slots_) {
       const Operand& operand = operands[slot.argument.operand];
-      Place place{static_cast<float*>(const_cast<void*>(operand.data)), operand.step};
-      const auto scratch = [&] { return call.scratch<float>(floats(slot)); };
-      const bool reordered = static_cast<bool>(slot.reorder.primitive);
-      if (slot.argument.written && operand.step == 0 && slices > 1) {
-        place.sum = reordered ? scratch() : place.data;
+      Place place{&slot, static_cast<float*>(const_cast<void*>(operand.data)), operand.step};
+      const auto scratch = [&] { return call.scratch<float>(place.floats()); };
+      if (place.is_written() && place.step == 0 && sliced) {
+        place.sum = place.is_reordered() || first != nullptr ? scratch() : place.data;
+        place.staged = scratch();
+      } else if (place.is_reordered()) {
+        const bool shared = place.step == 0 && first != nullptr;
+        place.staged = shared ? first->places_[places_.size()].staged : scratch();
       }
-      if (reordered || place.sum != nullptr) place.staged = scratch();
       places_.push_back(std::move(place));
     }
   }
 
-  void run_slice(int64_t slice) {
-    for (size_t i = 0; i < places_.size(); ++i) prepare(program_.slots_[i], places_[i], slice);
+  void load_shared() {
+    for (const Place& place : places_) {
+      if (!place.is_written() && place.step == 0) reorder(place, place.staged, 0);
+    }
+  }
+
+  void run_slice(int64_t slice, bool is_first) {
+    for (Place& place : places_) {
+      place.memory = {place.slot->format, engine(),
+                      place.staged != nullptr ? place.staged : place.data + slice * place.step};
+      if (!place.is_written() && place.step != 0) reorder(place, place.staged, slice);
+    }
     for (const Step& step : program_.steps_) {
       arguments_.clear();
       for (const auto& [id, slot] : step.slots) {
@@ -144,50 +174,53 @@ class Program::Run {
       }
       execute(step);
     }
-    for (size_t i = 0; i < places_.size(); ++i) finish(program_.slots_[i], places_[i], slice);
+    for (const Place& place : places_) {
+      if (place.sum == nullptr) {
+        if (place.is_written()) reorder(place, place.staged, slice);
+      } else if (is_first) {
+        std::copy_n(place.staged, place.floats(), place.sum);
+      } else {
+        place.add(place.staged);
+      }
+    }
+  }
+
+  void store_sums(std::span<const Run> others) {
+    for (size_t i = 0; i < places_.size(); ++i) {
+      if (places_[i].sum == nullptr) continue;
+      for (const Run& other : others) places_[i].add(other.places_[i].sum);
+      reorder(places_[i], places_[i].sum, 0);
+    }
   }
 
  private:
   struct Place {
+    const Slot* slot;
     float* data;
     int64_t step;
-    float* staged = nullptr;
-    float* sum = nullptr;
+    float* staged = nullptr;  ///< what the primitives see, if not `data`
+    float* sum = nullptr;     ///< of `staged` over this thread's slices
     dnnl::memory memory;
+
+    bool is_written() const { return slot->argument.written; }
+    bool is_reordered() const { return static_cast<bool>(slot->reorder.primitive); }
+    int64_t floats() const {
+      return ceil_div(static_cast<int64_t>(slot->format.get_size()), sizeof(float));
+    }
+    void add(const float* terms) const {
+      std::transform(sum, sum + floats(), terms, sum, std::plus());
+    }
   };
 
-  static int64_t floats(const Slot& slot) {
-    return ceil_div(static_cast<int64_t>(slot.format.get_size()), sizeof(float));
-  }
-
-  void prepare(const Slot& slot, Place& place, int64_t slice) {
-    if (slice > 0 && place.step == 0) return;
-    float* const given = place.data + slice * place.step;
-    place.memory = {slot.format, engine(), place.staged != nullptr ? place.staged : given};
-    if (slot.reorder.primitive && !slot.argument.written) {
-      reorder(slot, {slot.argument.format, engine(), given}, place.memory);
-    }
-  }
-
-  void finish(const Slot& slot, Place& place, int64_t slice) {
-    if (!slot.argument.written) return;
-    if (place.sum != nullptr) {
-      parallel_for(floats(slot), kGrain, [&](int64_t begin, int64_t end) {
-        if (slice == 0) std::fill(place.sum + begin, place.sum + end, 0.0F);
-        for (int64_t i = begin; i < end; ++i) place.sum[i] += place.staged[i];
-      });
-      if (slice + 1 < slices_) return;
-      place.memory = {slot.format, engine(), place.sum};
-    }
-    if (slot.reorder.primitive) {
-      reorder(slot, place.memory,
-              {slot.argument.format, engine(), place.data + slice * place.step});
-    }
-  }
-
-  void reorder(const Slot& slot, const dnnl::memory& from, const dnnl::memory& to) {
-    arguments_ = {{DNNL_ARG_FROM, from.get()}, {DNNL_ARG_TO, to.get()}};
-    execute(slot.reorder);
+  /// Between `staged` and a slice of the operand, if their formats differ.
+  void reorder(const Place& place, float* staged, int64_t slice) {
+    if (!place.is_reordered()) return;
+    const dnnl::memory given(place.slot->argument.format, engine(),
+                             place.data + slice * place.step);
+    const dnnl::memory own(place.slot->format, engine(), staged);
+    arguments_ = {{place.is_written() ? DNNL_ARG_TO : DNNL_ARG_FROM, given.get()},
+                  {place.is_written() ? DNNL_ARG_FROM : DNNL_ARG_TO, own.get()}};
+    execute(place.slot->reorder);
   }
 
   /// A CPU stream on OpenMP has finished the work when this returns.
@@ -197,37 +230,60 @@ class Program::Run {
       scratchpad = {step.scratchpad, engine(), scratchpad_};
       arguments_.push_back({DNNL_ARG_SCRATCHPAD, scratchpad.get()});
     }
-    check(dnnl_primitive_execute(step.primitive.get(), stream().get(),
-                                 static_cast<int>(arguments_.size()), arguments_.data()));
+    dnnl::error::wrap_c_api(
+        dnnl_primitive_execute(step.primitive.get(), stream().get(),
+                               static_cast<int>(arguments_.size()), arguments_.data()),
+        "could not run a primitive");
   }
 
   const Program& program_;
-  int64_t slices_;
   void* scratchpad_;
   std::vector<Place> places_;
   std::vector<dnnl_exec_arg_t> arguments_;
 };
 
 void Program::run(Call& call, std::initializer_list<Operand> operands, int64_t slices) const {
-  try {
-    Run run(*this, call, operands.begin(), slices);
-    for (int64_t slice = 0; slice < slices; ++slice) run.run_slice(slice);
-  } catch (const dnnl::error& error) {
-    check(error.status);
+  const int parts = threads_ == Threads::by_slice ? part_count(slices, 1) : 1;
+  std::vector<Run> runs;
+  runs.reserve(parts);
+  for (int part = 0; part < parts; ++part) {
+    runs.emplace_back(*this, call, operands.begin(), slices > 1, part > 0 ? runs.data() : nullptr);
   }
+  // Nothing may be thrown out of a parallel region.
+  std::atomic<dnnl_status_t> failure = dnnl_success;
+  const auto attempt = [&](const auto& action) {
+    if (failure != dnnl_success) return;
+    const ThreadLimit limit(threads_);
+    try {
+      action();
+    } catch (const dnnl::error& error) {
+      failure = error.status;
+    } catch (const std::bad_alloc&) {
+      failure = dnnl_out_of_memory;
+    }
+  };
+  attempt([&] { runs[0].load_shared(); });
+  parallel_parts(slices, parts, [&](int part, int64_t begin, int64_t end) {
+    attempt([&] {
+      for (int64_t slice = begin; slice < end; ++slice) runs[part].run_slice(slice, slice == begin);
+    });
+  });
+  attempt([&] { runs[0].store_sums(std::span(runs).subspan(1)); });
+  check(failure);
   call.impl = impl_;
 }
 
 std::shared_ptr<const Program> cached(std::string_view kind, std::vector<int64_t> signature,
-                                      const std::function<void(Program&)>& build) {
+                                      const std::function<void(Program&)>& build, Threads threads) {
   static auto* const cache = new Cache;
   // A primitive divides its work, and sizes its scratchpad, for the threads that it is created
   // with.
-  signature.push_back(thread_count());
+  signature.push_back(threads == Threads::by_slice ? 0 : thread_count());
   Cache::Key key(kind, std::move(signature));
   if (const auto found = cache->find(key)) return *found;
-  auto program = std::make_shared<Program>();
+  auto program = std::make_shared<Program>(threads);
   try {
+    const ThreadLimit limit(threads);
     build(*program);
   } catch (const dnnl::error& error) {
     if (error.status == dnnl_out_of_memory) check(error.status);

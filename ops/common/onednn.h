@@ -45,6 +45,11 @@ typename Primitive::primitive_desc describe_backward(const Hint& forward,
 #endif
 }
 
+enum class Threads : uint8_t {
+  together,  ///< oneDNN shares out each primitive and each reorder
+  by_slice,  ///< each thread takes whole slices, whose reordered data then stays in its cache
+};
+
 /// Primitives over shared operands, with the reorders to and from the formats that they prefer.
 /// Once built, it may run on several threads at once.
 class Program {
@@ -62,10 +67,11 @@ class Program {
     int64_t step = 0;
   };
 
+  explicit Program(Threads threads) : threads_(threads) {}
+
   /// No primitive may read what another writes.
   void add(const dnnl::primitive_desc& description, const std::vector<Argument>& arguments);
-  /// Runs the primitives on each slice in turn, so that reordered data can stay in the cache. Takes
-  /// all of its workspace from the call, and sets `impl`.
+  /// Runs the primitives on each slice, and sets `impl`. All workspace comes from the call.
   void run(Call& call, std::initializer_list<Operand> operands, int64_t slices = 1) const;
   /// Whether oneDNN fell back on one of its slow reference kernels.
   bool is_reference() const { return impl_.find("ref") != std::string::npos; }
@@ -86,6 +92,7 @@ class Program {
 
   size_t slot_for(const Argument& argument, const Format& format);
 
+  Threads threads_;
   std::vector<Slot> slots_;
   std::vector<Step> steps_;
   size_t scratchpad_bytes_ = 0;
@@ -95,6 +102,7 @@ class Program {
 /// The program that `build` makes, kept for the next call with the same kind, signature and thread
 /// count. It is null if oneDNN has no kernel for it.
 std::shared_ptr<const Program> cached(std::string_view kind, std::vector<int64_t> signature,
-                                      const std::function<void(Program&)>& build);
+                                      const std::function<void(Program&)>& build,
+                                      Threads threads = Threads::together);
 
 }  // namespace opperf::onednn

@@ -12,7 +12,7 @@ using onednn::Dims;
 using onednn::Format;
 using onednn::Program;
 
-/// The floats of input and output that a thread should get in each slice of the batch.
+/// The floats of input and output that a slice of the batch should have.
 constexpr int64_t kSliceSize = int64_t{1} << 17;
 /// oneDNN's generated kernels address a tensor with 32-bit byte offsets.
 constexpr int64_t kLargeTensor = int64_t{1} << 29;
@@ -42,13 +42,17 @@ class Builder {
                                                 {DNNL_ARG_WEIGHTS, kWeight, weight_.given},
                                                 {DNNL_ARG_DST, kOutput, output_.given, true}};
     if (c_.has_bias) arguments.push_back({DNNL_ARG_BIAS, kBias, bias_});
-    program.add(forward(dnnl::prop_kind::forward_inference), arguments);
+    const Choice choice = is_matrix_product() ? &Formats::given : &Formats::any;
+    program.add(forward(dnnl::prop_kind::forward_inference, choice), arguments);
   }
 
   void add_data_gradient(Program& program) const {
+    // A preferred format would pad a few channels, such as an image's colours, to a whole vector.
+    const bool has_few_channels = is_dense() && c_.window.channels <= 4;
+    const Choice choice = is_matrix_product() || has_few_channels ? &Formats::given : &Formats::any;
     program.add(onednn::describe_backward<dnnl::convolution_backward_data>(
-                    forward(dnnl::prop_kind::forward_training), kDirect, data_.any, weight_.any,
-                    output_.any, stride_, gaps_, pad_, pad_),
+                    forward(dnnl::prop_kind::forward_training, choice), kDirect, data_.*choice,
+                    weight_.*choice, output_.*choice, stride_, gaps_, pad_, pad_),
                 {{DNNL_ARG_DIFF_DST, kOutput, output_.given},
                  {DNNL_ARG_WEIGHTS, kWeight, weight_.given},
                  {DNNL_ARG_DIFF_SRC, kDataGrad, data_.given, true}});
@@ -60,10 +64,11 @@ class Builder {
         {DNNL_ARG_SRC, kData, data_.given},
         {DNNL_ARG_DIFF_WEIGHTS, kWeightGrad, weight_.given, true}};
     if (with_bias) arguments.push_back({DNNL_ARG_DIFF_BIAS, kBias, bias_, true});
-    program.add(onednn::describe_backward<dnnl::convolution_backward_weights>(
-                    forward(dnnl::prop_kind::forward_training), kDirect, data_.any, weight_.any,
-                    with_bias ? bias_ : Format(), output_.any, stride_, gaps_, pad_, pad_),
-                arguments);
+    program.add(
+        onednn::describe_backward<dnnl::convolution_backward_weights>(
+            forward(dnnl::prop_kind::forward_training, &Formats::any), kDirect, data_.any,
+            weight_.any, with_bias ? bias_ : Format(), output_.any, stride_, gaps_, pad_, pad_),
+        arguments);
   }
 
  private:
@@ -74,6 +79,16 @@ class Builder {
     Format given;
     Format any;
   };
+  using Choice = Format Formats::*;
+
+  bool is_dense() const { return c_.groups == 1 && !c_.window.channels_last; }
+
+  /// Whether each image, as it lies in memory, is one factor of a large matrix product.
+  bool is_matrix_product() const {
+    const Window& window = c_.window;
+    return is_dense() && window.taps() == 1 && window.out_pixels() == window.in_pixels() &&
+           window.out_pixels() >= 128;
+  }
 
   /// oneDNN lists the channels before the spatial axes, whatever their order in memory.
   Formats tensor(Dims dims, int64_t channels, int64_t WindowAxis::*extent) const {
@@ -93,9 +108,10 @@ class Builder {
     return {onednn::strided(dims, strides), onednn::preferred(dims)};
   }
 
-  dnnl::convolution_forward::primitive_desc forward(dnnl::prop_kind kind) const {
-    return onednn::describe<dnnl::convolution_forward>(kind, kDirect, data_.any, weight_.any, bias_,
-                                                       output_.any, stride_, gaps_, pad_, pad_);
+  dnnl::convolution_forward::primitive_desc forward(dnnl::prop_kind kind, Choice choice) const {
+    return onednn::describe<dnnl::convolution_forward>(kind, kDirect, data_.*choice,
+                                                       weight_.*choice, bias_, output_.*choice,
+                                                       stride_, gaps_, pad_, pad_);
   }
 
   const Convolution& c_;
@@ -109,12 +125,13 @@ class Builder {
 };
 
 /// A divisor of the batch: few images, so that their reordered copies stay in the cache, but enough
-/// to keep each thread busy and to outweigh a pass over the weights.
+/// to outweigh a pass over the weights. The whole batch if the threads would get uneven shares.
 int64_t images_per_slice(int64_t batch, int64_t image_size, int64_t weight_size) {
   const int64_t threads = thread_count();
-  const int64_t least = threads * ceil_div(std::max(kSliceSize, 8 * weight_size), image_size);
-  for (int64_t images = least; images < std::min(batch, 16 * least); ++images) {
-    if (batch % images == 0 && (images % threads == 0 || images >= 8 * threads)) return images;
+  const int64_t least = ceil_div(std::max(kSliceSize, 4 * weight_size), image_size);
+  for (int64_t images = least; images <= std::min(batch / threads, 16 * least); ++images) {
+    const int64_t slices = batch / images;
+    if (batch % images == 0 && (slices % threads == 0 || slices >= 8 * threads)) return images;
   }
   return batch;
 }
@@ -141,12 +158,15 @@ bool convolve_onednn(Call& call, const Convolution& c) {
     if (axis.pad >= axis.span() || std::max(axis.span(), axis.stride) > 1 << 16) return false;
     signature.insert(signature.end(), {axis.in, axis.kernel, axis.stride, axis.dilate, axis.pad});
   }
-  const auto program = onednn::cached("convolution", std::move(signature), [&](Program& built) {
+  const auto build = [&](Program& built) {
     const Builder builder(c, images);
     if (!backward) builder.add_forward(built);
     if (wants_data) builder.add_data_gradient(built);
     if (wants_weight) builder.add_weight_gradient(built, wants_bias);
-  });
+  };
+  const auto program =
+      onednn::cached("convolution", std::move(signature), build,
+                     images < window.batch ? onednn::Threads::by_slice : onednn::Threads::together);
   if (!program) return false;
 
   const int64_t slices = window.batch / images;

@@ -123,6 +123,7 @@ TEST(Convolution, TunedMatchesPlain) {
       {{{2, 17, 9, 11}}, "kernel=(3,3) pad=(1,1) num_filter=19"},
       {{{2, 32, 7, 7}}, "kernel=(3,3) pad=(1,1) num_filter=32 no_bias=1"},
       {{{3, 32, 8, 9}}, "kernel=(1,1) num_filter=48"},
+      {{{3, 19, 13, 11}}, "kernel=(1,1) num_filter=21"},
       {{{3, 16, 9, 9}}, "kernel=(1,1) stride=(2,2) num_filter=16"},
       {{{2, 16, 10, 11}}, "kernel=(3,3) stride=(2,2) pad=(1,1) num_filter=32"},
       {{{2, 3, 21, 22}}, "kernel=(7,7) stride=(2,2) pad=(3,3) num_filter=16"},
@@ -144,17 +145,21 @@ TEST(Convolution, TunedMatchesPlain) {
   for (const Example& example : examples) EXPECT_TRUE(tuned_matches_plain(kOp, example));
 }
 
+// Sums of small whole numbers are exact in any order.
 TEST(Convolution, SlicesOfALargeBatchAddUp) {
-  const ParamStrings params = params_of("kernel=(1,2) num_filter=8");
-  const Array data = ramp({8, 9, 90, 90});
-  const Array out_grad = ramp({8, 8, 90, 89});
-  const auto results = [&](DType dtype) {
-    const std::vector in = {ramp(data.shape(), dtype), ramp({8, 9, 1, 2}, dtype), ramp({8}, dtype)};
-    std::vector<Values> values = gradients(kOp, in, params, ramp(out_grad.shape(), dtype));
-    values.push_back(run(kOp, in, params).values());
-    return values;
-  };
-  EXPECT_TRUE(results(DType::float32) == results(DType::float64));
+  for (const char* text : {"kernel=(1,2) num_filter=8", "kernel=(1,1) num_filter=8"}) {
+    const ParamStrings params = params_of(text);
+    const auto results = [&](DType dtype) {
+      const std::vector in = {ramp({8, 9, 90, 90}, dtype),
+                              ramp({8, 9, 1, parse_tuple(params[0].second)[1]}, dtype),
+                              ramp({8}, dtype)};
+      const Array out = run(kOp, in, params);
+      std::vector<Values> values = gradients(kOp, in, params, ramp(out.shape(), dtype));
+      values.push_back(out.values());
+      return values;
+    };
+    EXPECT_TRUE(results(DType::float32) == results(DType::float64)) << text;
+  }
 }
 
 TEST(Convolution, EachGradientCanBeWantedAlone) {
@@ -166,6 +171,7 @@ TEST(Convolution, EachGradientCanBeWantedAlone) {
 }
 
 TEST(Convolution, RunsOnSeveralThreadsAtOnce) {
+  EXPECT_TRUE(is_thread_safe(kOp, {{{2, 8, 96, 96}}, "kernel=(1,2) num_filter=8"}));
   EXPECT_TRUE(is_thread_safe(kOp, {{{4, 17, 12, 12}}, "kernel=(3,3) pad=(1,1) num_filter=24"}));
   EXPECT_TRUE(is_thread_safe(kOp, {{{4, 8, 30, 30}}, "kernel=(3,3) num_filter=8 num_group=8"}));
 }

@@ -41,6 +41,7 @@ TEST(FullyConnected, TunedMatchesPlain) {
                                                      {{{1, 300}}, "num_hidden=70"},
                                                      {{{1, 300}}, "num_hidden=1"},
                                                      {{{50, 30}}, "num_hidden=1"},
+                                                     {{{50, 7}}, "num_hidden=45"},
                                                      {{{50}}, "num_hidden=9"}}) {
     EXPECT_TRUE(tuned_matches_plain(kOp, example));
   }

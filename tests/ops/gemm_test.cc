@@ -110,8 +110,8 @@ TEST(Gemm, GradientsMatchFiniteDifferences) {
 
 TEST(Gemm, TunedMatchesPlainOnAwkwardSizes) {
   const std::vector<std::array<int64_t, 4>> sizes = {
-      {1, 1, 1, 9001}, {3, 1, 100, 301}, {1, 77, 1, 130},  {2, 65, 67, 1}, {5, 3, 4, 5},
-      {1, 67, 35, 49}, {3, 33, 65, 17},  {1, 130, 131, 3}, {1, 2, 3, 7001}};
+      {1, 1, 1, 9001}, {3, 1, 100, 301}, {1, 77, 1, 130},  {2, 65, 67, 1},  {5, 3, 4, 5},
+      {1, 67, 35, 49}, {3, 33, 65, 17},  {1, 130, 131, 3}, {1, 2, 3, 7001}, {3, 133, 97, 10}};
   for (const auto& [batch, m, n, k] : sizes) {
     for (int transposes = 0; transposes < 4; ++transposes) {
       EXPECT_TRUE(tuned_matches_plain("batch_dot", batch_example(batch, m, n, k, transposes)));
