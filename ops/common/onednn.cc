@@ -105,6 +105,10 @@ Format preferred(const Dims& dims) {
   return {dims, dnnl::memory::data_type::f32, dnnl::memory::format_tag::any};
 }
 
+bool is_reference(const dnnl::primitive_desc& description) {
+  return std::string_view(description.impl_info_str()).find("ref") != std::string_view::npos;
+}
+
 size_t Program::slot_for(const Argument& argument, const Format& format) {
   for (size_t i = 0; i < slots_.size(); ++i) {
     if (slots_[i].argument.operand == argument.operand && slots_[i].format == format) return i;
@@ -122,6 +126,7 @@ size_t Program::slot_for(const Argument& argument, const Format& format) {
 }
 
 void Program::add(const dnnl::primitive_desc& description, const std::vector<Argument>& arguments) {
+  if (is_reference(description)) throw dnnl::error(dnnl_unimplemented, "only a reference kernel");
   Step step{dnnl::primitive(description), description.scratchpad_desc()};
   for (const Argument& argument : arguments) {
     const Format format = description.query_md(dnnl::query::exec_arg_md, argument.id);

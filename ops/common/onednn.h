@@ -45,6 +45,9 @@ typename Primitive::primitive_desc describe_backward(const Hint& forward,
 #endif
 }
 
+/// Whether oneDNN fell back on a reference kernel, which is slower than ours by far.
+bool is_reference(const dnnl::primitive_desc& description);
+
 enum class Threads : uint8_t {
   together,  ///< oneDNN shares out each primitive and each reorder
   by_slice,  ///< each thread takes whole slices, whose reordered data then stays in its cache
@@ -73,8 +76,6 @@ class Program {
   void add(const dnnl::primitive_desc& description, const std::vector<Argument>& arguments);
   /// Runs the primitives on each slice, and sets `impl`. All workspace comes from the call.
   void run(Call& call, std::initializer_list<Operand> operands, int64_t slices = 1) const;
-  /// Whether oneDNN fell back on one of its slow reference kernels.
-  bool is_reference() const { return impl_.find("ref") != std::string::npos; }
 
  private:
   class Run;
@@ -100,7 +101,7 @@ class Program {
 };
 
 /// The program that `build` makes, kept for the next call with the same kind, signature and thread
-/// count. It is null if oneDNN has no kernel for it.
+/// count. It is null if oneDNN has no kernel for it, or only a reference kernel.
 std::shared_ptr<const Program> cached(std::string_view kind, std::vector<int64_t> signature,
                                       const std::function<void(Program&)>& build,
                                       Threads threads = Threads::together);

@@ -104,7 +104,7 @@ bool by_matmul(Call& call, const Product& p, const Operands<float>& x) {
   const auto program =
       onednn::cached("matmul", {p.batch, p.m, p.n, p.k, p.transpose_a, p.transpose_b, has_bias},
                      [&](onednn::Program& built) { add_matmul(built, p, has_bias); });
-  if (!program || program->is_reference()) return false;
+  if (!program) return false;
   program->run(call, {{x.a}, {x.b}, {x.c}, {x.bias}});
   return true;
 }

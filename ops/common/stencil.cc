@@ -9,6 +9,8 @@ namespace opperf {
 namespace {
 
 constexpr double kMaxTaps = 4096;
+/// Each thread stages whole planes, so this bounds its workspace.
+constexpr double kMaxStaged = 1 << 26;
 
 int64_t whole_blocks(int64_t floats) { return ceil_div(floats, Stencil::kBlock) * Stencil::kBlock; }
 
@@ -42,7 +44,7 @@ std::optional<Stencil> Stencil::of(const Window& window) {
   }
   const auto pixels = static_cast<double>(window.in_pixels() + window.out_pixels());
   if (window.in_pixels() == 0 || std::max(taps, phases) > kMaxTaps ||
-      staged * phases > 4 * pixels + kMaxTaps) {
+      staged * phases > std::min(4 * pixels + kMaxTaps, kMaxStaged)) {
     return std::nullopt;
   }
 

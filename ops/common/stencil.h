@@ -18,7 +18,7 @@ struct StencilLoops;
 
 class Stencil {
  public:
-  /// Nothing if staging would take much more memory than the planes themselves.
+  /// Nothing for huge planes, or if staging would take much more memory than the planes do.
   static std::optional<Stencil> of(const Window& window);
 
   /// Room for `count` staged planes. `fill` must have been called on it before its first use.

@@ -42,17 +42,21 @@ class Builder {
                                                 {DNNL_ARG_WEIGHTS, kWeight, weight_.given},
                                                 {DNNL_ARG_DST, kOutput, output_.given, true}};
     if (c_.has_bias) arguments.push_back({DNNL_ARG_BIAS, kBias, bias_});
-    const Choice choice = is_matrix_product() ? &Formats::given : &Formats::any;
-    program.add(forward(dnnl::prop_kind::forward_inference, choice), arguments);
+    const auto describe = [&](Choice choice) {
+      return forward(dnnl::prop_kind::forward_inference, choice);
+    };
+    program.add(choose(is_matrix_product(), describe), arguments);
   }
 
   void add_data_gradient(Program& program) const {
     // A preferred format would pad a few channels, such as an image's colours, to a whole vector.
     const bool has_few_channels = is_dense() && c_.window.channels <= 4;
-    const Choice choice = is_matrix_product() || has_few_channels ? &Formats::given : &Formats::any;
-    program.add(onednn::describe_backward<dnnl::convolution_backward_data>(
-                    forward(dnnl::prop_kind::forward_training, choice), kDirect, data_.*choice,
-                    weight_.*choice, output_.*choice, stride_, gaps_, pad_, pad_),
+    const auto describe = [&](Choice choice) {
+      return onednn::describe_backward<dnnl::convolution_backward_data>(
+          forward(dnnl::prop_kind::forward_training, choice), kDirect, data_.*choice,
+          weight_.*choice, output_.*choice, stride_, gaps_, pad_, pad_);
+    };
+    program.add(choose(is_matrix_product() || has_few_channels, describe),
                 {{DNNL_ARG_DIFF_DST, kOutput, output_.given},
                  {DNNL_ARG_WEIGHTS, kWeight, weight_.given},
                  {DNNL_ARG_DIFF_SRC, kDataGrad, data_.given, true}});
@@ -80,6 +84,16 @@ class Builder {
     Format any;
   };
   using Choice = Format Formats::*;
+
+  /// Keeps the given formats if that is wanted, and this version of oneDNN is fast on them.
+  template <class Describe>
+  static dnnl::primitive_desc choose(bool wants_given, const Describe& describe) {
+    if (wants_given) {
+      auto description = describe(&Formats::given);
+      if (!onednn::is_reference(description)) return description;
+    }
+    return describe(&Formats::any);
+  }
 
   bool is_dense() const { return c_.groups == 1 && !c_.window.channels_last; }
 

@@ -13,6 +13,15 @@ namespace {
 constexpr int64_t kMostFilters = 4;
 constexpr int64_t kLeastPixels = 48;
 
+/// oneDNN's vectors run across the groups here, which spares it a sum over lanes for each weight.
+bool onednn_has_faster_gradient(const Convolution& c) {
+  const auto is_usual = [](const WindowAxis& axis) {
+    return axis.dilate == 1 && axis.kernel <= 3 && axis.stride == 1 && 2 * axis.pad < axis.kernel;
+  };
+  return c.groups >= 16 && c.groups == c.filters && c.groups == c.window.channels &&
+         c.window.rank == 2 && std::ranges::all_of(c.window.axes, is_usual);
+}
+
 double sum_of(const float* values, int64_t count) {
   std::array<double, 8> parts{};
   int64_t i = 0;
@@ -144,6 +153,7 @@ bool convolve_planes(Call& call, const Convolution& c) {
       c.window.out_pixels() < kLeastPixels) {
     return false;
   }
+  if (call.is_backward && onednn_has_faster_gradient(c)) return false;
   const std::span weights(call.in[1].as<float>(), call.in[1].size());
   if (call.is_backward && !std::ranges::all_of(weights, [](float w) { return std::isfinite(w); })) {
     return false;

@@ -1,4 +1,5 @@
 #include "runtime/parse.h"
+#include "runtime/profiler.h"
 #include "runtime/registry.h"
 #include "tests/support/kernels.h"
 
@@ -129,6 +130,7 @@ TEST(Convolution, TunedMatchesPlain) {
       {{{2, 3, 21, 22}}, "kernel=(7,7) stride=(2,2) pad=(3,3) num_filter=16"},
       {{{2, 12, 9, 8}}, "kernel=(3,2) dilate=(2,3) pad=(2,1) num_filter=18 num_group=3"},
       {{{2, 20, 5, 5}}, "kernel=(3,3) pad=(1,1) num_filter=20 num_group=20"},
+      {{{2, 20, 15, 17}}, "kernel=(3,3) stride=(2,2) pad=(1,1) num_filter=20 num_group=20"},
       {{{2, 5, 40}}, "kernel=5 stride=3 pad=2 num_filter=7"},
       {{{1, 4, 5, 6, 7}}, "kernel=(3,2,3) pad=(1,0,1) num_filter=9"},
       {{{1, 1, 1, 1}}, "kernel=(1,1) num_filter=1"},
@@ -201,6 +203,18 @@ TEST(Convolution, NamesItsImplementationAndCountsItsWork) {
   const PlanPtr plan = plan_call(Registry::global().at(kOp), in, params);
   EXPECT_EQ(plan->cost(Pass::forward).flops, 2 * 32 * 16 * (2 * 16 * 9 + 1));
   EXPECT_EQ(plan->cost(Pass::backward).flops, 2 * 32 * 16 * (4 * 16 * 9 + 1));
+}
+
+// oneDNN 3 has only a reference kernel for this gradient in the formats that suit oneDNN 2.
+TEST(Convolution, TheGradientOfAStridedStemHasAFastKernel) {
+  const ParamStrings params = params_of("kernel=(7,7) stride=(2,2) pad=(3,3) num_filter=16");
+  Profiler profiler;
+  gradients(kOp, inputs_for(kOp, {{2, 3, 32, 32}}, params), params);
+  int fast = 0;
+  for (const ProfileRecord& record : profiler.take()) {
+    fast += record.name.ends_with(kOp) && record.impl.starts_with("onednn:") ? 1 : 0;
+  }
+  EXPECT_EQ(fast, 2);
 }
 
 TEST(Convolution, ErrorsSayWhatWouldWork) {
