@@ -1,2 +1,6 @@
 add_executable(kernel_targets kernel_targets.cc)
 target_link_libraries(kernel_targets PRIVATE opperf_runtime opperf_worker opperf_kernel_libraries fmt::fmt)
+
+add_executable(repeatability repeatability.cc)
+target_link_libraries(repeatability PRIVATE opperf_reports opperf_worker)
+add_dependencies(repeatability opperf)
