@@ -16,6 +16,7 @@ namespace {
 /// Long enough that reading the clock costs under 0.1%, and short enough that an interruption
 /// spoils few samples.
 constexpr double kBatchNs = 100'000;
+constexpr double kLeadInNs = 1'000'000;
 constexpr int64_t kMostCalls = 1 << 20;
 /// The fewest that give an interval.
 constexpr int64_t kLeastSamples = 6;
@@ -28,12 +29,16 @@ class SilentReporter : public benchmark::BenchmarkReporter {
   void ReportRuns(const std::vector<Run>& /*runs*/) override {}
 };
 
-/// Has Google Benchmark run `count` batches under manual time, and keeps each one's time per call.
-void run_batches(const Batch& batch, int64_t count, Samples& samples) {
+/// Has Google Benchmark run `count` batches under manual time, after `lead_in` untimed ones, and
+/// keeps each one's time per call.
+void run_batches(const Batch& batch, int64_t lead_in, int64_t count, Samples& samples) {
+  samples.per_call_ns.reserve(samples.per_call_ns.size() + count);
   std::exception_ptr error;
   const auto loop = [&](benchmark::State& state) {
     for ([[maybe_unused]] auto iteration : state) {
       try {
+        // The library's set-up has just disturbed the caches, which would slow the first samples.
+        for (; lead_in > 0; --lead_in) batch(samples.calls_per_sample);
         const double elapsed = batch(samples.calls_per_sample);
         state.SetIterationTime(elapsed * 1e-9);
         samples.per_call_ns.push_back(elapsed / static_cast<double>(samples.calls_per_sample));
@@ -52,8 +57,12 @@ void run_batches(const Batch& batch, int64_t count, Samples& samples) {
   if (error) std::rethrow_exception(error);
 }
 
-/// Returns the number of calls that fill a batch, judged by the fastest batch seen.
-int64_t warm_up(const Sampling& sampling, const Batch& batch) {
+int64_t calls_per_batch(double call_ns) {
+  return std::min(kMostCalls, static_cast<int64_t>(std::ceil(kBatchNs / call_ns)));
+}
+
+/// Returns the time per call of the fastest batch.
+double warm_up(const Sampling& sampling, const Batch& batch) {
   int64_t calls = 1;
   int64_t calls_made = 0;
   double spent_ns = 0;
@@ -63,9 +72,9 @@ int64_t warm_up(const Sampling& sampling, const Batch& batch) {
     calls_made += calls;
     spent_ns += elapsed;
     fastest_ns = std::min(fastest_ns, elapsed / static_cast<double>(calls));
-    calls = std::min(kMostCalls, static_cast<int64_t>(std::ceil(kBatchNs / fastest_ns)));
+    calls = calls_per_batch(fastest_ns);
   } while (calls_made < sampling.warmup_calls || spent_ns < sampling.warmup_seconds * 1e9);
-  return calls;
+  return fastest_ns;
 }
 
 bool is_precise(const std::vector<double>& sorted, double precision) {
@@ -81,8 +90,10 @@ Samples sample(const Sampling& sampling, const Batch& batch) {
   // The library inspects the machine on first use, which would cool the caches after the warm-up.
   benchmark::CPUInfo::Get();
   Samples samples;
-  samples.calls_per_sample = warm_up(sampling, batch);
-  run_batches(batch, sampling.samples > 0 ? sampling.samples : kLeastSamples, samples);
+  const double call_ns = warm_up(sampling, batch);
+  samples.calls_per_sample = calls_per_batch(call_ns);
+  const auto lead_in = static_cast<int64_t>(kLeadInNs / std::max(call_ns, kBatchNs));
+  run_batches(batch, lead_in, sampling.samples > 0 ? sampling.samples : kLeastSamples, samples);
   while (sampling.samples == 0) {
     std::vector<double> sorted = samples.per_call_ns;
     std::sort(sorted.begin(), sorted.end());
@@ -98,7 +109,8 @@ Samples sample(const Sampling& sampling, const Batch& batch) {
     const double until =
         std::min(sampling.most_seconds, std::max(sampling.least_seconds, 2 * spent));
     const double per_sample = std::max(spent / static_cast<double>(sorted.size()), 1e-6);
-    run_batches(batch, static_cast<int64_t>(std::ceil((until - spent) / per_sample)), samples);
+    run_batches(batch, lead_in, static_cast<int64_t>(std::ceil((until - spent) / per_sample)),
+                samples);
   }
   return samples;
 }
