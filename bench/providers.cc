@@ -1,5 +1,6 @@
 #include "bench/providers.h"
 
+#include "bench/machine.h"
 #include "runtime/autograd.h"
 #include "runtime/convert.h"
 #include "runtime/gpu.h"
@@ -33,6 +34,8 @@ auto translating(const Body& body) {
 class ArrayWorkload : public worker::Workload {
  public:
   ArrayWorkload(const worker::CaseSpec& spec, Device device) : device_(device) {
+    // The harness cannot foresee a kernel's workspace.
+    Pool::of(Device::cpu()).set_limit(available_memory());
     for (const Slot& slot : spec[Group::inputs]) allocate(Group::inputs, slot);
     plan_ = plan_call(Registry::global().at(spec.op), arrays(Group::inputs), spec.params);
     arrays(Group::in_grads).resize(plan_->in.size());

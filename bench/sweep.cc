@@ -81,14 +81,13 @@ ParamStrings with_sizes(const ParamStrings& settings, const std::set<std::string
   for (const auto& [key, text] : settings) {
     if (letters.contains(key)) continue;
     std::string value = text;
-    const std::vector<size_t> positions = size_letters(text);
-    for (auto position = positions.rbegin(); position != positions.rend(); ++position) {
-      const std::string letter(1, text[*position]);
+    for (const size_t position : size_letters(text)) {
+      const std::string letter(1, text[position]);
       const auto size = std::find_if(settings.begin(), settings.end(),
                                      [&](const auto& s) { return s.first == letter; });
       if (size == settings.end())
         fail("--set ", key, "=", text, " needs --set ", letter, "=SIZE too");
-      value.replace(*position, 1, size->second);
+      value.replace(position + value.size() - text.size(), 1, size->second);
     }
     result.emplace_back(key, value);
   }

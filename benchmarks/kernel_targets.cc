@@ -10,7 +10,7 @@
 #include <functional>
 #include <random>
 
-#include "bench/worker/statistics.h"
+#include "benchmarks/common.h"
 #include "ops/common/parallel.h"
 #include "runtime/invoke.h"
 
@@ -36,11 +36,6 @@ double turn_ns(const Work& work, int calls) {
   return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start)
              .count() /
          calls;
-}
-
-double median(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return worker::quantile(values, 0.5);
 }
 
 /// Something to time, and how much it does per call, in bytes or FLOPs.
@@ -69,7 +64,7 @@ bool compare(const std::string& name, const Side& kernel, const Side& yardstick,
   return share >= target;
 }
 
-int run() {
+bool run() {
   const Array a = random_matrix();
   const Array b = random_matrix();
   const Array c = random_matrix();
@@ -107,17 +102,10 @@ int run() {
   met &= compare("dot / dnnl_sgemm", {call("dot", {a, b}), flops}, {sgemm, flops}, "GFLOP/s",
                  1 / 1.1, 2);
   wait_all();
-  return met ? 0 : 1;
+  return met;
 }
 
 }  // namespace
 }  // namespace opperf
 
-int main() {
-  try {
-    return opperf::run();
-  } catch (const std::exception& error) {
-    std::fputs(error.what(), stderr);
-    return 2;
-  }
-}
+int main() { return opperf::exit_code_of(opperf::run); }

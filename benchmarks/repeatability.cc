@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <map>
 
-#include "bench/worker/statistics.h"
+#include "benchmarks/common.h"
 #include "reports/files.h"
 #include "reports/json.h"
 #include "reports/units.h"
@@ -30,12 +30,7 @@ reports::Run run_opperf(const std::string& arguments) {
   return reports::run_from_json(text);
 }
 
-double median(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return worker::quantile(values, 0.5);
-}
-
-int run() {
+bool run() {
   const std::vector<std::string> ids = {"elemwise_add(lhs=1,rhs=1)/float32",
                                         "relu(data=1024x1024)/float32",
                                         "dot(lhs=256x256,rhs=256x256)/float32"};
@@ -67,17 +62,10 @@ int run() {
     }
     fmt::print("\n");
   }
-  return steady ? 0 : 1;
+  return steady;
 }
 
 }  // namespace
 }  // namespace opperf
 
-int main() {
-  try {
-    return opperf::run();
-  } catch (const std::exception& error) {
-    std::fputs(error.what(), stderr);
-    return 2;
-  }
-}
+int main() { return opperf::exit_code_of(opperf::run); }

@@ -1,6 +1,7 @@
 // Conversion between dtypes, defined for every value.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 
@@ -16,7 +17,7 @@ inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, 
 OPPERF_HD float narrow_to_odd(double value) {
   const auto nearest = static_cast<float>(value);
   const auto back = static_cast<double>(nearest);
-  if (back == value || value != value) return nearest;
+  if (back == value || std::isnan(value)) return nearest;
   const bool overshot = value > 0 ? back > value : back < value;
   return same_bits<float>((same_bits<uint32_t>(nearest) - (overshot ? 1U : 0U)) | 1U);
 }
@@ -39,7 +40,7 @@ OPPERF_HD To convert_value(From value) {
     using Wide = std::conditional_t<sizeof(To) == 8, int64_t, int32_t>;
     constexpr auto kLargest = static_cast<Wide>(sizeof(To) == 8 ? INT64_MAX : INT32_MAX);
     constexpr auto kLimit = static_cast<From>(sizeof(To) == 8 ? 0x1p63 : 0x1p31);
-    if (value != value) return 0;
+    if (std::isnan(value)) return 0;
     if (value >= kLimit) return static_cast<To>(kLargest);
     return static_cast<To>(static_cast<Wide>(value < -kLimit ? -kLimit : value));
   } else {

@@ -48,6 +48,11 @@ void Pool::reset_peak() {
   stats_.peak_bytes = stats_.live_bytes;
 }
 
+void Pool::set_limit(int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  limit_ = bytes;
+}
+
 void Pool::trim() {
   const std::lock_guard lock(mutex_);
   free_cached();
@@ -90,6 +95,10 @@ Pool::Block Pool::allocate(int64_t capacity) {
 Pool::Block Pool::acquire(int64_t bytes) {
   const int64_t capacity = capacity_for(bytes);
   const std::lock_guard lock(mutex_);
+  if (bytes > limit_ - stats_.live_bytes) {
+    fail<OutOfMemory>("out of memory on ", device_, ": ", bytes, " bytes wanted with ",
+                      stats_.live_bytes, " of ", limit_, " in use");
+  }
   Block block;
   if (std::vector<Block>& blocks = free_[capacity]; !blocks.empty()) {
     block = blocks.back();
@@ -98,7 +107,9 @@ Pool::Block Pool::acquire(int64_t bytes) {
   } else {
     // A program whose sizes keep changing would otherwise fill the machine with free blocks.
     constexpr int64_t kAlwaysKept = int64_t{1} << 30;
-    if (stats_.cached_bytes > std::max(kAlwaysKept, 2 * stats_.peak_bytes)) free_cached();
+    const int64_t room = limit_ - stats_.live_bytes - bytes;
+    if (stats_.cached_bytes > std::min(room, std::max(kAlwaysKept, 2 * stats_.peak_bytes)))
+      free_cached();
     block = allocate(capacity);
     if (block.data == nullptr) {
       free_cached();

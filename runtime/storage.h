@@ -33,6 +33,9 @@ class Pool {
   MemoryStats stats() const;
   /// Restarts the peak from what is live now.
   void reset_peak();
+  /// Refuses to hold more than this many live bytes. Linux promises memory that it does not have,
+  /// and kills the process that uses it.
+  void set_limit(int64_t bytes);
   /// Returns the cached blocks to the system.
   void trim();
 
@@ -52,6 +55,7 @@ class Pool {
   mutable std::mutex mutex_;
   std::unordered_map<int64_t, std::vector<Block>> free_;
   MemoryStats stats_;
+  int64_t limit_ = INT64_MAX;
   int64_t large_blocks_ = 0;
 };
 

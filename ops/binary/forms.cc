@@ -36,14 +36,9 @@ void infer_broadcast(Inference& x) {
 }  // namespace
 
 Op same_shape_op(const std::string& name, const std::string& help) {
-  Op op(name, "binary", help);
-  op.input({.name = "lhs", .help = "The left operand."})
-      .input({.name = "rhs", .help = "The right operand."})
-      .dtypes(kNumbers)
-      .infer(infer_same)
-      .in_place()
-      .flops(flops_per_output(1))
-      .accuracy(Accuracy::elementwise());
+  Op op = elementwise_op(name, "binary", help);
+  op.def().inputs = {{.name = "lhs", .help = "The left operand."},
+                     {.name = "rhs", .help = "The right operand."}};
   return op;
 }
 
@@ -52,9 +47,7 @@ Op broadcast_op(const std::string& name, const std::string& help) {
 }
 
 Op scalar_op(const std::string& name, const std::string& help) {
-  return elementwise_op(name.c_str(), "binary", help.c_str())
-      .params<ScalarParams>()
-      .infer(infer_scalar);
+  return elementwise_op(name, "binary", help).params<ScalarParams>().infer(infer_scalar);
 }
 
 Reads binary_reads(unsigned uses) {

@@ -14,7 +14,7 @@ Reads slope_reads(unsigned slope_uses) {
           .outputs = (slope_uses & fn::kY) != 0 ? Positions{0} : Positions{}};
 }
 
-Op elementwise_op(const char* name, const char* category, const char* help) {
+Op elementwise_op(const std::string& name, const char* category, const std::string& help) {
   Op op(name, category, help);
   op.input({.name = "data", .help = "The input."})
       .dtypes(kNumbers)

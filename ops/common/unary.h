@@ -82,7 +82,7 @@ inline constexpr Accuracy kSlopeAccuracy = Accuracy::elementwise(16, 1);
 Gradient elementwise_gradient(Kernel kernel, Reads reads);
 Reads slope_reads(unsigned slope_uses);
 /// An operator from one tensor named `data` to one of the same type, still without kernels.
-Op elementwise_op(const char* name, const char* category, const char* help);
+Op elementwise_op(const std::string& name, const char* category, const std::string& help);
 
 template <class On, class F>
 Op unary(const char* name, const char* help, const char* category = "unary") {

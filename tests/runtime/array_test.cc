@@ -63,7 +63,11 @@ TEST(Pool, ReusesTheLastBlockAndTracksThePeak) {
 TEST(Pool, RunningOutIsAnErrorThatLeavesTheCountsAlone) {
   Pool pool(Device::cpu());
   EXPECT_THROW(Buffer(pool, 1L << 56), OutOfMemory);
-  EXPECT_EQ(pool.stats().live_bytes, 0);
+  pool.set_limit(1000);
+  const Buffer held(pool, 600);
+  EXPECT_TRUE(
+      fails_with([&] { const Buffer more(pool, 401); }, "401 bytes wanted with 600 of 1000"));
+  EXPECT_EQ(pool.stats().live_bytes, 600);
 }
 
 template <class Half>

@@ -61,6 +61,13 @@ TEST_F(Checks, AKernelsOutputDoesNotReachTheReport) {
   EXPECT_EQ(outcome.json().results.at(0).forward.status, Status::ok);
 }
 
+TEST_F(Checks, AWorkspaceTooLargeForMemoryIsSkippedWithTheFigures) {
+  const Outcome outcome = run("opperf_faulty 'faulty(data=8,fault=greedy)' -r 1");
+  EXPECT_EQ(outcome.code, 0);
+  EXPECT_TRUE(
+      has(outcome.out, "skipped: faulty(data=8,fault=greedy)/float32: out of memory on cpu: "));
+}
+
 TEST_F(Checks, ACrashInTheReferenceCostsOneCase) {
   const reports::Run result =
       run("opperf_faulty 'faulty(data=8,fault=reference_crash)' 'faulty(data=8)' -r 1 -f json")

@@ -19,7 +19,7 @@ struct FaultParams {
   static inline const std::vector<std::string> kFaults = {
       "none",      "crash",           "exit",     "hang",  "throw",  "chatter", "zeros",
       "nothing",   "last_row",        "slightly", "alter", "cached", "late",    "nan_blind",
-      "even_only", "reference_crash", "gated"};
+      "even_only", "reference_crash", "gated",    "greedy"};
   enum class Choice : uint8_t {};
   Choice choice{};
   bool backward = false;
@@ -83,7 +83,7 @@ void twice(Call& call) {
     return;
   }
   call.impl = "test";
-  call.scratch<char>(1000);
+  call.scratch<char>(fault == "greedy" ? sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) : 1000);
   disrupt(fault);
   if (fault == "nothing") return;
   std::transform(in.as<float>(), in.as<float>() + in.size(), out.as<float>(),
