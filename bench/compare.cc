@@ -144,8 +144,10 @@ Tolerance tolerance_for(const Plan& plan, Pass pass, DType dtype) {
   const double epsilon = std::min(coarsest, float_limits(DType::float32).epsilon);
   const double storing = coarsest > epsilon ? coarsest : 0;
   const double computing = accuracy.ulps * epsilon;
-  // A gradient that reads the stored outputs inherits their rounding.
-  const double inherited = pass == Pass::backward && reads_outputs(plan) ? 4 * storing : 0;
+  // A gradient that reads the stored outputs inherits their rounding, as it does float32's.
+  const bool inherits = pass == Pass::backward && reads_outputs(plan);
+  const bool magnifies = accuracy.kind == Accuracy::Kind::elementwise && accuracy.ulps > 32;
+  const double inherited = inherits ? (magnifies ? 8 : 4) * storing : 0;
 
   Tolerance tolerance{.relative = computing + storing + inherited};
   tolerance.absolute = tolerance.relative * float_limits(dtype).smallest_normal +

@@ -12,7 +12,7 @@ namespace opperf::bench {
 /// Element i may differ from its reference r[i] by
 ///   relative * |r[i]| + absolute + of_typical * typical|r| + of_largest * max|r| + of_terms *
 ///   |t[i]|,
-/// where t is the reference evaluated on the absolute values of the operands.
+/// where t is the total size of the terms behind each result.
 struct Tolerance {
   double relative = 0;
   double absolute = 0;

@@ -99,8 +99,9 @@ double whole(double value, const Domain& domain, DType dtype) {
 }  // namespace
 
 std::string_view describe(Flavour flavour) {
-  static constexpr std::array<std::string_view, 4> kPhrases = {
-      "", "with large inputs", "with infinite inputs", "with NaN inputs"};
+  static constexpr std::array<std::string_view, 5> kPhrases = {
+      "", "with whole numbers as inputs", "with large inputs", "with infinite inputs",
+      "with NaN inputs"};
   return kPhrases.at(static_cast<size_t>(flavour));
 }
 
@@ -121,6 +122,13 @@ void fill(const Tensor& tensor, const Domain& domain, uint64_t seed) {
       if (chance < domain.zero_share) value = 0;
       if (floating && 1 - chance <= domain.nan_share) value = kNan;
     }
+  });
+}
+
+void make_whole(const Tensor& tensor, double scale) {
+  if (!is_floating(tensor.dtype)) return;
+  update_blocks(tensor, [&](std::span<double> values) {
+    for (double& value : values) value = std::rint(value * scale);
   });
 }
 

@@ -9,8 +9,9 @@
 
 namespace opperf::bench {
 
-/// Ordinary inputs stay inside their domains. `verify` adds the others.
-enum class Flavour : uint8_t { ordinary, large, infinite, nan };
+/// Ordinary inputs stay inside their domains. Whole ones are small integers, whose sums are exact
+/// in any order, so that one lost term among millions shows. `verify` adds the others.
+enum class Flavour : uint8_t { ordinary, whole, large, infinite, nan };
 
 /// Such as "with NaN inputs"; empty for ordinary ones.
 std::string_view describe(Flavour flavour);
@@ -19,6 +20,9 @@ std::string_view describe(Flavour flavour);
 uint64_t derive_seed(uint64_t seed, std::string_view name);
 
 void fill(const Tensor& tensor, const Domain& domain, uint64_t seed);
+
+/// Multiplies by `scale`, and rounds to whole numbers.
+void make_whole(const Tensor& tensor, double scale);
 
 /// Makes many elements hard. For operators that work element by element, where each tests itself.
 void harden_throughout(const Tensor& tensor, Flavour flavour, uint64_t seed);

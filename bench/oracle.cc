@@ -1,10 +1,8 @@
 #include "bench/oracle.h"
 
-#include <cmath>
 #include <cstring>
 #include <set>
 
-#include "bench/blocks.h"
 #include "bench/machine.h"
 #include "bench/providers.h"
 
@@ -50,23 +48,24 @@ bool sums_terms(const Plan& plan) {
 
 }  // namespace
 
-void ReferenceService::compute(const Layout& layout, double seconds) {
+void ReferenceService::compute(const std::string& provider, const Layout& layout, double seconds) {
+  std::unique_ptr<WorkerProcess>& process = processes_[provider];
   TimeLimit limit{seconds};
   try {
-    if (!process_ || !process_->alive()) {
+    if (!process || !process->alive()) {
       // Its threads must sleep, not spin, while the provider is timed.
-      process_ = std::make_unique<WorkerProcess>(
-          kReferenceProvider, memory_,
+      process = std::make_unique<WorkerProcess>(
+          provider, memory_,
           std::vector<std::string>{cat("OMP_NUM_THREADS=", default_threads()),
                                    "OMP_WAIT_POLICY=passive", "GOMP_SPINCOUNT=0"});
     }
-    process_->ask({.kind = Kind::prepare, .spec = layout.spec()}, limit);
-    process_->ask({.kind = Kind::evaluate}, limit);
+    process->ask({.kind = Kind::prepare, .spec = layout.spec()}, limit);
+    process->ask({.kind = Kind::evaluate}, limit);
     if (!layout.slots(Group::in_grads).empty())
-      process_->ask({.kind = Kind::evaluate, .backward = true}, limit);
-    process_->ask({.kind = Kind::release}, limit);
+      process->ask({.kind = Kind::evaluate, .backward = true}, limit);
+    process->ask({.kind = Kind::release}, limit);
   } catch (const Fault& fault) {
-    process_.reset();
+    process.reset();
     throw Fault(fault.status(), cat("in the reference: ", fault.what()));
   }
 }
@@ -95,7 +94,7 @@ bool Oracle::is_batched(Group group, const Slot& slot) const {
          plan_.op->batched(plan_).contains(slot.position);
 }
 
-void Oracle::copy_operands(const Layout& target, bool absolute) const {
+void Oracle::copy_operands(const Layout& target) const {
   for (const Group group : {Group::inputs, Group::out_grads}) {
     for (size_t i = 0; i < target.slots(group).size(); ++i) {
       const Tensor from = tested_.tensor(tested_.slots(group)[i]);
@@ -107,10 +106,6 @@ void Oracle::copy_operands(const Layout& target, bool absolute) const {
         std::memcpy(to.as<char>() + row * row_bytes, from.as<char>() + rows[row] * row_bytes,
                     row_bytes);
       }
-      if (!absolute || !is_floating(to.dtype)) continue;
-      update_blocks(to, [](std::span<double> values) {
-        for (double& value : values) value = std::abs(value);
-      });
     }
   }
 }
@@ -131,11 +126,11 @@ void Oracle::prepare(Flavour flavour, double seconds) {
   flavour_ = flavour;
   service_.memory().resize(shared_bytes());
   if (is_sampled()) silence_other_rows();
-  copy_operands(values_, false);
-  service_.compute(values_, seconds);
+  copy_operands(values_);
+  service_.compute(kReferenceProvider, values_, seconds);
   if (!terms_) return;
-  copy_operands(*terms_, true);
-  service_.compute(*terms_, seconds);
+  copy_operands(*terms_);
+  service_.compute(kTermsProvider, *terms_, seconds);
 }
 
 std::optional<std::string> Oracle::judge(Pass pass, Group group, size_t index) const {
@@ -150,6 +145,8 @@ std::optional<std::string> Oracle::judge(Pass pass, Group group, size_t index) c
     return find_mismatch(comparison);
   }
   comparison.tolerance = tolerance_for(plan_, pass, comparison.actual.dtype);
+  if (flavour_ == Flavour::whole && accuracy_of(plan_, pass).is_linear)
+    comparison.tolerance.of_terms = 0;
   const bool sums = comparison.tolerance.of_terms > 0;
   if (terms_ && sums) comparison.terms = terms_->tensor(terms_->slots(group)[index]);
   comparison.tolerance.allows_overflow =

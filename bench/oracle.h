@@ -2,6 +2,7 @@
 // touch the answers, and so that a fault in the reference also costs only one case.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -25,16 +26,16 @@ struct CheckOptions {
   std::optional<double> atol;
 };
 
-/// The reference worker and its memory, which serve one case after another.
+/// The reference workers and their memory, which serve one case after another.
 class ReferenceService {
  public:
   SharedMemory& memory() { return memory_; }
   /// Computes the results of both passes. Throws `Fault`.
-  void compute(const Layout& layout, double seconds);
+  void compute(const std::string& provider, const Layout& layout, double seconds);
 
  private:
   SharedMemory memory_;
-  std::unique_ptr<WorkerProcess> process_;
+  std::map<std::string, std::unique_ptr<WorkerProcess>> processes_;
 };
 
 /// Knows the right results for one case.
@@ -59,7 +60,7 @@ class Oracle {
 
  private:
   bool is_batched(Group group, const Slot& slot) const;
-  void copy_operands(const Layout& target, bool absolute) const;
+  void copy_operands(const Layout& target) const;
   void silence_other_rows() const;
   std::optional<std::string> judge(Pass pass, Group group, size_t index) const;
 
@@ -69,7 +70,7 @@ class Oracle {
   CheckOptions options_;
   std::vector<int64_t> rows_;
   Layout values_;
-  std::optional<Layout> terms_;  ///< the same call on absolute values
+  std::optional<Layout> terms_;  ///< the sizes of the terms behind the values
   Flavour flavour_ = Flavour::ordinary;
 };
 

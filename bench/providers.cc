@@ -99,8 +99,7 @@ class NativeWorkload : public ArrayWorkload {
   }
 
   std::function<void()> timed_call(bool backward) override {
-    if (spec_.whole_call)
-      return translating([&] { return backward ? whole_backward() : whole_forward(); });
+    if (spec_.whole_call) return backward ? whole_backward() : whole_forward();
     if (backward) return [this] { run_backward(allocate_gradients(*plan(), device())); };
     return [this] { execute(plan(), arrays(Group::inputs), {}, kTraining); };
   }
@@ -135,7 +134,8 @@ class NativeWorkload : public ArrayWorkload {
       if (plan()->has_gradient(i)) autograd::attach_gradient(variables.back());
     }
     const autograd::Record record;
-    std::vector<Array> heads = invoke(spec_.op, variables, spec_.params);
+    std::vector<Array> heads =
+        translating([&] { return invoke(spec_.op, variables, spec_.params); });
     heads.resize(std::min(heads.size(), plan()->differentiable_outputs()));
     std::vector<Array> head_gradients = arrays(Group::out_grads);
     head_gradients.resize(heads.size());
@@ -150,8 +150,8 @@ class NativeWorkload : public ArrayWorkload {
 
 class ReferenceWorkload : public ArrayWorkload {
  public:
-  explicit ReferenceWorkload(const worker::CaseSpec& spec)
-      : ArrayWorkload(spec, Device::cpu()), reference_(*plan(), kTraining.training) {}
+  ReferenceWorkload(const worker::CaseSpec& spec, Reference::Quantity quantity)
+      : ArrayWorkload(spec, Device::cpu()), reference_(*plan(), kTraining.training, quantity) {}
 
   void load(Group group, const Slot& slot, const void* bytes) override {
     if (group == Group::inputs || group == Group::out_grads)
@@ -190,7 +190,10 @@ int run_worker(std::string_view provider) {
   return worker::serve([provider](const worker::CaseSpec& spec) {
     return translating([&]() -> std::unique_ptr<worker::Workload> {
       if (provider == kNativeProvider) return std::make_unique<NativeWorkload>(spec);
-      if (provider == kReferenceProvider) return std::make_unique<ReferenceWorkload>(spec);
+      if (provider == kReferenceProvider)
+        return std::make_unique<ReferenceWorkload>(spec, Reference::Quantity::values);
+      if (provider == kTermsProvider)
+        return std::make_unique<ReferenceWorkload>(spec, Reference::Quantity::terms);
       fail("no provider named ", in_quotes(provider));
     });
   });

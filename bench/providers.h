@@ -11,6 +11,8 @@ namespace opperf::bench {
 inline constexpr const char* kNativeProvider = "native";
 /// The float64 reference. Its floating results have float64 slots, and it cannot be timed.
 inline constexpr const char* kReferenceProvider = "reference";
+/// As the reference, but it gives the size of the terms behind each result.
+inline constexpr const char* kTermsProvider = "terms";
 
 /// The body of a worker process. Returns its exit code.
 int run_worker(std::string_view provider);

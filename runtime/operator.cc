@@ -106,6 +106,11 @@ Op& Op::accuracy(Accuracy forward, Accuracy backward) {
   return *this;
 }
 
+Op& Op::terms(Kernel kernel) {
+  def_.terms = std::move(kernel);
+  return *this;
+}
+
 Op& Op::batched(Positions inputs) {
   def_.batched = [inputs](const Plan&) { return inputs; };
   return *this;

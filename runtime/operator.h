@@ -52,12 +52,15 @@ struct Accuracy {
   /// Results smaller than this are held to the error allowed at this size. For functions with zeros
   /// that no formula hits exactly.
   double floor = 0;
+  /// The terms are products of the operands' elements, so small whole numbers add up without error.
+  bool is_linear = false;
 
   static constexpr Accuracy exact() { return {Kind::exact, 0}; }
   static constexpr Accuracy elementwise(double ulps = 4, double floor = 0) {
     return {Kind::elementwise, ulps, floor};
   }
   static constexpr Accuracy summed(double ulps = 64) { return {Kind::summed, ulps}; }
+  static constexpr Accuracy linear(double ulps = 64) { return {Kind::summed, ulps, 0, true}; }
 };
 
 /// A set of input or output positions. Positions from 63 on share the last bit.
@@ -94,6 +97,8 @@ struct Gradient {
   std::function<Reads(const Params&)> reads_for;
   FlopCount flops;
   Accuracy accuracy;
+  /// As `OpDef::terms`, for the input gradients. It may read every operand.
+  Kernel terms;
   Kernel gpu_kernel;
 };
 
@@ -126,6 +131,10 @@ struct OpDef {
   std::string shape_class = "matrix";
   FlopCount flops;
   Accuracy accuracy;
+  /// For a `summed` accuracy: a float64 kernel that writes, in place of each result, the total size
+  /// of the terms behind it. Without one the operator itself is run on absolute values, which
+  /// serves only if it subtracts nothing of its own.
+  Kernel terms;
   /// The inputs whose first axis is a batch of independent rows, which is then the first axis of
   /// every output too. It lets a costly reference be computed for a sample of the rows.
   std::function<Positions(const Plan&)> batched;
@@ -167,6 +176,7 @@ class Op {
   Op& flops(FlopCount count);
   Op& accuracy(Accuracy forward);
   Op& accuracy(Accuracy forward, Accuracy backward);
+  Op& terms(Kernel kernel);
   Op& batched(Positions inputs);
   Op& batched_if(std::function<Positions(const Plan&)> inputs);
 

@@ -1,45 +1,63 @@
 #include "runtime/reference.h"
 
+#include <cmath>
+
 #include "runtime/convert.h"
 
 namespace opperf {
 namespace {
 
-std::vector<Array> converted(std::span<const Array> arrays, const std::vector<TensorType>& types) {
+std::vector<Array> converted(std::span<const Array> arrays, const std::vector<TensorType>& types,
+                             bool absolute) {
   std::vector<Array> results;
   for (size_t i = 0; i < arrays.size(); ++i) {
     const Array source = arrays[i].device().is_gpu() ? arrays[i].copy_to(Device::cpu()) : arrays[i];
     source.wait();
-    const Array& result = results.emplace_back(TensorType{source.shape(), types.at(i).dtype});
-    convert(source.tensor().data, source.dtype(), result.tensor().data, result.dtype(),
-            source.type().size());
+    const Tensor result =
+        results.emplace_back(TensorType{source.shape(), types.at(i).dtype}).tensor();
+    convert(source.tensor().data, source.dtype(), result.data, result.dtype, result.size());
+    if (!absolute || result.dtype != DType::float64) continue;
+    for (double& value : std::span(result.as<double>(), result.size())) value = std::abs(value);
   }
   return results;
 }
 
 }  // namespace
 
-Reference::Reference(const Plan& plan, bool training) : mode_{training, plan.in[0].dtype} {
+Reference::Reference(const Plan& plan, bool training, Quantity quantity)
+    : mode_{training, plan.in[0].dtype} {
   Plan widened = plan;
   for (auto* types : {&widened.in, &widened.out}) {
     for (TensorType& type : *types) {
       if (is_floating(type.dtype)) type.dtype = DType::float64;
     }
   }
-  plan_ = std::make_shared<Plan>(std::move(widened));
+  plan_ = std::make_shared<Plan>(widened);
+  if (quantity == Quantity::values) return;
+  const OpDef& op = *plan.op;
+  on_absolute_values_ = !op.terms && !op.gradient.terms;
+  if (on_absolute_values_) return;
+  terms_op_ = std::make_unique<OpDef>(op);
+  terms_op_->kernel = op.terms;
+  terms_op_->gradient = {.kernel = op.gradient.terms ? op.gradient.terms : op.gradient.kernel,
+                         .reads = {Positions::all(), Positions::all()}};
+  widened.op = terms_op_.get();
+  terms_plan_ = std::make_shared<Plan>(std::move(widened));
 }
 
-const std::vector<Array>& Reference::forward(std::span<const Array> inputs) {
+std::vector<Array> Reference::forward(std::span<const Array> inputs) {
   inputs_.clear();
   outputs_.clear();
-  inputs_ = converted(inputs, plan_->in);
+  inputs_ = converted(inputs, plan_->in, on_absolute_values_);
   outputs_ = execute(plan_, inputs_, {}, mode_);
-  return outputs_;
+  return terms_op_ && terms_op_->kernel ? execute(terms_plan_, inputs_, {}, mode_) : outputs_;
 }
 
 std::vector<Array> Reference::backward(std::span<const Array> out_grads) const {
   std::vector<Array> in_grads = allocate_gradients(*plan_, Device::cpu());
-  execute_backward(plan_, converted(out_grads, plan_->out), inputs_, outputs_, in_grads, mode_);
+  execute_backward(terms_plan_ ? terms_plan_ : plan_,
+                   converted(out_grads, plan_->out, on_absolute_values_), inputs_, outputs_,
+                   in_grads, mode_);
   return in_grads;
 }
 

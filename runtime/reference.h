@@ -11,13 +11,15 @@ namespace opperf {
 /// Integer operands keep their dtype, since wrapping and truncation are part of their meaning.
 class Reference {
  public:
-  Reference(const Plan& plan, bool training);
+  enum class Quantity : uint8_t {
+    values,
+    terms,  ///< the size of the terms behind each value, which bounds its rounding error
+  };
 
-  /// The widened plan.
-  const Plan& plan() const { return *plan_; }
+  Reference(const Plan& plan, bool training, Quantity quantity = Quantity::values);
 
   /// Takes copies of the inputs, in any dtype, and returns every output.
-  const std::vector<Array>& forward(std::span<const Array> inputs);
+  std::vector<Array> forward(std::span<const Array> inputs);
   /// The widened inputs as `forward` left them.
   const std::vector<Array>& inputs() const { return inputs_; }
   /// The input gradients for the last `forward`; null where there is none.
@@ -25,6 +27,10 @@ class Reference {
 
  private:
   PlanPtr plan_;
+  /// The operator with its `terms` kernels in place of its own, if it has any and they are wanted.
+  std::unique_ptr<OpDef> terms_op_;
+  PlanPtr terms_plan_;
+  bool on_absolute_values_ = false;
   RunMode mode_;
   std::vector<Array> inputs_;
   std::vector<Array> outputs_;

@@ -63,12 +63,11 @@ Softmax softmax_of(Call& call, Variant variant) {
 }
 
 template <Variant kVariant>
-Kernel kernel_of() {
-  return cpu_kernel({[](Call& call) { softmax_plain(call, softmax_of(call, kVariant)); },
-                     [](Call& call) { return softmax_tuned(call, softmax_of(call, kVariant)); }});
-}
-
-Op softmax_op(const char* name, const char* help, const Kernel& kernel) {
+Op softmax_op(const char* name, const char* help) {
+  const Kernel kernel =
+      cpu_kernel({[](Call& call) { softmax_plain(call, softmax_of(call, kVariant)); },
+                  [](Call& call) { return softmax_tuned(call, softmax_of(call, kVariant)); }});
+  const Kernel terms = [](Call& call) { softmax_terms(call, softmax_of(call, kVariant)); };
   Op op(name, "activation", help);
   op.params<SoftmaxParams>()
       .input({.name = "data", .help = "The scores."})
@@ -81,10 +80,12 @@ Op softmax_op(const char* name, const char* help, const Kernel& kernel) {
       .kernel(kernel)
       .flops(flops_per_input(5))
       .accuracy(Accuracy::summed(16))
+      .terms(terms)
       .gradient({.kernel = kernel,
                  .reads = {.inputs = {1}, .outputs = {0}},
                  .flops = flops_per_input(4),
-                 .accuracy = Accuracy::summed(32)});
+                 .accuracy = Accuracy::summed(32),
+                 .terms = terms});
   return op;
 }
 
@@ -103,13 +104,11 @@ InputSpec length_input() {
 }  // namespace
 
 OPPERF_OPERATORS(registry) {
-  registry.add(softmax_op("softmax", "exp(x), divided by its sum along an axis.",
-                          kernel_of<Variant::softmax>())
+  registry.add(softmax_op<Variant::softmax>("softmax", "exp(x), divided by its sum along an axis.")
                    .input(length_input()));
-  registry.add(softmax_op("log_softmax", "The logarithm of the softmax along an axis.",
-                          kernel_of<Variant::log_softmax>()));
-  registry.add(
-      softmax_op("softmin", "The softmax of -x along an axis.", kernel_of<Variant::softmin>()));
+  registry.add(softmax_op<Variant::log_softmax>("log_softmax",
+                                                "The logarithm of the softmax along an axis."));
+  registry.add(softmax_op<Variant::softmin>("softmin", "The softmax of -x along an axis."));
 }
 
 }  // namespace opperf

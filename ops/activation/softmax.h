@@ -34,5 +34,7 @@ struct Softmax {
 // The versions of the kernel that `cpu_kernel` picks among. Each serves both passes.
 void softmax_plain(Call& call, const Softmax& softmax);
 bool softmax_tuned(Call& call, const Softmax& softmax);
+/// See `OpDef::terms`.
+void softmax_terms(Call& call, const Softmax& softmax);
 
 }  // namespace opperf

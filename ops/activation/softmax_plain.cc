@@ -47,4 +47,31 @@ void softmax_plain(Call& call, const Softmax& softmax) {
   });
 }
 
+void softmax_terms(Call& call, const Softmax& softmax) {
+  auto* y = call.out[0].as<double>();
+  // The exponential magnifies the rounding of its argument by the argument's size.
+  const auto probability = [&](int64_t i) {
+    const double log_p = softmax.is_log ? y[i] : std::log(y[i]);
+    return std::isfinite(log_p) ? (softmax.is_log ? std::exp(log_p) : y[i]) * (2 - log_p) : 0;
+  };
+  if (!call.is_backward) softmax_plain(call, softmax);
+  Shape kept = call.in[0].shape;
+  kept[softmax.axis] = 1;
+  for_each_group(call.in[0].shape, kept, [&](const PlainGroup& line) {
+    if (!call.is_backward) {
+      for (const int64_t i : line) y[i] = softmax.is_log ? 1 : probability(i);
+      return;
+    }
+    const auto g = [&](int64_t i) { return std::abs(call.out_grad[0].as<double>()[i]); };
+    auto* dx = call.in_grad[0].as<double>();
+    for (const int64_t i : line) dx[i] = probability(i);
+    const double sum =
+        sum_over(line, [&](int64_t i) { return softmax.is_log ? g(i) : g(i) * dx[i]; });
+    for (const int64_t i : line) {
+      dx[i] = std::abs(softmax.scale) *
+              (softmax.is_log ? g(i) + dx[i] * sum : dx[i] * g(i) + y[i] * sum);
+    }
+  });
+}
+
 }  // namespace opperf

@@ -69,7 +69,10 @@ class Forms {
     return with_tensor_kernels(detail::same_shape_op(name, help), kSlopeAccuracy);
   }
   static Op broadcast(const std::string& name, const std::string& help) {
-    return with_tensor_kernels(detail::broadcast_op(name, help), Accuracy::summed());
+    // Sums and products are the functions whose slope on one side does not read that side.
+    const bool linear = (F::kLhsSlopeUses & fn::kLhs) == 0 && (F::kRhsSlopeUses & fn::kRhs) == 0;
+    return with_tensor_kernels(detail::broadcast_op(name, help),
+                               linear ? Accuracy::linear() : Accuracy::summed());
   }
   /// F(data, scalar)
   static Op scalar(const std::string& name, const std::string& help) {

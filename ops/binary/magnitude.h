@@ -25,8 +25,12 @@ struct Power : Binary {
     // b - 1 would be rounded, and the power magnifies that. Dividing serves unless a^b is extreme.
     const T power = pow(a, b);
     const auto usable = abs(power) > T(1e-37) && abs(power) < T(1e37) && a != T(0);
-    const T lower = any(!usable) ? select(usable, power / a, pow(a, b - T(1))) : power / a;
-    return b * lower;
+    if (!any(!usable)) return b * (power / a);
+    // Floats this large are even, and rounding would make b - 1 even too, which loses the sign.
+    const auto even =
+        abs(b) >= T(std::is_same_v<T, double> ? 0x1p53 : 0x1p24) && abs(b) < T(INFINITY);
+    const T lower = pow(a, b - T(1));
+    return b * select(usable, power / a, select(even, copysign(lower, a), lower));
   }
   template <class T>
   OPPERF_HD static T rhs_slope(T a, T b) {

@@ -118,7 +118,7 @@ OPPERF_OPERATORS(registry) {
                      .flops = flops(2)})
           .shape_class("convolution")
           .flops(flops(1))
-          .accuracy(Accuracy::summed(), Accuracy::summed())
+          .accuracy(Accuracy::linear(), Accuracy::linear())
           .batched({0}));
 }
 

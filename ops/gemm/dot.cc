@@ -127,7 +127,7 @@ Op product_op(const char* name, const char* help) {
                  .reads = {.inputs = {0, 1}},
                  .flops = [flops](const Plan& plan) { return 2 * flops(plan); }})
       .flops(flops)
-      .accuracy(Accuracy::summed(), Accuracy::summed());
+      .accuracy(Accuracy::linear(), Accuracy::linear());
 }
 
 Positions dot_rows(const Plan& plan) {

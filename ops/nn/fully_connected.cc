@@ -97,7 +97,7 @@ OPPERF_OPERATORS(registry) {
                      .flops = flops(2)})
           .shape_class("dense")
           .flops(flops(1))
-          .accuracy(Accuracy::summed(), Accuracy::summed())
+          .accuracy(Accuracy::linear(), Accuracy::linear())
           .batched_if(rows));
 }
 

@@ -1,7 +1,9 @@
 #include "ops/norm/batch_norm.h"
 
+#include "ops/common/groups.h"
 #include "ops/common/plain_groups.h"
 #include "ops/common/widen.h"
+#include "ops/norm/terms.h"
 #include "runtime/registry.h"
 
 namespace opperf::batch_norm {
@@ -105,6 +107,12 @@ FlopCount flops(double with_batch_statistics, double with_global_statistics) {
   };
 }
 
+void gradient_terms(Call& call) {
+  const Shape& shape = call.in[kData].shape;
+  const int axis = shape.axis(call.params<Settings>().axis);
+  normalization_terms(call, axis, collapse_other_axes(shape, axis), true);
+}
+
 bool shows_statistics(const Params& params) { return params.as<Settings>().output_mean_var; }
 
 Op declaration() {
@@ -133,7 +141,8 @@ Op declaration() {
       .gradient({.kernel = cpu_kernel({plain_backward, tuned_backward}),
                  .reads_for = reads_for,
                  .flops = flops(9, 5),
-                 .accuracy = Accuracy::summed()});
+                 .accuracy = Accuracy::summed(),
+                 .terms = gradient_terms});
   return op;
 }
 

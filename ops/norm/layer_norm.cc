@@ -3,6 +3,7 @@
 #include "ops/common/parallel.h"
 #include "ops/common/plain_groups.h"
 #include "ops/common/widen.h"
+#include "ops/norm/terms.h"
 #include "runtime/registry.h"
 
 namespace opperf::layer_norm {
@@ -128,6 +129,10 @@ Positions batched(const Plan& plan) {
   return axis > 0 ? Positions{kData} : Positions{};
 }
 
+void gradient_terms(Call& call) {
+  normalization_terms(call, axis_of(call), call.out[kMean].shape, false);
+}
+
 bool shows_statistics(const Params& params) { return params.as<Settings>().output_mean_var; }
 
 Op declaration() {
@@ -149,7 +154,8 @@ Op declaration() {
       .gradient({.kernel = cpu_kernel({plain_backward, tuned_backward}),
                  .reads = {.inputs = {kData, kGamma}, .outputs = {kMean, kStd}},
                  .flops = flops_per_input(13),
-                 .accuracy = Accuracy::summed()});
+                 .accuracy = Accuracy::summed(),
+                 .terms = gradient_terms});
   return op;
 }
 

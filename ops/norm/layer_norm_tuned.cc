@@ -79,6 +79,30 @@ void data_gradient(Call& call, const Groups& lines, const Groups& positions) {
   reduce_and_spread(call, lines, sums, finish, factors.job(sums, dx));
 }
 
+/// The outputs with their statistics worked out again. Those that 16-bit data stores are too coarse
+/// for the gradient, which subtracts the mean from values that may be close to it.
+std::array<Tensor, 3> with_fresh_statistics(Call& call, const Groups& lines) {
+  const std::array outputs = {call.out[kOutput], call.scratch(TensorType(call.out[kMean])),
+                              call.scratch(TensorType(call.out[kStd]))};
+  const double eps = call.params<Settings>().eps;
+  const Reduction sums = make_reduction(call, lines, Total::deviations, call.in[kData].as<float>());
+  reduce(call, lines, sums, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const Moments moments = moments_of(sums, i, 1 / static_cast<double>(lines.length()));
+      outputs[kMean].as<float>()[i] = static_cast<float>(moments.mean);
+      outputs[kStd].as<float>()[i] = static_cast<float>(std::sqrt(moments.variance + eps));
+    }
+  });
+  return outputs;
+}
+
+void backward(Call& call, const Groups& lines) {
+  if (suits_row_kernels(lines)) return backward_rows(call);
+  const Groups positions = positions_of(call);
+  if (call.in_grad[kGamma] || call.in_grad[kBeta]) vector_gradients(call, lines, positions);
+  if (call.in_grad[kData]) data_gradient(call, lines, positions);
+}
+
 }  // namespace
 
 bool tuned_forward(Call& call) {
@@ -90,13 +114,14 @@ bool tuned_forward(Call& call) {
 bool tuned_backward(Call& call) {
   if (call.in[kData].size() == 0) return false;
   const Groups lines = lines_of(call);
-  if (suits_row_kernels(lines)) {
-    backward_rows(call);
-    return true;
+  const std::span<const Tensor> stored = call.out;
+  std::array<Tensor, 3> fresh;
+  if (is_half(call.data_dtype)) {
+    fresh = with_fresh_statistics(call, lines);
+    call.out = fresh;
   }
-  const Groups positions = positions_of(call);
-  if (call.in_grad[kGamma] || call.in_grad[kBeta]) vector_gradients(call, lines, positions);
-  if (call.in_grad[kData]) data_gradient(call, lines, positions);
+  backward(call, lines);
+  call.out = stored;
   return true;
 }
 

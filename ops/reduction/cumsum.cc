@@ -107,10 +107,10 @@ OPPERF_OPERATORS(registry) {
                    .batched_if(batched)
                    .kernel(cpu_kernel({plain_forward, tuned, integer_forward}))
                    .flops(flops_per_input(1))
-                   .accuracy(Accuracy::summed(16))
+                   .accuracy(Accuracy::linear(16))
                    .gradient({.kernel = cpu_kernel({plain_backward, tuned}),
                               .flops = flops_per_input(1),
-                              .accuracy = Accuracy::summed(16)}));
+                              .accuracy = Accuracy::linear(16)}));
 }
 
 }  // namespace opperf

@@ -40,7 +40,7 @@ void infer(Fold fold, Inference& inference) {
 
 Op fold_op(Fold fold, const char* name, const char* help, const Kernel& kernel) {
   Gradient gradient{.kernel = kernel, .accuracy = Accuracy::exact()};
-  Accuracy accuracy = selects(fold) ? Accuracy::exact() : Accuracy::summed(16);
+  Accuracy accuracy = selects(fold) ? Accuracy::exact() : Accuracy::linear(16);
   if (fold == Fold::nansum) gradient.reads = {.inputs = {0}};
   if (selects(fold)) {
     gradient.reads = {.inputs = {0}, .outputs = {0}};

@@ -77,7 +77,10 @@ namespace opperf {
 template <class On>
 void declare_special(const On& on) {
   on.add(unary<On, fn::Erf>("erf", "The error function."));
-  on.add(unary<On, fn::Erfinv>("erfinv", "The inverse error function.").domain(Domain::unit()));
+  // Near 1, exp(y^2) magnifies the rounding of y thirty times.
+  on.add(unary<On, fn::Erfinv>("erfinv", "The inverse error function.")
+             .domain(Domain::unit())
+             .accuracy(Accuracy::elementwise(), Accuracy::elementwise(96)));
   on.add(unary<On, fn::Gamma>("gamma", "The gamma function.")
              .domain(Domain::positive())
              .accuracy(Accuracy::elementwise(), Accuracy::elementwise(32, 1)));
