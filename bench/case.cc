@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "bench/selection.h"
 #include "runtime/parse.h"
-#include "runtime/registry.h"
 
 namespace opperf::bench {
 namespace {
@@ -15,6 +15,13 @@ std::optional<size_t> variadic_index(const InputSpec& input, std::string_view ke
   if (digits.size() > 6 || digits.find_first_not_of("0123456789") != std::string_view::npos)
     return std::nullopt;
   return digits.empty() ? 0 : parse_integer(digits);
+}
+
+/// Whether `key` names an input: `data`, or `args` or `args2` for a variadic one.
+bool names_input(const OpDef& op, std::string_view key) {
+  return std::any_of(op.inputs.begin(), op.inputs.end(), [&](const InputSpec& input) {
+    return key == input.name || variadic_index(input, key).has_value();
+  });
 }
 
 /// How many variadic inputs the request's shapes speak of.
@@ -69,12 +76,6 @@ ParamStrings identifying_params(const OpDef& op, const Params& params) {
 int64_t odd_extent(int64_t extent) { return extent <= 8 ? extent | 1 : (extent * 3 / 8 + 2) | 1; }
 
 }  // namespace
-
-bool names_input(const OpDef& op, std::string_view key) {
-  return std::any_of(op.inputs.begin(), op.inputs.end(), [&](const InputSpec& input) {
-    return key == input.name || variadic_index(input, key).has_value();
-  });
-}
 
 void CaseRequest::set(const std::string& key, std::string_view text) {
   if (op->params.find(key) != nullptr) {
@@ -133,7 +134,7 @@ CaseRequest parse_id(std::string_view id) {
   const size_t close = id.rfind(')');
   if (open == std::string_view::npos || close == std::string_view::npos || close < open)
     malformed();
-  CaseRequest request{&Registry::global().at(trim(id.substr(0, open)))};
+  CaseRequest request{&resolve_name(std::string(trim(id.substr(0, open))))};
   if (request.op->forward != nullptr) request.op = request.op->forward;
   if (const std::string_view rest = trim(id.substr(close + 1)); !rest.empty()) {
     if (rest[0] != '/') malformed();

@@ -16,14 +16,12 @@ struct CaseRequest {
   std::vector<std::pair<std::string, Shape>> shapes;
   ParamStrings params;
   std::optional<DType> dtype;
+  size_t entry = 0;  ///< its place among a suite's shapes of one class
 
   /// Sets the input or parameter `key` from text. Throws `Error` if the operator has neither.
   void set(const std::string& key, std::string_view text);
   bool has_param(std::string_view name) const;
 };
-
-/// Whether `key` names an input: `data`, or `args` or `args2` for a variadic one.
-bool names_input(const OpDef& op, std::string_view key);
 
 struct Case {
   /// Such as `softmax(data=1024x1024,axis=-1)/float32`: every input's shape, then the parameters

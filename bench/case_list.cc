@@ -33,19 +33,40 @@ CaseRequest filled_from(const CaseRequest& example, CaseRequest given, bool all_
   return given;
 }
 
+std::optional<std::string> error_in(const CaseRequest& request) {
+  try {
+    make_case(request);
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
 /// Completes what `--set` gives from the first of the examples that makes it valid, taking as
 /// little from them as possible. If none does, the first one's error is the clearest.
-CaseRequest completed(const CaseRequest& given, const std::vector<CaseRequest>& examples) {
+CaseRequest completed(const CaseRequest& given, std::vector<CaseRequest> examples) {
+  if (examples.empty()) return given;
+  if (!given.shapes.empty() && !gives_first_input(given)) {
+    // As a last resort, the first input is like the one that was given.
+    examples.push_back({given.op, {{"", given.shapes[0].second}}, examples[0].params});
+  }
   for (const bool all_params : {false, true}) {
     for (const CaseRequest& example : examples) {
-      try {
-        return make_case(filled_from(example, given, all_params)).request;
-      } catch (const Error&) {
-        continue;
-      }
+      if (CaseRequest filled = filled_from(example, given, all_params); !error_in(filled))
+        return filled;
     }
   }
-  return examples.empty() ? given : filled_from(examples[0], given, true);
+  const CaseRequest first = filled_from(examples[0], given, true);
+  std::vector<std::string> borrowed;
+  for (size_t i = given.shapes.size(); i < first.shapes.size(); ++i) {
+    const auto& [key, shape] = first.shapes[i];
+    borrowed.push_back(cat(key.empty() ? given.op->inputs[0].name : key, "=", shape));
+  }
+  for (size_t i = given.params.size(); i < first.params.size(); ++i) {
+    borrowed.push_back(cat(first.params[i].first, "=", first.params[i].second));
+  }
+  fail(error_in(first).value_or(""),
+       borrowed.empty() ? "" : cat(" (taken from the suite: ", join(borrowed, ", "), ")"));
 }
 
 class CaseList {
@@ -64,31 +85,38 @@ class CaseList {
     }
   }
 
-  /// Returns false if the suite has nothing for the operator.
-  bool add_from_suite(const OpDef& op) {
+  /// Returns false if the suite has nothing for the operator. A timed value that does not fit a
+  /// shape, such as a second axis for a vector, is left out, as long as another one fits.
+  bool add_from_suite(const OpDef& op, const Notify& notify) {
     const std::vector<CaseRequest> requests = suite_.requests_for(op);
-    try {
-      for (const CaseRequest& request : requests) add(request);
-    } catch (const Error& error) {
-      fail(suite_.name, ": shapes.", op.shape_class, ": ", error.what());
+    for (const CaseRequest& request : requests) {
+      const std::optional<std::string> error = error_in(request);
+      if (!error) {
+        add(request);
+        continue;
+      }
+      const auto stands_in = [&](const CaseRequest& other) {
+        return other.entry == request.entry && !error_in(other);
+      };
+      const std::string message =
+          cat(suite_.name, ": shapes.", op.shape_class, "[", request.entry, "]: ", *error);
+      if (std::none_of(requests.begin(), requests.end(), stands_in)) fail(message);
+      notify("left out " + message);
     }
     return !requests.empty();
   }
 
-  bool takes_every_key(const OpDef& op) const {
-    return std::all_of(sweeps_[0].begin(), sweeps_[0].end(), [&](const auto& setting) {
-      return names_input(op, setting.first) || op.params.find(setting.first) != nullptr;
-    });
-  }
-
+  /// Adds all of the operator's cases, or throws and adds none.
   void add_from_sweeps(const OpDef& op) {
     std::vector<CaseRequest> examples = suite_.requests_for(op);
     for (CaseRequest& request : standard_.requests_for(op)) examples.push_back(std::move(request));
+    std::vector<CaseRequest> requests;
     for (const ParamStrings& settings : sweeps_) {
       CaseRequest given{&op};
       for (const auto& [key, text] : settings) given.set(key, text);
-      add(completed(given, examples));
+      requests.push_back(completed(given, examples));
     }
+    for (const CaseRequest& request : requests) add(request);
   }
 
   std::vector<Case> take() { return std::move(cases_); }
@@ -126,25 +154,29 @@ std::vector<Case> list_cases(const CaseQuery& query, const Suite& suite, const N
   if (!selection.names.empty() || query.selection.names.empty()) {
     selected = select(selection, notify, [&](const OpDef& op) { return suite.lists(op); });
   }
-  std::vector<const OpDef*> unfit;
+  std::vector<std::string> unfit;
   for (const auto& [named, by_name] : selected) {
     const OpDef& op = named->forward != nullptr ? *named->forward : *named;
     if (&op != named && by_name)
       notify(cat(named->name, " is timed as the backward pass of ", op.name));
     if (query.assignments.empty()) {
-      if (!list.add_from_suite(op) && by_name) {
+      if (!list.add_from_suite(op, notify) && by_name) {
         fail(suite.name, " has no case for ", op.name, ", and no shapes of class ",
              in_quotes(op.shape_class));
       }
-    } else if (by_name || list.takes_every_key(op)) {
+      continue;
+    }
+    try {
       list.add_from_sweeps(op);
-    } else {
-      unfit.push_back(&op);
+    } catch (const Error& error) {
+      if (by_name) throw;
+      unfit.emplace_back(error.what());
     }
   }
-  if (!unfit.empty() && unfit.size() == selected.size())
-    list.add_from_sweeps(*unfit[0]);  // says why
-  if (!unfit.empty()) notify(cat("left out ", unfit.size(), " operators that lack a key of --set"));
+  if (!unfit.empty() && unfit.size() == selected.size()) fail(unfit[0]);
+  if (!unfit.empty())
+    notify(
+        cat("left out ", unfit.size(), " operators that --set does not fit, such as ", unfit[0]));
 
   std::vector<Case> cases = list.take();
   if (cases.empty()) fail(suite.name, " has no case for the selected operators");

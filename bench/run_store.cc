@@ -6,8 +6,10 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "bench/inputs.h"
 #include "reports/files.h"
 #include "reports/json.h"
+#include "reports/table.h"
 #include "runtime/error.h"
 
 namespace opperf::bench {
@@ -48,17 +50,15 @@ fs::path state_folder() {
 
 }  // namespace
 
-RunStore::RunStore(const OutputOptions& options, reports::Run run, uint64_t plan_hash)
+RunStore::RunStore(const OutputOptions& options, reports::Run run)
     : options_(options),
       format_(reports::choose_format(options.format, options.path)),
       to_file_(!options.path.empty() && !reports::is_stream(options.path)),
       run_(std::move(run)) {
-  if (options.force && options.resume)
-    fail("--force starts afresh and --resume goes on; give one of them");
   if (to_file_) {
     open_beside_output();
   } else {
-    open_in_state_folder(plan_hash);
+    open_in_state_folder();
   }
   for (const reports::CaseResult& result : run_.results) keys_.insert(result.key());
 }
@@ -69,11 +69,16 @@ void RunStore::open_beside_output() {
   const fs::path folder = fs::absolute(path).parent_path();
   if (access(folder.c_str(), W_OK) != 0) reports::fail_on_file("write", path, errno);
   journal_ = std::make_unique<reports::Journal>(path + ".partial");
-  if (options_.force) return start({}, {});
-
-  std::optional<reports::Run> journalled = journal_->read();
-  if (journalled && journalled->results.empty()) journalled.reset();
   const bool exists = fs::exists(path);
+  std::optional<reports::Run> journalled;
+  if (options_.resume || !options_.force) journalled = journal_->read();
+  if (options_.force && !journalled) {
+    start({}, {});
+    // Or a run that is stopped before its first result would resume from the file that it replaces.
+    if (exists) journal_->keep();
+    return;
+  }
+  if (journalled && journalled->results.empty() && !exists) journalled.reset();
   if (!options_.resume && journalled) {
     fail(journal_->path(),
          " holds an unfinished run; give --resume to go on with it, or --force to start afresh");
@@ -92,7 +97,9 @@ void RunStore::open_beside_output() {
   start({}, std::move(stored));
 }
 
-void RunStore::open_in_state_folder(uint64_t plan_hash) {
+void RunStore::open_in_state_folder() {
+  uint64_t plan_hash = derive_seed(0, run_.command);
+  for (const std::string& key : run_.pending) plan_hash = derive_seed(plan_hash, key);
   try {
     const fs::path folder = state_folder();
     fs::create_directories(folder);
@@ -112,8 +119,11 @@ void RunStore::start(std::optional<reports::Run> journalled, std::optional<repor
   if (std::optional<reports::Run>& saved = journalled ? journalled : stored) {
     require_same_conditions(*saved, run_);
     if (run_.label) saved->label = run_.label;
+    const std::unordered_set<std::string> known(saved->pending.begin(), saved->pending.end());
+    for (std::string& key : run_.pending) {
+      if (!known.contains(key)) saved->pending.push_back(std::move(key));
+    }
     run_ = std::move(*saved);
-    run_.complete = false;
   }
   journalled ? journal_->reopen() : journal_->restart(run_);
 }
@@ -127,21 +137,28 @@ void RunStore::add(reports::CaseResult result) {
 
 void RunStore::checkpoint() {
   const auto start = std::chrono::steady_clock::now();
-  reports::write_file(options_.path, format_.render(run_));
+  reports::write_file(options_.path, render());
   // However long the run grows, rewriting takes a fiftieth of its time.
   const auto end = std::chrono::steady_clock::now();
   next_checkpoint_ = end + 50 * (end - start);
 }
 
-void RunStore::finish(bool complete) {
-  run_.complete = complete;
-  if (!complete && run_.results.empty()) return;
+std::string RunStore::render() {
+  std::erase_if(run_.pending, [&](const std::string& key) { return has(key); });
+  run_.complete = run_.pending.empty();
+  const size_t width = options_.path.empty() ? reports::terminal_width(STDOUT_FILENO) : 0;
+  return width > 0 && format_.name == "table" ? reports::to_table_within(run_, width)
+                                              : format_.render(run_);
+}
+
+void RunStore::finish() {
+  if (run_.results.empty()) return;
   if (!options_.path.empty()) {
-    reports::write_file(options_.path, format_.render(run_));
-  } else if (!reports::write_all(STDOUT_FILENO, format_.render(run_))) {
+    reports::write_file(options_.path, render());
+  } else if (!reports::write_all(STDOUT_FILENO, render())) {
     reports::fail_on_file("write", "to standard output", errno);
   }
-  if (complete && journal_) journal_->discard();
+  if (run_.complete && journal_) journal_->discard();
 }
 
 }  // namespace opperf::bench

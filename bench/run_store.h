@@ -23,22 +23,23 @@ struct OutputOptions {
 class RunStore {
  public:
   /// Throws if the output cannot be written, would overwrite something, or cannot be resumed with
-  /// the settings of `run`. `plan_hash` tells apart the journals of runs that have no output file.
-  RunStore(const OutputOptions& options, reports::Run run, uint64_t plan_hash);
+  /// the settings of `run`, whose pending cases are the ones planned.
+  RunStore(const OutputOptions& options, reports::Run run);
 
   const reports::Run& run() const { return run_; }
   bool has(const std::string& key) const { return keys_.contains(key); }
   bool can_resume() const { return journal_ != nullptr; }
 
   void add(reports::CaseResult result);
-  /// Writes the output. The journal stays unless the run is complete.
-  void finish(bool complete);
+  /// Writes the output. The journal stays while any case is pending.
+  void finish();
 
  private:
   void open_beside_output();
-  void open_in_state_folder(uint64_t plan_hash);
+  void open_in_state_folder();
   void start(std::optional<reports::Run> journalled, std::optional<reports::Run> stored);
   void checkpoint();
+  std::string render();
 
   OutputOptions options_;
   const reports::Format& format_;

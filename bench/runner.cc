@@ -9,6 +9,7 @@
 #include "bench/guards.h"
 #include "bench/machine.h"
 #include "bench/providers.h"
+#include "bench/worker/contention.h"
 #include "bench/worker/statistics.h"
 #include "reports/units.h"
 
@@ -20,8 +21,13 @@ using reports::Status;
 using Kind = worker::Request::Kind;
 
 constexpr std::array kPasses = {Pass::forward, Pass::backward};
+constexpr double kLongestRetrySeconds = 2;
 /// Away from zero, so that every slope shows in the gradient.
 constexpr Domain kOutGradDomain{Domain::Kind::nonzero, 0.5, 1.5};
+
+bool is_disturbed(const worker::Reply& reply) {
+  return reply.waiting_share > worker::kDisturbedShare;
+}
 
 reports::Timing timing_of(const worker::Reply& reply, double first_call_ns) {
   std::vector<double> sorted = reply.samples_ns;
@@ -39,7 +45,8 @@ reports::Timing timing_of(const worker::Reply& reply, double first_call_ns) {
           .min_ns = sorted[0],
           .p90_ns = tidy(worker::quantile(sorted, 0.9)),
           .p99_ns = tidy(worker::quantile(sorted, 0.99)),
-          .first_call_ns = first_call_ns};
+          .first_call_ns = first_call_ns,
+          .disturbed = reply.waiting_share < 0 ? std::nullopt : std::optional(is_disturbed(reply))};
 }
 
 reports::Memory memory_of(const Plan& plan, const Layout& layout, Pass pass, int64_t workspace) {
@@ -81,16 +88,14 @@ class Runner::Trial {
     prepare_worker();
     round(Flavour::ordinary);
     if (options_.verify) {
-      if (!is_floating(plan_.in[0].dtype)) {
-        round(Flavour::ordinary);
-      } else {
-        for (const Flavour flavour : {Flavour::large, Flavour::infinite, Flavour::nan})
-          round(flavour);
+      round(second_flavour());
+      for (const Flavour flavour : {Flavour::large, Flavour::infinite, Flavour::nan}) {
+        if (is_floating(plan_.in[0].dtype)) round(flavour);
       }
     } else {
       for (const Pass pass : kPasses) attempt(pass, [&] { measure(pass); });
       stage_ = "after timing, on fresh inputs";
-      if (oracle_) round(Flavour::ordinary);
+      if (oracle_) round(second_flavour());
     }
     for (const Pass pass : kPasses) {
       PassResult& result = result_for(pass);
@@ -147,13 +152,19 @@ class Runner::Trial {
     }
   }
 
+  Flavour second_flavour() const {
+    const auto is_linear = [&](Pass pass) { return accuracy_of(plan_, pass).is_linear; };
+    return std::any_of(kPasses.begin(), kPasses.end(), is_linear) ? Flavour::whole
+                                                                  : Flavour::ordinary;
+  }
+
   /// Draws new operands and checks both passes on them.
   void round(Flavour flavour) {
     if (result_.forward.status != Status::ok) return;
-    if (flavour != Flavour::ordinary) stage_ = describe(flavour);
+    if (options_.verify) stage_ = describe(flavour);
     ++round_;
     fill_inputs(flavour);
-    fill_out_grads();
+    fill_out_grads(flavour);
     note_fingerprints(Group::inputs);
     // A reference may take far longer than a kernel, but must not hang the run either.
     if (oracle_) oracle_->prepare(flavour, std::max(600.0, 10 * options_.timeout_seconds));
@@ -173,7 +184,9 @@ class Runner::Trial {
       fill(tensor, domain, seed_for(slot));
       if (domain.strict) continue;
       const uint64_t seed = derive_seed(seed_for(slot), "hard");
-      if (!sums) {
+      if (flavour == Flavour::whole) {
+        make_whole(tensor, 2);
+      } else if (!sums) {
         harden_throughout(tensor, flavour, seed);
       } else if (slot.position == 0) {
         // A sample always has the first row.
@@ -184,9 +197,11 @@ class Runner::Trial {
     }
   }
 
-  void fill_out_grads() const {
-    for (const Slot& slot : layout_.slots(Group::out_grads))
+  void fill_out_grads(Flavour flavour) const {
+    for (const Slot& slot : layout_.slots(Group::out_grads)) {
       fill(layout_.tensor(slot), kOutGradDomain, seed_for(slot));
+      if (flavour == Flavour::whole) make_whole(layout_.tensor(slot), 1);
+    }
   }
 
   void evaluate(Pass pass) {
@@ -231,13 +246,21 @@ class Runner::Trial {
       note_fingerprints(Group::inputs);
     }
     if (pass == Pass::backward && oracle_ && oracle_->is_sampled()) {
-      fill_out_grads();  // the check left most rows zero
+      fill_out_grads(Flavour::ordinary);  // the check left most rows zero
       note_fingerprints(Group::out_grads);
     }
     stage_ = "during timing";
-    const worker::Reply reply = runner_.worker_->ask(
-        {.kind = Kind::measure, .backward = pass == Pass::backward, .sampling = options_.sampling},
-        limit_);
+    const worker::Request request{
+        .kind = Kind::measure, .backward = pass == Pass::backward, .sampling = options_.sampling};
+    const double spent_before = limit_.spent;
+    worker::Reply reply = runner_.worker_->ask(request, limit_);
+    if (is_disturbed(reply) && limit_.spent - spent_before < kLongestRetrySeconds) {
+      // What took the CPUs has often passed. The second try is not the case's fault, so it has its
+      // own limit.
+      TimeLimit own{options_.timeout_seconds};
+      worker::Reply again = runner_.worker_->ask(request, own);
+      if (again.waiting_share < reply.waiting_share) reply = std::move(again);
+    }
     if (oracle_) require_unchanged(pass, false);
     result_for(pass).timing = timing_of(reply, first_call_ns_[pass]);
   }

@@ -59,7 +59,8 @@ const OpDef& resolve_name(const std::string& name, const Notify& notify) {
                           [](const std::string& text) { return text[0] != '_'; });
     fail("no operator named ", in_quotes(name), did_you_mean(name, known));
   }
-  if (found->name != name) notify(cat(name, " is ", found->name, " (", found->category, ")"));
+  if (notify && found->name != name)
+    notify(cat(name, " is ", found->name, " (", found->category, ")"));
   return *found;
 }
 

@@ -25,7 +25,7 @@ struct Selected {
 };
 
 /// By name, alias or familiar name. Throws an `Error` that suggests a close name.
-const OpDef& resolve_name(const std::string& name, const Notify& notify);
+const OpDef& resolve_name(const std::string& name, const Notify& notify = {});
 
 /// Whether the prefix filter hides this name.
 bool is_skipped(const Selection& selection, const std::string& name);

@@ -17,7 +17,10 @@ std::vector<CaseRequest> Suite::requests_for(const OpDef& op) const {
   if (!requests.empty() || sizes == shapes.end()) return requests;
 
   requests = sizes->second;
-  for (CaseRequest& request : requests) request.op = &op;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    requests[i].op = &op;
+    requests[i].entry = i;
+  }
   for (const ParamSpec& spec : op.params.specs()) {
     std::vector<CaseRequest> crossed;
     for (const CaseRequest& request : requests) {

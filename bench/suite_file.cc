@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "bench/selection.h"
 #include "bench/suite.h"
 #include "reports/files.h"
 #include "runtime/parse.h"
@@ -84,7 +85,7 @@ CaseRequest request_of(const Json& json, bool with_op) {
   if (with_op) {
     require_keys(json, {"op", "inputs", "params", "dtype"});
     if (!json.contains("op")) fail("the key \"op\" is missing");
-    request.op = &Registry::global().at(text_of(json["op"]));
+    request.op = &resolve_name(text_of(json["op"]));
     if (request.op->forward != nullptr)
       fail("list ", request.op->forward->name, ", whose backward pass this is");
     if (json.contains("dtype")) request.dtype = parse_dtype(text_of(json["dtype"]));

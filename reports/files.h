@@ -14,6 +14,8 @@ void write_file(const std::string& path, std::string_view text);
 bool write_all(int descriptor, std::string_view text);
 /// Whether the path names a device, a pipe or the like.
 bool is_stream(const std::string& path);
+/// The columns of the terminal, or 0 if the descriptor is none.
+size_t terminal_width(int descriptor);
 
 [[noreturn]] void fail_on_file(std::string_view action, const std::string& path, int error_number);
 

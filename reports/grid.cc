@@ -16,6 +16,8 @@ struct Field {
   std::function<std::string(const CaseResult&)> text;
 };
 
+bool is_disturbed(const PassResult& pass) { return pass.timing && pass.timing->disturbed == true; }
+
 /// The larger side of the interval, as a share of the median.
 std::string spread_text(const PassResult& pass) {
   if (!pass.timing || !pass.timing->ci_ns) return "";
@@ -54,27 +56,29 @@ std::vector<Field> fields_for(const Run& run) {
   fields.push_back(
       {{"forward", true}, [](const CaseResult& r) { return outcome_text(r.forward); }});
   if (timed) {
-    fields.push_back({{"+/-", true}, [](const CaseResult& r) { return spread_text(r.forward); }});
-    fields.push_back({{"GB/s", true}, [](const CaseResult& r) {
+    fields.push_back(
+        {{"+/-", true, 1}, [](const CaseResult& r) { return spread_text(r.forward); }});
+    fields.push_back({{"GB/s", true, 2}, [](const CaseResult& r) {
                         return rate_text(r.forward,
                                          static_cast<double>(r.forward.bytes.value_or(0)));
                       }});
-    fields.push_back({{"GFLOP/s", true}, [](const CaseResult& r) {
+    fields.push_back({{"GFLOP/s", true, 4}, [](const CaseResult& r) {
                         return rate_text(r.forward, r.forward.flops.value_or(0));
                       }});
   }
   fields.push_back(
       {{"backward", true}, [](const CaseResult& r) { return outcome_text(r.backward); }});
   if (timed) {
-    fields.push_back({{"+/-", true}, [](const CaseResult& r) { return spread_text(r.backward); }});
-    fields.push_back({{"memory", true}, [](const CaseResult& r) {
+    fields.push_back(
+        {{"+/-", true, 1}, [](const CaseResult& r) { return spread_text(r.backward); }});
+    fields.push_back({{"memory", true, 3}, [](const CaseResult& r) {
                         const std::optional<Memory>& memory = r.forward.memory;
                         return memory ? bytes_text(static_cast<double>(memory->peak_bytes)) : "";
                       }});
   }
   fields.push_back({{"check"}, check_text});
-  fields.push_back(
-      {{"implementation"}, [](const CaseResult& r) { return r.forward.impl.value_or(""); }});
+  fields.push_back({{"implementation", false, 5},
+                    [](const CaseResult& r) { return r.forward.impl.value_or(""); }});
   return fields;
 }
 
@@ -108,7 +112,7 @@ std::vector<std::string> heading_for(const Run& run) {
 }  // namespace
 
 std::string outcome_text(const PassResult& pass) {
-  if (pass.timing) return duration_text(pass.timing->median_ns);
+  if (pass.timing) return (is_disturbed(pass) ? "!" : "") + duration_text(pass.timing->median_ns);
   return pass.status == Status::not_differentiable ? "-" : std::string(name_of(pass.status));
 }
 
@@ -124,6 +128,13 @@ Grid make_grid(const Run& run) {
     std::vector<std::string>& row = grid.sections[position->second].rows.emplace_back();
     for (const Field& field : fields) row.push_back(field.text(result));
     for (std::string& line : remarks(result)) grid.remarks.push_back(std::move(line));
+  }
+  const auto disturbed = [](const CaseResult& r) {
+    return is_disturbed(r.forward) || is_disturbed(r.backward);
+  };
+  if (std::any_of(run.results.begin(), run.results.end(), disturbed)) {
+    grid.remarks.emplace_back(
+        "! marks a time taken while threads waited for a CPU; it may be far too high");
   }
   grid.summary = summarise(run.results) + (run.complete ? "" : " (the run is not complete)");
   return grid;

@@ -11,6 +11,8 @@ namespace opperf::reports {
 struct Column {
   std::string title;
   bool numeric = false;
+  /// Where room is short, the columns with the highest such number go first. 0 always stays.
+  int dispensable = 0;
 };
 
 struct Section {

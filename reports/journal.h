@@ -23,6 +23,8 @@ class Journal {
   std::optional<Run> read() const;
   /// Starts again with `run` and its results.
   void restart(const Run& run);
+  /// Leaves the file even if it gets no result.
+  void keep() { worth_keeping_ = true; }
   /// Goes on after what `read` returned.
   void reopen();
   void append(const CaseResult& result);

@@ -50,6 +50,7 @@ void fields(auto& io, Is<Timing> auto& timing) {
   io("p90_ns", timing.p90_ns);
   io("p99_ns", timing.p99_ns);
   io("first_call_ns", timing.first_call_ns);
+  io("disturbed", timing.disturbed);
 }
 
 void fields(auto& io, Is<PassResult> auto& pass) {
@@ -102,6 +103,7 @@ void fields(auto& io, Is<Run> auto& run) {
   io("commit", run.commit);
   io("environment", run.environment);
   io("settings", run.settings);
+  io("pending", run.pending);
 }
 
 template <class T>

@@ -42,7 +42,7 @@ std::string to_markdown(const Run& run) {
   header += "\n" + rule + "\n";
 
   std::string text = "# opperf results\n\n" + grid.summary + "\n\n" + bullets(grid.heading);
-  if (!grid.remarks.empty()) text += "\n## Cases without a result\n\n" + bullets(grid.remarks);
+  if (!grid.remarks.empty()) text += "\n## Notes\n\n" + bullets(grid.remarks);
   for (const Section& section : grid.sections) {
     text += "\n## " + escaped(section.category) + "\n\n" + header;
     for (const auto& row : section.rows) {

@@ -40,6 +40,8 @@ struct Timing {
   double p90_ns = 0;
   double p99_ns = 0;
   double first_call_ns = 0;
+  /// Whether threads spent much of the time waiting for a CPU, if that is known.
+  std::optional<bool> disturbed;
 };
 
 struct Memory {
@@ -111,7 +113,8 @@ struct Run {
   std::optional<std::string> label;
   std::optional<std::string> commit;
   Environment environment;
-  TextMap settings;  ///< what decides how cases are measured and checked
+  TextMap settings;                  ///< what decides how cases are measured and checked
+  std::vector<std::string> pending;  ///< the keys of the cases that are still to run
   std::vector<CaseResult> results;
 };
 

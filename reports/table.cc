@@ -1,16 +1,15 @@
 #include "reports/table.h"
 
 #include <algorithm>
+#include <cstdint>
 
 #include "reports/grid.h"
 
 namespace opperf::reports {
 namespace {
 
-constexpr size_t kCaseWidth = 36;
-
 /// Breaks a list of arguments between its items, where it is too wide.
-std::vector<std::string> wrapped(const std::string& arguments) {
+std::vector<std::string> wrapped(const std::string& arguments, size_t width) {
   std::vector<std::string> lines(1);
   std::string item;
   int depth = 0;
@@ -19,8 +18,7 @@ std::vector<std::string> wrapped(const std::string& arguments) {
     item += c;
     depth += static_cast<int>(c == '(') - static_cast<int>(c == ')');
     if ((c != ',' || depth > 0) && i + 1 < arguments.size()) continue;
-    if (!lines.back().empty() && lines.back().size() + item.size() > kCaseWidth)
-      lines.emplace_back();
+    if (!lines.back().empty() && lines.back().size() + item.size() > width) lines.emplace_back();
     lines.back() += item;
     item.clear();
   }
@@ -31,16 +29,20 @@ std::string line_of(const std::vector<std::string>& cells, const std::vector<Col
                     const std::vector<size_t>& widths) {
   std::string line;
   for (size_t i = 0; i < cells.size(); ++i) {
+    if (widths[i] == 0) continue;
     const std::string padding(widths[i] - cells[i].size(), ' ');
     line += (columns[i].numeric ? padding + cells[i] : cells[i] + padding) + "  ";
   }
   return line.erase(line.find_last_not_of(' ') + 1) + "\n";
 }
 
-}  // namespace
+struct Fit {
+  size_t case_width;
+  int most_dispensable;
+};
 
-std::string to_table(const Run& run) {
-  Grid grid = make_grid(run);
+/// The sections as text. Sets `width` to that of the widest line possible.
+std::string lay_out(Grid grid, Fit fit, size_t& width) {
   std::vector<std::string> titles;
   std::vector<size_t> widths;
   for (const Column& column : grid.columns) {
@@ -50,7 +52,7 @@ std::string to_table(const Run& run) {
   for (Section& section : grid.sections) {
     std::vector<std::vector<std::string>> rows;
     for (std::vector<std::string>& row : section.rows) {
-      for (const std::string& part : wrapped(row[Grid::kCaseColumn])) {
+      for (const std::string& part : wrapped(row[Grid::kCaseColumn], fit.case_width)) {
         row[Grid::kCaseColumn] = part;
         for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
         rows.push_back(std::exchange(row, std::vector<std::string>(row.size())));
@@ -59,17 +61,37 @@ std::string to_table(const Run& run) {
     section.rows = std::move(rows);
     widths[0] = std::max(widths[0], section.category.size() + 2);
   }
-
+  width = 0;
+  for (size_t i = 0; i < widths.size(); ++i) {
+    if (grid.columns[i].dispensable > fit.most_dispensable) widths[i] = 0;
+    if (widths[i] > 0) width += widths[i] + (i > 0 ? 2 : 0);
+  }
   std::string text;
-  for (const std::string& line : grid.heading) text += line + "\n";
   for (const Section& section : grid.sections) {
     titles[0] = "[" + section.category + "]";
     text += "\n" + line_of(titles, grid.columns, widths);
     for (const auto& row : section.rows) text += line_of(row, grid.columns, widths);
   }
-  text += "\n";
+  return text;
+}
+
+}  // namespace
+
+std::string to_table_within(const Run& run, size_t width) {
+  const Grid grid = make_grid(run);
+  std::string sections;
+  for (const Fit fit : {Fit{36, 5}, {24, 5}, {24, 4}, {24, 3}, {24, 2}, {24, 1}, {1, 1}, {1, 0}}) {
+    size_t needed = 0;
+    sections = lay_out(grid, fit, needed);
+    if (needed <= width) break;
+  }
+  std::string text;
+  for (const std::string& line : grid.heading) text += line + "\n";
+  text += sections + "\n";
   for (const std::string& line : grid.remarks) text += line + "\n";
   return text + grid.summary + "\n";
 }
+
+std::string to_table(const Run& run) { return to_table_within(run, SIZE_MAX); }
 
 }  // namespace opperf::reports

@@ -21,6 +21,7 @@ opperf_tests(runtime)
 opperf_tests(ops)
 opperf_tests(reports opperf_reports)
 opperf_tests(bench opperf_bench)
+target_compile_definitions(bench_tests PRIVATE OPPERF_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 opperf_tests(tools nlohmann_json::nlohmann_json opperf_reports)
 
 # The errors of hundreds of millions of values are measured here.

@@ -1,7 +1,6 @@
 #include "tools/progress.h"
 
 #include <fmt/core.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -21,11 +20,6 @@ void show(const std::string& text) { reports::write_all(STDERR_FILENO, text); }
 bool is_capable_terminal() {
   const char* kind = std::getenv("TERM");
   return isatty(STDERR_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
-}
-
-size_t terminal_width() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
 }  // namespace
@@ -52,7 +46,7 @@ void Progress::begin(const std::string& id) const {
   const std::string line = fmt::format("[{}{}] {}/{}, {} left  {}", std::string(filled, '#'),
                                        std::string(kWidth - filled, '.'), cases_done_, cases_,
                                        reports::wait_text(seconds_left()), id);
-  show(kClearLine + line.substr(0, terminal_width() - 1));
+  show(kClearLine + line.substr(0, reports::terminal_width(STDERR_FILENO) - 1));
 }
 
 void Progress::end(const reports::CaseResult& result, double estimated_seconds) {

@@ -63,6 +63,7 @@ int run_command(const RunArguments& arguments) {
   const std::vector<int> thread_counts = thread_counts_of(arguments);
   const std::vector<bench::Case> cases = bench::list_cases(query_of(arguments), suite, say);
   if (arguments.dry_run) {
+    reports::choose_format(arguments.format, arguments.output);  // refuses what the run would
     std::string ids;
     for (const bench::Case& chosen : cases) ids += chosen.id + "\n";
     print(ids);
@@ -77,16 +78,15 @@ int run_command(const RunArguments& arguments) {
                       .environment = bench::describe_environment(options.device, thread_counts[0]),
                       .settings = settings_of(options)};
   std::vector<Job> jobs;
-  uint64_t plan_hash = bench::derive_seed(0, header.command);
   for (const bench::Case& chosen : cases) {
     for (const int threads : thread_counts) {
       jobs.push_back({&chosen, threads, bench::blank_result(chosen, options.device, threads).key(),
                       estimated_seconds(chosen, options, threads)});
-      plan_hash = bench::derive_seed(plan_hash, jobs.back().key);
+      header.pending.push_back(jobs.back().key);
     }
   }
   bench::RunStore store({arguments.format, arguments.output, arguments.force, arguments.resume},
-                        std::move(header), plan_hash);
+                        std::move(header));
   const size_t planned = jobs.size();
   std::erase_if(jobs, [&](const Job& job) { return store.has(job.key); });
   if (arguments.resume)
@@ -94,19 +94,22 @@ int run_command(const RunArguments& arguments) {
   if (const int most = *std::max_element(thread_counts.begin(), thread_counts.end());
       most > bench::cpu_count()) {
     say(cat(most, " threads will share ", bench::cpu_count(),
-            " CPUs, so their times include waiting for one another"));
+            bench::cpu_count() == 1 ? " CPU" : " CPUs",
+            ", so their times include waiting for one another"));
   }
 
   bench::catch_interrupts();
   try {
     run_jobs(jobs, options, store);
   } catch (const bench::Interrupted& interrupted) {
-    store.finish(false);
+    store.finish();
     say(cat("interrupted after ", reports::summarise(store.run().results),
             store.can_resume() ? "; the same command with --resume goes on" : ""));
     return 128 + interrupted.signal;
   }
-  store.finish(true);
+  store.finish();
+  if (!store.run().complete)
+    say(cat(store.run().pending.size(), " cases of the earlier run are still to do"));
   const std::vector<reports::CaseResult>& results = store.run().results;
   if (!arguments.output.empty())
     say(cat("wrote ", arguments.output, ", ", reports::summarise(results)));

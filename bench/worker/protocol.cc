@@ -16,7 +16,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sampling, warmup_calls, warmup_seconds, sampl
                                    most_seconds, precision)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, version, kind, backward, spec, sampling)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, status, reason, impl, call_ns, workspace_bytes,
-                                   samples_ns, calls_per_sample)
+                                   samples_ns, calls_per_sample, waiting_share)
 
 namespace {
 

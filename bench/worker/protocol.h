@@ -92,6 +92,9 @@ struct Reply {
   // From `measure`:
   std::vector<double> samples_ns;  ///< each is a batch's time per call
   int64_t calls_per_sample = 0;
+  /// The share of the sampling time that threads waited for a CPU, or -1 if the system does not
+  /// tell.
+  double waiting_share = -1;
 };
 
 std::string encode(const Request& request);

@@ -34,7 +34,7 @@ class SilentReporter : public benchmark::BenchmarkReporter {
 void run_batches(const Batch& batch, int64_t lead_in, int64_t count, Samples& samples) {
   samples.per_call_ns.reserve(samples.per_call_ns.size() + count);
   std::exception_ptr error;
-  const auto loop = [&](benchmark::State& state) {
+  [[maybe_unused]] const auto loop = [&](benchmark::State& state) {
     for ([[maybe_unused]] auto iteration : state) {
       try {
         // The library's set-up has just disturbed the caches, which would slow the first samples.
@@ -49,8 +49,9 @@ void run_batches(const Batch& batch, int64_t lead_in, int64_t count, Samples& sa
       }
     }
   };
-  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns the registration
+#ifndef __clang_analyzer__  // which takes the registration for a leak in the library's header
   benchmark::RegisterBenchmark("case", loop)->UseManualTime()->Iterations(count)->Repetitions(1);
+#endif
   SilentReporter reporter;
   benchmark::RunSpecifiedBenchmarks(&reporter);
   benchmark::ClearRegisteredBenchmarks();

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdio>
 
+#include "bench/worker/contention.h"
 #include "bench/worker/provider.h"
 #include "bench/worker/sampler.h"
 
@@ -54,6 +55,7 @@ class Session {
   Reply measure(bool backward, const Sampling& sampling) {
     if (backward) load(Group::out_grads);
     const std::function<void()> call = workload_->timed_call(backward);
+    const ContentionWatch watch;
     const Samples samples = sample(sampling, [&](int64_t calls) {
       const double elapsed = workload_->elapsed_ns([&] {
         for (int64_t i = 0; i < calls; ++i) call();
@@ -64,8 +66,11 @@ class Session {
       }
       return elapsed;
     });
+    const double waiting_share = watch.waiting_share();
     store_operands(backward);
-    return {.samples_ns = samples.per_call_ns, .calls_per_sample = samples.calls_per_sample};
+    return {.samples_ns = samples.per_call_ns,
+            .calls_per_sample = samples.calls_per_sample,
+            .waiting_share = waiting_share};
   }
 
  private:

@@ -1,5 +1,6 @@
 #include "bench/case_list.h"
 
+#include <fstream>
 #include <set>
 
 #include "runtime/registry.h"
@@ -78,6 +79,16 @@ TEST(Suites, GiveEveryOperatorAValidCaseThatItsIdReproduces) {
   }
 }
 
+// Stored results are matched by id, so an id in this file must never change. Add new operators' to
+// it.
+TEST(Ids, AreThoseOfEarlierVersions) {
+  std::ifstream file(OPPERF_TESTS_FOLDER "/bench/ids.txt");
+  std::set<std::string> known;
+  for (std::string id; std::getline(file, id); known.insert(id))
+    EXPECT_EQ(make_case(parse_id(id)).id, id);
+  EXPECT_GT(known.size(), 100);
+}
+
 TEST(Ids, DoNotDependOnHowACaseIsSpelt) {
   const Names expected = {"softmax(data=8x16,axis=-1)/float32"};
   EXPECT_EQ(with_set({"softmax"}, {"data=(8, 16)"}), expected);
@@ -101,6 +112,13 @@ TEST(Set, WhatIsLeftOutIsInferredOrTakenFromTheSuite) {
   EXPECT_EQ(with_set({"add_n"}, {"args0=5", "args1=5"}),
             Names({"add_n(args0=5,args1=5,num_args=2)/float32"}));
   EXPECT_EQ(with_set({"Convolution"}, {"data=2x3x9x9"}).size(), 1);
+  EXPECT_EQ(with_set({"add"}, {"rhs=3x3"}), Names({"elemwise_add(lhs=3x3,rhs=3x3)/float32"}));
+  EXPECT_EQ(with_set({"Con*", "re[l]u"}, {"data=4x4"}), Names({"relu(data=4x4)/float32"}));
+  EXPECT_TRUE(fails_with(
+      [] {
+        with_set({"FullyConnected"}, {"data=4x20", "weight=10x20"});
+      },
+      "(taken from the suite: num_hidden=64)"));
   EXPECT_EQ(with_set({"Pooling"}, {"data=2x3x9x9"}).size(), 1);
   EXPECT_EQ(with_set({"s[uq]*"}, {"data=4", "keepdims=1"}),
             Names({"sum(data=4,axis=None,keepdims=true)/float32"}));
@@ -137,6 +155,13 @@ TEST(SuiteFile, CrossesShapesWithTimedValuesAndListsCases) {
             Names({"relu(data=7)/float64"}));
   EXPECT_TRUE(fails_with([&] { ids({.selection = {.names = {"exp"}}}, suite); },
                          "mine has no case for exp"));
+}
+
+TEST(SuiteFile, ATimedValueThatDoesNotFitIsLeftOutButAShapeMustFit) {
+  const Suite suite =
+      parse_suite(R"({"shapes": {"reduction": [[64]], "convolution": [[64]]}})", "mine");
+  EXPECT_EQ(ids({.selection = {.names = {"moments"}}}, suite).size(), 2);
+  EXPECT_TRUE(fails_with([&] { ids({}, suite); }, "mine: shapes.convolution[0]: Convolution: "));
 }
 
 TEST(SuiteFile, ErrorsNameTheFileAndThePlace) {

@@ -7,6 +7,7 @@
 #include "reports/format.h"
 #include "reports/journal.h"
 #include "reports/json.h"
+#include "reports/table.h"
 #include "reports/units.h"
 #include "tests/support/folder.h"
 
@@ -71,6 +72,12 @@ TEST(Table, ShowsFiguresForASoundCaseAndAReasonForTheOther) {
       << table;
   EXPECT_TRUE(contains(table, "crashed: relu(data=9)/float32 forward: a | b"));
   EXPECT_TRUE(table.ends_with("2 cases: 1 ok, 1 crashed\n"));
+}
+
+TEST(Table, GivesUpItsLesserColumnsOnANarrowTerminal) {
+  const std::string table = to_table_within(sample_run(), 64);
+  EXPECT_TRUE(contains(table, "relu          data=2x3  2.00 us  5.0%         -       passed\n"))
+      << table;
 }
 
 TEST(Markdown, KeepsTextAsText) {

@@ -59,6 +59,30 @@ INSTANTIATE_TEST_SUITE_P(DTypes, Verify,
                                          "uint8"),
                          [](const auto& info) { return std::string(info.param); });
 
+TEST_F(Commands, RightResultsThatCancelAreNotCalledWrong) {
+  for (const char* seed : {"1", "2"}) {
+    const Outcome outcome = run(
+        std::string(
+            "opperf verify 'softmax(data=3000x10)' 'softmin(data=200x200,axis=0)' "
+            "'softmax(data=64x1000,temperature=0.05)' 'log_softmax(data=3000x3,temperature=0.1)' "
+            "'LayerNorm(data=4096x3)' 'LayerNorm(data=1000x2)' "
+            "'LayerNorm(data=4096x4)/float16' 'LayerNorm(data=4096x4)/bfloat16' "
+            "'BatchNorm(data=2x64,fix_gamma=false)' "
+            "'erfinv(data=300000)/float16' '_power_scalar(data=37,scalar=2e7)' --seed ") +
+        seed);
+    EXPECT_EQ(outcome.code, 0) << outcome.out;
+  }
+}
+
+TEST_F(Commands, ATimeTakenWithoutEnoughCpusIsMarked) {
+  if (reports::read_file("/proc/self/schedstat").starts_with("0 "))
+    GTEST_SKIP() << "this kernel keeps no scheduler statistics";
+  const Outcome outcome = run("taskset -c " + std::to_string(sched_getcpu()) +
+                              " opperf 'exp(data=1000x1000)' --threads 4 -r 6");
+  EXPECT_TRUE(has(outcome.err, "4 threads will share 1 CPU"));
+  EXPECT_TRUE(has(outcome.out, "! marks a time taken while threads waited"));
+}
+
 TEST_F(Commands, AResultHasTheFieldsThatScriptsRelyOn) {
   const Outcome outcome =
       run("opperf softmax --set data=64x32 -w 2 -r 7 --threads 1 --label 'a \"b\"' --output-file "

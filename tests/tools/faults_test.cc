@@ -159,6 +159,44 @@ INSTANTIATE_TEST_SUITE_P(Signals, Resume,
                          testing::Combine(testing::Values(SIGINT, SIGKILL),
                                           testing::Values("r.json", "r.md", "")));
 
+TEST_F(Checks, AForcedRunNeverResumesFromTheFileThatItReplaces) {
+  const std::string command = "opperf_faulty 'faulty(data=1,fault=gated)' -r 1 -o r.json --force";
+  reports::write_file(folder / "gate", "");
+  for (const std::string& again :
+       {command + " --resume", command.substr(0, command.size() - 7) + "--resume"}) {
+    ASSERT_EQ(run(command).code, 0);
+    for (const char* file : {"gate", "gate.pid"}) std::filesystem::remove(folder / file);
+    const pid_t pid = start(command);
+    ASSERT_TRUE(eventually([&] { return exists("gate.pid"); }));
+    kill(pid, SIGINT);
+    finish(pid);
+    EXPECT_TRUE(reports::run_from_json(read("r.json")).complete);
+    reports::write_file(folder / "gate", "");
+    EXPECT_TRUE(has(run(again).err, "0 of 1 cases are done"));
+  }
+}
+
+TEST_F(Checks, ResumingWithOtherCasesLeavesTheRunUnfinished) {
+  const pid_t pid =
+      start("opperf_faulty 'faulty(data=1)' 'faulty(data=2,fault=gated)' -r 1 -o r.json");
+  ASSERT_TRUE(eventually([&] { return exists("gate.pid"); }));
+  kill(pid, SIGKILL);
+  finish(pid);
+  EXPECT_TRUE(
+      has(run("opperf_faulty 'faulty(data=3)' -r 1 -o r.json --resume").err, "still to do"));
+  const reports::Run stored = reports::run_from_json(read("r.json"));
+  EXPECT_FALSE(stored.complete);
+  EXPECT_EQ(stored.results.size(), 2);
+  ASSERT_EQ(stored.pending.size(), 1);
+  EXPECT_TRUE(has(stored.pending[0], "data=2"));
+}
+
+TEST_F(Checks, ATermLostFromAVeryLongSumIsFound) {
+  const Outcome outcome = run("opperf_faulty 'short_sum(data=4096x4096)' -r 1");
+  EXPECT_EQ(outcome.code, 3);
+  EXPECT_TRUE(has(outcome.out, "wrong: short_sum"));
+}
+
 TEST_F(Checks, ResumingAFinishedFileAddsToItAndKeepsItsFaults) {
   EXPECT_EQ(run("opperf_faulty 'faulty(data=1,fault=zeros)' -r 1 -o r.json").code, 3);
   EXPECT_EQ(run("opperf_faulty 'faulty(data=2)' -r 1 -o r.json --resume").code, 3);

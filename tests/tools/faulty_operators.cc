@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
+#include <numeric>
 
 #include "runtime/registry.h"
 
@@ -91,9 +92,26 @@ void twice(Call& call) {
   spoil(fault, in.as<float>(), out.as<float>(), in.size());
 }
 
+/// Forgets its last terms, which change the sum by less than rounding could.
+void short_sum(Call& call) {
+  const Tensor& in = call.in[0];
+  if (call.is_reference) {
+    *call.out[0].as<double>() = std::accumulate(in.as<double>(), in.as<double>() + in.size(), 0.0);
+  } else {
+    *call.out[0].as<float>() =
+        static_cast<float>(std::accumulate(in.as<float>(), in.as<float>() + in.size() - 3, 0.0));
+  }
+}
+
 }  // namespace
 
 OPPERF_OPERATORS(registry) {
+  registry.add(Op("short_sum", "test", "Nearly the sum.")
+                   .input({.name = "data"})
+                   .dtypes({DType::float32})
+                   .infer([](Inference& x) { x.output({1}); })
+                   .kernel(short_sum)
+                   .accuracy(Accuracy::linear(16)));
   registry.add(Op("faulty", "test", "2 * x, at best.")
                    .params<FaultParams>()
                    .input({.name = "data"})
