@@ -1,6 +1,6 @@
 #include "bench/run_store.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cstdlib>

@@ -1,7 +1,7 @@
 // Measures the kernels' speed targets against their yardsticks, and exits with 1 if one is missed.
 // Each kernel and its yardstick take short turns in one process, so the machine's mood affects
 // both.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <oneapi/dnnl/dnnl.h>
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 // Shows that a case's time per call depends neither on the run count nor on its place in the run,
 // and exits with 1 if it does. Each measurement is compared with one at `-r 100` taken just after
 // it, since the machine drifts within seconds.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,5 +1,5 @@
 // `opperf describe`.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "bench/case_list.h"
 #include "bench/layout.h"

@@ -1,5 +1,5 @@
 // `opperf list`.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
