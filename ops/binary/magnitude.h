@@ -34,7 +34,9 @@ struct Power : Binary {
   }
   template <class T>
   OPPERF_HD static T rhs_slope(T a, T b) {
-    return pow(a, b) * log(a);
+    // a^b may overflow where its product with a small logarithm does not.
+    const T root = pow(a, b * T(0.5));
+    return root * log(a) * root;
   }
 };
 

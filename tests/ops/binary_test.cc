@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "runtime/registry.h"
 #include "tests/support/arrays.h"
 
@@ -58,6 +60,13 @@ TEST(Binary, EdgeValuesAndTheirGradients) {
       EXPECT_TRUE(near(grads[1], row.rhs_grad));
     }
   });
+}
+
+TEST(Binary, ThePowersGradientSurvivesExtremeExponents) {
+  EXPECT_TRUE(near(gradients("_power", {vector({1.0078125}), vector({11500})})[1],
+                   {std::pow(1.0078125, 11500) * std::log(1.0078125)}));
+  EXPECT_TRUE(
+      near(gradients("_power", {vector({-2, -kInf}), vector({2e7, 2e7})})[0], {-kInf, -kInf}));
 }
 
 TEST(Binary, IntegersTruncate) {
