@@ -14,8 +14,8 @@ file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS runtime/*.cc ops/*.cc)
 add_library(opperf_runtime SHARED ${runtime_sources})
 set_target_properties(opperf_runtime PROPERTIES OUTPUT_NAME opperf)
 target_link_libraries(opperf_runtime
-  PUBLIC Threads::Threads
-  PRIVATE opperf_kernel_libraries ${CMAKE_DL_LIBS})
+  PUBLIC Threads::Threads dlpack::dlpack
+  PRIVATE opperf_kernel_libraries PkgConfig::lapacke nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 # Calls inside the library stay inside it, even beside another library with the same names.
 target_link_options(opperf_runtime PRIVATE -Wl,-Bsymbolic-functions)
 

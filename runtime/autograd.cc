@@ -190,7 +190,7 @@ void deliver(const Node& variable, const Array& gradient) {
 std::shared_ptr<Node> begin_node(const PlanPtr& plan, std::span<const Array> inputs) {
   auto node = std::make_shared<Node>();
   node->plan = plan;
-  node->device = inputs[0].device();
+  if (!inputs.empty()) node->device = inputs[0].device();
   node->training = training;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Source& source = inputs[i].source();

@@ -15,10 +15,13 @@ struct Counts {
 
 Counts operand_counts(const OpDef& forward, const Params& params) {
   const size_t inputs = inputs_of(forward, params).size();
-  if (forward.output_per_input) return {inputs, inputs, inputs};
-  const auto gradients = std::count_if(forward.outputs.begin(), forward.outputs.end(),
-                                       [](const OutputSpec& spec) { return spec.differentiable; });
-  return {static_cast<size_t>(gradients), inputs, forward.outputs.size()};
+  const size_t outputs = count_outputs(forward, params, inputs);
+  size_t gradients = 0;
+  while (gradients < outputs &&
+         forward.outputs[std::min(gradients, forward.outputs.size() - 1)].differentiable) {
+    ++gradients;
+  }
+  return {gradients, inputs, outputs};
 }
 
 void infer(const OpDef& forward, Inference& inference) {
@@ -62,7 +65,8 @@ void run(const OpDef& forward, const Kernel& kernel, Call& call) {
   call.out = operands.last(counts.outputs);
   call.in_grad = in_grad;
   call.is_backward = true;
-  call.data_dtype = call.is_reference ? call.data_dtype : call.in[0].dtype;
+  call.leading_input = forward.leading_input;
+  call.data_dtype = call.is_reference ? call.data_dtype : call.dtype();
   kernel(call);
 }
 
@@ -79,6 +83,12 @@ OpDef backward_operator(const OpDef& forward) {
                  .help = "The output gradients, then the inputs, then the outputs.",
                  .variadic = true}};
   def.outputs = {{.name = "gradient"}};
+  def.output_count = [&forward](const Params& params) {
+    const std::vector<const InputSpec*> specs = inputs_of(forward, params);
+    return static_cast<size_t>(std::count_if(
+        specs.begin(), specs.end(), [](const InputSpec* spec) { return spec->differentiable; }));
+  };
+  def.is_foreign = forward.is_foreign;
   def.dtypes = kAnyDType;
   def.infer = [&forward](Inference& inference) { infer(forward, inference); };
   def.kernel = [&forward](Call& call) { run(forward, forward.gradient.kernel, call); };

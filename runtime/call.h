@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/params.h"
+#include "runtime/random.h"
 #include "runtime/storage.h"
 #include "runtime/tensor.h"
 
@@ -28,6 +29,10 @@ class Call {
   /// One bit for each input that a forward kernel also writes.
   uint64_t updated_inputs = 0;
 
+  size_t leading_input = 0;  ///< the one whose dtype is the call's
+  /// For an operator that is declared random: a stream that no other call has.
+  RandomStream random;
+
   bool is_backward = false;
   bool is_training = false;
   /// The plain kernel must run, since tuned paths are being checked against it.
@@ -39,6 +44,9 @@ class Call {
 
   /// The kernel names the implementation that ran here: `avx2`, `onednn:jit:avx2`, `plain`.
   std::string impl;
+
+  /// The dtype of the leading input or, without inputs, of the first output.
+  DType dtype() const { return in.empty() ? out[0].dtype : in[leading_input].dtype; }
 
   template <class P>
   const P& params() const {

@@ -23,6 +23,12 @@ class OutOfMemory : public Error {
   using Error::Error;
 };
 
+/// Inference needs a shape that is not known yet.
+class Incomplete : public Error {
+ public:
+  using Error::Error;
+};
+
 template <class Kind = Error, class... Parts>
 [[noreturn]] void fail(const Parts&... parts) {
   throw Kind(cat(parts...));

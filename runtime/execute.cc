@@ -50,6 +50,7 @@ class Launch {
     for (size_t i = 0; i < arrays_.size(); ++i) {
       if ((accesses_[i].mode & Access::write) != 0) arrays_[i].note_write();
     }
+    if (op.is_random && pass_ == Pass::forward) random_ = next_random_stream();
     Engine& engine = Engine::global();
     if (engine.try_run(accesses_, [this] { run(); })) return;
     const std::vector<Access> accesses = std::move(accesses_);
@@ -79,7 +80,9 @@ class Launch {
     }
     call.is_training = mode_.training;
     call.is_reference = mode_.reference_for.has_value();
-    call.data_dtype = mode_.reference_for.value_or(plan.in[0].dtype);
+    call.data_dtype = mode_.reference_for.value_or(plan.dtype());
+    call.leading_input = plan.op->leading_input;
+    call.random = random_;
     if (device_.is_gpu()) call.stream = gpu_backend().activate(device_.index);
 
     if (!Profiler::active()) return (*kernel_)(call);
@@ -101,6 +104,7 @@ class Launch {
   Pass pass_;
   RunMode mode_;
   Device device_;
+  RandomStream random_;
   const Kernel* kernel_ = nullptr;
   bool writes_anything_ = false;
   std::vector<Tensor> tensors_;
@@ -142,7 +146,10 @@ std::vector<Array> execute(const PlanPtr& plan, std::span<const Array> inputs,
     if (given && overlaps(given, outputs.first(i)))
       fail(op.name, ": two outputs are the same array");
     const bool direct = given && (op.in_place || !overlaps(given, inputs));
-    results.push_back(direct ? given : Array(plan->out[i], inputs[0].device()));
+    results.push_back(direct ? given
+                             : Array(plan->out[i], inputs.empty()
+                                                       ? plan->device.value_or(Device::cpu())
+                                                       : inputs[0].device()));
     launch.add(results[i], plan->out[i], Access::write);
   }
   std::move(launch).submit();

@@ -4,7 +4,15 @@
 
 namespace opperf {
 
-Op::Op(std::string name, std::string category, std::string help) {
+Op::Op(std::string name, std::string category, std::string help)
+    : Op(std::move(name), std::move(category), std::move(help), {}) {}
+
+Op::Op(std::string name, std::string category, std::string help, OpDef like)
+    : def_(std::move(like)) {
+  def_.aliases.clear();
+  def_.familiar_names.clear();
+  def_.sparse_forms.clear();
+  def_.on_gpu = false;
   def_.name = std::move(name);
   def_.category = std::move(category);
   def_.help = std::move(help);
@@ -17,6 +25,11 @@ Op& Op::alias(std::string name) {
 
 Op& Op::familiar(std::string name) {
   def_.familiar_names.push_back(std::move(name));
+  return *this;
+}
+
+Op& Op::differs(std::string sentence) {
+  def_.differences.push_back(std::move(sentence));
   return *this;
 }
 
@@ -55,6 +68,26 @@ Op& Op::output_per_input() {
   return *this;
 }
 
+Op& Op::input_layout(std::function<std::vector<size_t>(const Params&)> layout) {
+  def_.input_layout = std::move(layout);
+  return *this;
+}
+
+Op& Op::output_count(std::function<size_t(const Params&)> count) {
+  def_.output_count = std::move(count);
+  return *this;
+}
+
+Op& Op::led_by(size_t input) {
+  def_.leading_input = input;
+  return *this;
+}
+
+Op& Op::dtype_param(std::string param) {
+  def_.dtype_param = std::move(param);
+  return *this;
+}
+
 Op& Op::dtypes(DTypeSet dtypes) {
   def_.dtypes = dtypes;
   return *this;
@@ -77,6 +110,11 @@ Op& Op::on_gpu() {
 
 Op& Op::in_place() {
   def_.in_place = true;
+  return *this;
+}
+
+Op& Op::random() {
+  def_.is_random = true;
   return *this;
 }
 
@@ -108,6 +146,11 @@ Op& Op::accuracy(Accuracy forward, Accuracy backward) {
 
 Op& Op::terms(Kernel kernel) {
   def_.terms = std::move(kernel);
+  return *this;
+}
+
+Op& Op::judge(Judge judge) {
+  def_.judge = std::move(judge);
   return *this;
 }
 

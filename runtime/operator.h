@@ -13,9 +13,18 @@ namespace opperf {
 
 class Inference;
 struct Plan;
+struct SparseForm;
 
 using ParamTest = std::function<bool(const Params&)>;
 using FlopCount = std::function<double(const Plan&)>;
+
+/// Gives generated values a structure that a domain cannot express, such as positive definite.
+struct Shaping {
+  std::string description;
+  /// Changes the values that were drawn from the domain, in place. It must cope with any shape that
+  /// the operator takes.
+  std::function<void(const Plan&, std::span<double> values)> apply;
+};
 
 struct InputSpec {
   std::string name;
@@ -23,6 +32,8 @@ struct InputSpec {
   Domain domain;
   /// Replaces `domain` where it depends on shapes or parameters.
   std::function<Domain(const Plan&)> domain_for;
+  /// An input that has one is never given hard values.
+  Shaping shaping;
   /// For an optional input: whether these parameters call for it.
   ParamTest present;
   /// The dtype of generated values, if not that of the case.
@@ -90,6 +101,16 @@ struct Reads {
   bool out_grads = true;
 };
 
+/// Checks results that no reference can give: samples, or those whose ties or signs are free.
+struct Judge {
+  std::string kind;  ///< `distribution` or `invariant`
+  /// Gets every operand and result of the pass, floating ones as float64, and throws an `Error`
+  /// that says what is wrong. It writes nothing.
+  Kernel check;
+  /// If set, calls with other parameters are checked by their values.
+  ParamTest applies;
+};
+
 struct Gradient {
   Kernel kernel;
   Reads reads;
@@ -99,7 +120,17 @@ struct Gradient {
   Accuracy accuracy;
   /// As `OpDef::terms`, for the input gradients. It may read every operand.
   Kernel terms;
+  /// Needed where the reference cannot repeat the forward pass that the gradient builds on.
+  Judge judge;
   Kernel gpu_kernel;
+};
+
+struct OpDef;
+/// What an operator does in the place of two others.
+struct Fusion {
+  std::string producer;  ///< the first of the two, whose inputs and parameters it takes
+  /// The further parameters with which it also does the work of `consumer`, if it can.
+  std::function<std::optional<ParamStrings>(const OpDef& consumer, const Params& params)> absorbs;
 };
 
 struct OpDef {
@@ -109,14 +140,25 @@ struct OpDef {
   std::vector<std::string> aliases;
   /// What other frameworks call it. The command line accepts these; the runtime does not.
   std::vector<std::string> familiar_names;
+  /// Where it departs from MXNet 1.9.1, and why. The operator reference lists these.
+  std::vector<std::string> differences;
 
   ParamSchema params;
   std::vector<InputSpec> inputs;
   std::vector<OutputSpec> outputs = {{"output"}};
   /// The parameter that counts the variadic input. Callers may leave it out.
   std::string count_param;
+  /// For inputs that come in repeated groups: which of `inputs` stands at each position.
+  std::function<std::vector<size_t>(const Params&)> input_layout;
   bool output_per_input = false;
-  DTypeSet dtypes = kFloats;  ///< of the first input
+  /// The number of outputs, hidden ones included, where parameters decide it. They are the first of
+  /// `outputs`, whose last is repeated as needed.
+  std::function<size_t(const Params&)> output_count;
+  /// The input whose dtype is the call's, and which inputs of unknown dtype follow.
+  size_t leading_input = 0;
+  /// A parameter that also names the call's dtype. Generated cases set it.
+  std::string dtype_param;
+  DTypeSet dtypes = kFloats;  ///< of the call
   std::function<void(Inference&)> infer;
 
   Kernel kernel;
@@ -124,6 +166,12 @@ struct OpDef {
   bool on_gpu = false;
   /// An output may be the same array as an input. Other operators then go through a temporary.
   bool in_place = false;
+  bool is_random = false;  ///< its calls get `Call::random`, and are never merged or folded
+  /// It calls outside code: it runs on an engine thread, and is never merged or folded.
+  bool is_foreign = false;
+  Fusion fusion;
+  /// Kernels for particular storage types.
+  std::vector<std::shared_ptr<const SparseForm>> sparse_forms;
   Gradient gradient;
   /// For `_backward_<op>`: that operator.
   const OpDef* forward = nullptr;
@@ -135,6 +183,7 @@ struct OpDef {
   /// of the terms behind it. Without one the operator itself is run on absolute values, which
   /// serves only if it subtracts nothing of its own.
   Kernel terms;
+  Judge judge;  ///< replaces the comparison with the reference
   /// The inputs whose first axis is a batch of independent rows, which is then the first axis of
   /// every output too. It lets a costly reference be computed for a sample of the rows.
   std::function<Positions(const Plan&)> batched;
@@ -146,9 +195,12 @@ struct OpDef {
 class Op {
  public:
   Op(std::string name, std::string category, std::string help);
+  /// Starts from another operator's declaration, without its names.
+  Op(std::string name, std::string category, std::string help, OpDef like);
 
   Op& alias(std::string name);
   Op& familiar(std::string name);
+  Op& differs(std::string sentence);
 
   template <class P>
   Op& params() {
@@ -163,13 +215,18 @@ class Op {
   Op& domain(size_t input, Domain domain);
   Op& outputs(std::vector<OutputSpec> outputs);
   Op& counted_by(std::string param);
+  Op& input_layout(std::function<std::vector<size_t>(const Params&)> layout);
   Op& output_per_input();
+  Op& output_count(std::function<size_t(const Params&)> count);
+  Op& led_by(size_t input);
+  Op& dtype_param(std::string param);
   Op& dtypes(DTypeSet dtypes);
   Op& infer(std::function<void(Inference&)> infer);
 
   Op& kernel(Kernel kernel);
   Op& on_gpu();
   Op& in_place();
+  Op& random();
   Op& gradient(Gradient gradient);
 
   Op& shape_class(std::string name);
@@ -177,6 +234,7 @@ class Op {
   Op& accuracy(Accuracy forward);
   Op& accuracy(Accuracy forward, Accuracy backward);
   Op& terms(Kernel kernel);
+  Op& judge(Judge judge);
   Op& batched(Positions inputs);
   Op& batched_if(std::function<Positions(const Plan&)> inputs);
 

@@ -34,7 +34,10 @@ std::string FieldType<T>::name() {
   if constexpr (std::is_same_v<T, double>) return "float";
   if constexpr (std::is_same_v<T, bool>) return "bool";
   if constexpr (std::is_same_v<T, DType>) return "dtype";
+  if constexpr (std::is_same_v<T, std::string>) return "string";
   if constexpr (std::is_same_v<T, Tuple>) return "tuple";
+  if constexpr (std::is_same_v<T, OpenTuple>) return "tuple of int or None";
+  if constexpr (std::is_same_v<T, Reals>) return "tuple of float";
 }
 
 template <class T>
@@ -48,14 +51,29 @@ T FieldType<T>::read([[maybe_unused]] const ParamSpec& spec, std::string_view te
     for (const int64_t value : values) in_range(spec, value);
     return values;
   }
+  if constexpr (std::is_same_v<T, std::string>) return std::string(unquoted(text));
+  if constexpr (std::is_same_v<T, OpenTuple> || std::is_same_v<T, Reals>) {
+    T values;
+    for (const std::string_view member : tuple_members(text)) {
+      values.push_back(FieldType<typename T::value_type>::read(spec, member));
+    }
+    return values;
+  }
 }
 
 template <class T>
-std::string FieldType<T>::spell(const ParamSpec& /*spec*/, const T& value) {
+std::string FieldType<T>::spell([[maybe_unused]] const ParamSpec& spec, const T& value) {
   if constexpr (std::is_same_v<T, bool>) {
     return value ? "true" : "false";
-  } else if constexpr (std::is_same_v<T, Tuple>) {
-    return value.size() == 1 ? to_text(value[0]) : cat("(", join(value, ","), ")");
+  } else if constexpr (std::is_same_v<T, Tuple> || std::is_same_v<T, OpenTuple> ||
+                       std::is_same_v<T, Reals>) {
+    std::vector<std::string> members;
+    members.reserve(value.size());
+    for (const auto& member : value) {
+      members.push_back(FieldType<typename T::value_type>::spell(spec, member));
+    }
+    return members.size() == 1 && members[0] != "None" ? members[0]
+                                                       : cat("(", join(members, ","), ")");
   } else {
     return to_text(value);
   }
@@ -65,7 +83,10 @@ template struct FieldType<int64_t>;
 template struct FieldType<double>;
 template struct FieldType<bool>;
 template struct FieldType<DType>;
+template struct FieldType<std::string>;
 template struct FieldType<Tuple>;
+template struct FieldType<OpenTuple>;
+template struct FieldType<Reals>;
 
 int read_choice(const ParamSpec& spec, std::string_view text) {
   const auto found = std::find(spec.choices.begin(), spec.choices.end(), unquoted(text));
@@ -133,8 +154,12 @@ Params ParamSchema::parse(const ParamStrings& strings) const {
   };
   for (const auto& [name, text] : strings) {
     const ParamSpec* spec = find(name);
-    if (spec == nullptr) fail_unknown(name);
+    if (spec == nullptr && !others_) fail_unknown(name);
     if (times_given(name) > 1) fail("parameter ", name, " is given twice");
+    if (spec == nullptr) {
+      others_(object.get()).emplace_back(name, text);
+      continue;
+    }
     try {
       spec->assign(*spec, object.get(), text);
     } catch (const Error& error) {

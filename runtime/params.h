@@ -25,6 +25,9 @@ namespace opperf {
 
 using ParamStrings = std::vector<std::pair<std::string, std::string>>;
 using Tuple = std::vector<int64_t>;
+/// A tuple whose members may be `None`, as the bounds of a slice.
+using OpenTuple = std::vector<std::optional<int64_t>>;
+using Reals = std::vector<double>;
 
 /// One field of a parameter struct.
 struct ParamSpec {
@@ -59,6 +62,8 @@ struct FieldType {
   static std::string spell(const ParamSpec& spec, const T& value);
 };
 
+using Others = std::function<ParamStrings&(void* object)>;
+
 int read_choice(const ParamSpec& spec, std::string_view text);
 bool spells_none(std::string_view text);
 
@@ -87,12 +92,12 @@ struct FieldType<std::optional<T>> {
 
 }  // namespace detail
 
-/// Collects the fields of `P`. A field is an int64_t, double, bool, DType, Tuple or enumeration, or
-/// a std::optional of one, which also reads `None`.
+/// Collects the fields of `P`. A field is an int64_t, double, bool, DType, std::string, Tuple,
+/// OpenTuple, Reals or enumeration, or a std::optional of one, which also reads `None`.
 template <class P>
 class Fields {
  public:
-  explicit Fields(std::vector<ParamSpec>& specs) : specs_(specs) {}
+  Fields(std::vector<ParamSpec>& specs, detail::Others& others) : specs_(specs), others_(others) {}
 
   template <class T, class Owner>
   ParamSpec& add(const char* name, T Owner::*field, const char* help) {
@@ -119,8 +124,14 @@ class Fields {
     return spec;
   }
 
+  /// Keeps the parameters that no field takes, which are otherwise an error.
+  void others(ParamStrings P::*field) {
+    others_ = [field](void* object) -> ParamStrings& { return static_cast<P*>(object)->*field; };
+  }
+
  private:
   std::vector<ParamSpec>& specs_;
+  detail::Others& others_;
 };
 
 /// A parsed parameter struct. It is immutable and cheap to copy.
@@ -148,13 +159,15 @@ class ParamSchema {
     ParamSchema schema;
     schema.type_ = &typeid(P);
     schema.create_ = [] { return std::shared_ptr<void>(std::make_shared<P>()); };
-    Fields<P> fields(schema.specs_);
+    Fields<P> fields(schema.specs_, schema.others_);
     P::describe(fields);
     return schema;
   }
 
   const std::vector<ParamSpec>& specs() const { return specs_; }
   const ParamSpec* find(std::string_view name) const;
+  /// Whether parameters other than `specs` are taken too.
+  bool is_open() const { return static_cast<bool>(others_); }
   /// Throws `Error` if there is no such parameter.
   ParamSpec& at(std::string_view name);
 
@@ -167,6 +180,7 @@ class ParamSchema {
   [[noreturn]] void fail_unknown(std::string_view name) const;
 
   std::vector<ParamSpec> specs_;
+  detail::Others others_;
   const std::type_info* type_ = nullptr;
   std::shared_ptr<void> (*create_)() = nullptr;
 };

@@ -46,17 +46,22 @@ bool parse_bool(std::string_view text) {
   fail(in_quotes(text), " is neither true nor false");
 }
 
-std::vector<int64_t> parse_tuple(std::string_view text) {
+std::vector<std::string_view> tuple_members(std::string_view text) {
   std::string_view body = trim(text);
   if ((body.starts_with('(') && body.ends_with(')')) ||
       (body.starts_with('[') && body.ends_with(']'))) {
     body = trim(body.substr(1, body.size() - 2));
     if (body.empty()) return {};
   }
-  const bool commas = body.find(',') != std::string_view::npos;
   if (body.ends_with(',')) body.remove_suffix(1);
+  return split(body, ',');
+}
+
+std::vector<int64_t> parse_tuple(std::string_view text) {
+  std::vector<std::string_view> parts = tuple_members(text);
+  if (parts.size() == 1 && text.find(',') == std::string_view::npos) parts = split(parts[0], 'x');
   std::vector<int64_t> values;
-  for (const std::string_view part : split(body, commas ? ',' : 'x')) {
+  for (const std::string_view part : parts) {
     if (!read_integer(part, values.emplace_back())) {
       fail(in_quotes(text), " is not a tuple of integers, such as (3,3)");
     }

@@ -16,6 +16,8 @@ double parse_real(std::string_view text);
 bool parse_bool(std::string_view text);
 /// `(3, 3)`, `[3,3]`, `(3,)`, `3,3`, `3x3`, `3` or `()`.
 std::vector<int64_t> parse_tuple(std::string_view text);
+/// The members of a tuple in any of those spellings but `3x3`. It never throws.
+std::vector<std::string_view> tuple_members(std::string_view text);
 /// Whether the text is `None`.
 bool is_none(std::string_view text);
 

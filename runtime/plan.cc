@@ -1,11 +1,15 @@
 #include "runtime/plan.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "runtime/parse.h"
 
 namespace opperf {
 namespace {
+
+thread_local bool numpy_shape_here = false;
+std::atomic<bool> numpy_shape_everywhere = false;
 
 /// Runs `body`, and starts the message of whatever it throws with the operator's name.
 template <class Body>
@@ -14,6 +18,8 @@ auto naming(const OpDef& op, const Body& body) {
     return body();
   } catch (const Unsupported& error) {
     fail<Unsupported>(op.name, ": ", error.what());
+  } catch (const Incomplete& error) {
+    fail<Incomplete>(op.name, ": ", error.what());
   } catch (const Error& error) {
     fail(op.name, ": ", error.what());
   }
@@ -25,7 +31,8 @@ const OutputSpec& output_spec(const OpDef& op, size_t output) {
 
 void require_input_count(const Plan& plan, size_t given) {
   const size_t wanted = plan.input_specs.size();
-  if (given == wanted && given > 0) return;
+  if (given == wanted && (given > 0 || plan.op->inputs.empty())) return;
+  if (plan.op->inputs.empty()) fail("takes no inputs, but got ", given);
   if (wanted == 0) fail("needs at least one input");
   std::vector<std::string> names;
   for (size_t i = 0; i < std::min<size_t>(wanted, 8); ++i) names.push_back(plan.input_name(i));
@@ -38,16 +45,32 @@ void require_input_count(const Plan& plan, size_t given) {
 std::string input_name(const std::vector<const InputSpec*>& specs, size_t input) {
   const InputSpec* spec = specs[input];
   if (!spec->variadic) return spec->name;
-  const auto first =
-      static_cast<size_t>(std::find(specs.begin(), specs.end(), spec) - specs.begin());
-  return cat(spec->name, input - first);
+  return cat(spec->name, std::count(specs.data(), specs.data() + input, spec));
+}
+
+size_t count_outputs(const OpDef& op, const Params& params, size_t input_count) {
+  if (op.output_count) return op.output_count(params);
+  return op.output_per_input ? input_count : op.outputs.size();
+}
+
+size_t count_visible_outputs(const OpDef& op, const Params& params, size_t output_count) {
+  size_t count = 0;
+  for (; count < output_count; ++count) {
+    const ParamTest& visible = output_spec(op, count).visible;
+    if (visible && !visible(params)) break;
+  }
+  return count;
+}
+
+std::string output_name(const OpDef& op, size_t output, size_t output_count) {
+  const std::string& name = output_spec(op, output).name;
+  return output_count > op.outputs.size() ? cat(name, output) : name;
 }
 
 std::string Plan::input_name(size_t input) const { return opperf::input_name(input_specs, input); }
 
 std::string Plan::output_name(size_t output) const {
-  const std::string& name = output_spec(*op, output).name;
-  return out.size() > op->outputs.size() ? cat(name, output) : name;
+  return opperf::output_name(*op, output, out.size());
 }
 
 Domain Plan::domain(size_t input) const {
@@ -55,14 +78,7 @@ Domain Plan::domain(size_t input) const {
   return spec.domain_for ? spec.domain_for(*this) : spec.domain;
 }
 
-size_t Plan::visible_outputs() const {
-  size_t count = 0;
-  for (; count < out.size(); ++count) {
-    const ParamTest& visible = output_spec(*op, count).visible;
-    if (visible && !visible(params)) break;
-  }
-  return count;
-}
+size_t Plan::visible_outputs() const { return count_visible_outputs(*op, params, out.size()); }
 
 size_t Plan::differentiable_outputs() const {
   size_t count = 0;
@@ -108,7 +124,7 @@ Params parse_params(const OpDef& op, const ParamStrings& strings, size_t input_c
     const bool counted = std::any_of(strings.begin(), strings.end(), [&](const auto& given) {
       return given.first == op.count_param;
     });
-    if (op.count_param.empty() || counted) return op.params.parse(strings);
+    if (op.count_param.empty() || counted || op.input_layout) return op.params.parse(strings);
     ParamStrings completed = strings;
     completed.emplace_back(op.count_param, to_text(input_count));
     return op.params.parse(completed);
@@ -117,6 +133,10 @@ Params parse_params(const OpDef& op, const ParamStrings& strings, size_t input_c
 
 std::vector<const InputSpec*> inputs_of(const OpDef& op, const Params& params, size_t given) {
   std::vector<const InputSpec*> specs;
+  if (op.input_layout) {
+    for (const size_t input : op.input_layout(params)) specs.push_back(&op.inputs.at(input));
+    return specs;
+  }
   specs.reserve(op.inputs.size());
   for (const InputSpec& input : op.inputs) {
     if (input.present && !input.present(params)) continue;
@@ -129,15 +149,24 @@ std::vector<const InputSpec*> inputs_of(const OpDef& op, const Params& params, s
   return specs;
 }
 
-Plan make_plan(const OpDef& op, const Params& params, std::span<const PartialType> inputs) {
+Plan make_plan(const OpDef& op, const Params& params, std::span<const PartialType> inputs,
+               const PartialType& result) {
   return naming(op, [&] {
     Plan plan{&op, params, {}, {}, inputs_of(op, params, inputs.size())};
     require_input_count(plan, inputs.size());
-    Inference inference(plan, inputs);
-    if (!op.dtypes.contains(inference.dtype())) {
-      fail<Unsupported>("does not take ", inference.dtype(), "; it takes ", op.dtypes);
-    }
+    Inference inference(plan, inputs, result);
+    const auto require_taken = [&](DType dtype) {
+      if (!op.dtypes.contains(dtype)) {
+        fail<Unsupported>("does not take ", dtype, "; it takes ", op.dtypes);
+      }
+    };
+    if (!inputs.empty()) require_taken(inference.dtype());
     op.infer(inference);
+    if (inputs.empty()) require_taken(plan.out.at(0).dtype);
+    if (const size_t declared = count_outputs(op, params, inputs.size());
+        plan.out.size() != declared) {
+      fail("declares ", declared, " outputs, but infers ", plan.out.size());
+    }
     plan.in.reserve(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       inference.shape(i).validate();
@@ -156,12 +185,13 @@ Plan make_plan(const OpDef& op, const Params& params, std::span<const TensorType
 
 const Shape& Inference::shape(size_t input) const {
   const std::optional<Shape>& shape = inputs_.at(input).shape;
-  if (!shape) fail("the shape of ", name(input), " is needed");
+  if (!shape) fail<Incomplete>("the shape of ", name(input), " is needed");
   return *shape;
 }
 
 DType Inference::dtype(size_t input) const {
-  return inputs_.at(input).dtype.value_or(inputs_[0].dtype.value_or(DType::float32));
+  return inputs_.at(input).dtype.value_or(
+      inputs_.at(plan_.op->leading_input).dtype.value_or(DType::float32));
 }
 
 void Inference::expect(size_t input, const Shape& shape, std::string_view given) {
@@ -180,8 +210,8 @@ void Inference::expect_shape(size_t input, const Shape& shape, std::string_view 
 void Inference::expect_dtype(size_t input, DType dtype) {
   suggest(input, dtype);
   if (this->dtype(input) != dtype) {
-    fail(name(input), " is ", this->dtype(input), ", but ", name(0), " in ", this->dtype(0),
-         " needs ", dtype);
+    fail(name(input), " is ", this->dtype(input), ", but ", name(plan_.op->leading_input), " in ",
+         this->dtype(), " needs ", dtype);
   }
 }
 
@@ -205,6 +235,36 @@ void Inference::require_rank(size_t input, int least, int most) const {
 void Inference::output(const Shape& shape, DType dtype) {
   shape.validate();
   plan_.out.push_back({shape, dtype});
+}
+
+void Inference::generate(const std::optional<Tuple>& shape, std::optional<DType> dtype,
+                         std::string_view ctx, DType fallback) {
+  if (!ctx.empty()) plan_.device = parse_device(ctx);
+  const auto is_open = [](int64_t size) { return size == -1 || (size == 0 && !is_numpy_shape()); };
+  const bool has_rank = shape && (!shape->empty() || is_numpy_shape());
+  Shape result = has_rank ? Shape(*shape) : result_.shape.value_or(Shape{1});
+  for (int axis = 0; has_rank && axis < result.rank(); ++axis) {
+    if (!is_open(result[axis])) continue;
+    if (!result_.shape || result_.shape->rank() != result.rank()) {
+      fail<Incomplete>("shape (", join(*shape, ","), ") leaves the size of axis ", axis, " open");
+    }
+    result[axis] = (*result_.shape)[axis];
+  }
+  output(result, dtype.value_or(result_.dtype.value_or(fallback)));
+}
+
+bool is_numpy_shape() { return numpy_shape() != NumpyShape::off; }
+
+NumpyShape numpy_shape() {
+  if (numpy_shape_everywhere.load(std::memory_order_relaxed)) return NumpyShape::everywhere;
+  return numpy_shape_here ? NumpyShape::on_this_thread : NumpyShape::off;
+}
+
+NumpyShape set_numpy_shape(NumpyShape setting) {
+  const NumpyShape earlier = numpy_shape();
+  numpy_shape_here = setting != NumpyShape::off;
+  if (setting != NumpyShape::on_this_thread) numpy_shape_everywhere = numpy_shape_here;
+  return earlier;
 }
 
 void infer_same(Inference& inference) {

@@ -25,7 +25,13 @@ struct Plan {
   std::vector<TensorType> in;
   std::vector<TensorType> out;  ///< hidden outputs included
   std::vector<const InputSpec*> input_specs;
+  /// Where an operator without inputs was asked to put its result.
+  std::optional<Device> device;
+  /// Null if every operand is dense, or is made so for the call.
+  const SparseForm* sparse_form = nullptr;
 
+  /// That of the leading input or, without inputs, of the first output.
+  DType dtype() const { return in.empty() ? out[0].dtype : in[op->leading_input].dtype; }
   std::string input_name(size_t input) const;
   std::string output_name(size_t output) const;
   Domain domain(size_t input) const;
@@ -42,6 +48,7 @@ struct Plan {
 struct PartialType {
   std::optional<Shape> shape;
   std::optional<DType> dtype;
+  Storage storage = Storage::dense;
 };
 
 /// Parses parameters, filling in the count of a variadic input if it is left out.
@@ -51,17 +58,25 @@ std::vector<const InputSpec*> inputs_of(const OpDef& op, const Params& params, s
 /// The name of `specs[input]`, which is numbered if it is variadic.
 std::string input_name(const std::vector<const InputSpec*>& specs, size_t input);
 
+/// The outputs of a call with that many inputs: all of them, and those that the caller gets.
+size_t count_outputs(const OpDef& op, const Params& params, size_t input_count);
+size_t count_visible_outputs(const OpDef& op, const Params& params, size_t output_count);
+/// The name of an output, which is numbered if the last one declared is repeated.
+std::string output_name(const OpDef& op, size_t output, size_t output_count);
+
 /// Checks the inputs and infers the outputs. Errors start with the operator's name; a dtype that
-/// the operator lacks is `Unsupported`. The first input must be known.
-Plan make_plan(const OpDef& op, const Params& params, std::span<const PartialType> inputs);
+/// the operator lacks is `Unsupported`, and a shape that is needed but unknown is `Incomplete`.
+/// `result` is what the caller knows of the output of an operator without inputs.
+Plan make_plan(const OpDef& op, const Params& params, std::span<const PartialType> inputs,
+               const PartialType& result = {});
 Plan make_plan(const OpDef& op, const Params& params, std::span<const TensorType> inputs);
 
 /// What an operator's inference function works on. One function both checks the inputs that are
 /// known and completes the others, so a benchmark case needs only the leading shape.
 class Inference {
  public:
-  Inference(Plan& plan, std::span<const PartialType> inputs)
-      : plan_(plan), inputs_(inputs.begin(), inputs.end()) {}
+  Inference(Plan& plan, std::span<const PartialType> inputs, const PartialType& result)
+      : plan_(plan), inputs_(inputs.begin(), inputs.end()), result_(result) {}
 
   template <class P>
   const P& params() const {
@@ -71,13 +86,15 @@ class Inference {
   size_t input_count() const { return inputs_.size(); }
   std::string name(size_t input) const { return plan_.input_name(input); }
 
+  bool knows_shape(size_t input) const { return inputs_.at(input).shape.has_value(); }
   /// Throws if the shape is neither given nor inferred.
   const Shape& shape(size_t input) const;
-  /// An input of unknown dtype takes the first input's.
-  DType dtype(size_t input = 0) const;
+  /// An input of unknown dtype takes the leading input's.
+  DType dtype(size_t input) const;
+  DType dtype() const { return dtype(plan_.op->leading_input); }
 
-  /// The input must have this shape, and the first input's dtype. `given` names the parameters that
-  /// the shape follows from, as in `num_filter=64`.
+  /// The input must have this shape, and the leading input's dtype. `given` names the parameters
+  /// that the shape follows from, as in `num_filter=64`.
   void expect(size_t input, const Shape& shape, std::string_view given = {});
   /// As `expect`, for the shape alone.
   void expect_shape(size_t input, const Shape& shape, std::string_view given = {});
@@ -87,14 +104,28 @@ class Inference {
   void suggest(size_t input, DType dtype);
   void require_rank(size_t input, int least, int most = Shape::kMaxRank) const;
 
-  /// Adds the next output, by default with the first input's dtype.
+  /// Adds the next output, by default with the leading input's dtype.
   void output(const Shape& shape) { output(shape, dtype()); }
   void output(const Shape& shape, DType dtype);
+  /// Adds the output of an operator without inputs, from its `shape`, `dtype` and `ctx` parameters.
+  /// What they leave open (None, a size of -1, and without NumPy's shapes also 0 or `()`) is taken
+  /// from the array that the caller gave, or that the rest of a graph needs.
+  void generate(const std::optional<Tuple>& shape, std::optional<DType> dtype, std::string_view ctx,
+                DType fallback = DType::float32);
 
  private:
   Plan& plan_;
   std::vector<PartialType> inputs_;
+  const PartialType& result_;
 };
+
+/// Whether this thread reads shapes as NumPy does, where 0 is a size and `()` has one element. As
+/// in MXNet, both otherwise mean "unknown" in the C API and in the parameters of `generate`.
+bool is_numpy_shape();
+enum class NumpyShape : uint8_t { off = 0, on_this_thread = 1, everywhere = 2 };
+NumpyShape numpy_shape();
+/// Returns the earlier setting.
+NumpyShape set_numpy_shape(NumpyShape setting);
 
 /// Inference for operators whose inputs and output all have one shape and dtype.
 void infer_same(Inference& inference);

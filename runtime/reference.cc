@@ -25,7 +25,7 @@ std::vector<Array> converted(std::span<const Array> arrays, const std::vector<Te
 }  // namespace
 
 Reference::Reference(const Plan& plan, bool training, Quantity quantity)
-    : mode_{training, plan.in[0].dtype} {
+    : mode_{training, plan.dtype()} {
   Plan widened = plan;
   for (auto* types : {&widened.in, &widened.out}) {
     for (TensorType& type : *types) {

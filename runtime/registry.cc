@@ -7,15 +7,15 @@
 namespace opperf {
 namespace {
 
-std::vector<void (*)(Registry&)>& declarations() {
-  static std::vector<void (*)(Registry&)> functions;
+std::deque<void (*)(Registry&)>& declarations() {
+  static std::deque<void (*)(Registry&)> functions;
   return functions;
 }
 
 }  // namespace
 
-bool detail::add_declarations(void (*declare)(Registry&)) {
-  declarations().push_back(declare);
+bool detail::add_declarations(void (*declare)(Registry&), bool derived) {
+  derived ? declarations().push_back(declare) : declarations().push_front(declare);
   return true;
 }
 
@@ -42,16 +42,16 @@ OpDef& Registry::insert(OpDef def) {
 
 const OpDef& Registry::add(Op op) {
   OpDef& def = op.def();
-  if (def.inputs.empty() || !def.infer || !def.kernel) {
-    fail(def.name, ": a declaration needs inputs, inference and a kernel");
-  }
+  if (!def.infer || !def.kernel) fail(def.name, ": a declaration needs inference and a kernel");
   const OpDef& stored = insert(std::move(def));
   if (stored.has_gradient()) insert(backward_operator(stored));
   return stored;
 }
 
+OpDef& Registry::amend(std::string_view name) { return *by_name_.find(at(name).name)->second; }
+
 void Registry::attach_gpu(Op op) {
-  OpDef& def = *by_name_.find(at(op.def().name).name)->second;
+  OpDef& def = amend(op.def().name);
   def.gpu_kernel = std::move(op.def().kernel);
   def.gradient.gpu_kernel = std::move(op.def().gradient.kernel);
 }

@@ -23,6 +23,8 @@ class Registry {
   const OpDef& add(Op op);
   /// Takes the kernels of `op` as the GPU kernels of the registered operator of that name.
   void attach_gpu(Op op);
+  /// A registered operator, for an `OPPERF_DERIVED_OPERATORS` block to add to.
+  OpDef& amend(std::string_view name);
   void assign(Role role, std::string_view name);
 
   /// By name or alias; null if there is none.
@@ -44,13 +46,18 @@ class Registry {
 };
 
 namespace detail {
-bool add_declarations(void (*declare)(Registry&));
+bool add_declarations(void (*declare)(Registry&), bool derived);
 }
 
 }  // namespace opperf
 
-/// Opens a block that adds operators when the global registry is first used. One per file.
-#define OPPERF_OPERATORS(registry)                                                           \
-  static void declare_operators(::opperf::Registry&);                                        \
-  static const bool kOperatorsAdded = ::opperf::detail::add_declarations(declare_operators); \
+#define OPPERF_DECLARATIONS(registry, derived)                        \
+  static void declare_operators(::opperf::Registry&);                 \
+  static const bool kOperatorsAdded =                                 \
+      ::opperf::detail::add_declarations(declare_operators, derived); \
   static void declare_operators(::opperf::Registry&(registry))
+
+/// Opens a block that adds operators when the global registry is first used. One per file.
+#define OPPERF_OPERATORS(registry) OPPERF_DECLARATIONS(registry, false)
+/// A block that runs after all of those, and so may build on their operators.
+#define OPPERF_DERIVED_OPERATORS(registry) OPPERF_DECLARATIONS(registry, true)

@@ -5,9 +5,21 @@
 
 namespace opperf {
 
+/// The values are MXNet's codes.
+enum class Storage : uint8_t { dense = 0, row_sparse = 1, csr = 2 };
+
+/// MXNet's name: `default`, `row_sparse` or `csr`.
+inline std::string to_text(Storage storage) {
+  if (storage == Storage::dense) return "default";
+  return storage == Storage::csr ? "csr" : "row_sparse";
+}
+
+class SparseData;
+
 struct TensorType {
   Shape shape;
   DType dtype = DType::float32;
+  Storage storage = Storage::dense;
 
   int64_t size() const { return shape.size(); }
   int64_t bytes() const { return size() * size_of(dtype); }
@@ -15,13 +27,16 @@ struct TensorType {
 };
 
 inline std::string to_text(const TensorType& type) {
-  return to_text(type.shape) + " " + to_text(type.dtype);
+  const std::string text = to_text(type.shape) + " " + to_text(type.dtype);
+  return type.storage == Storage::dense ? text : text + " " + to_text(type.storage);
 }
 
 /// What a kernel sees of an array: compact, row-major memory that it does not own.
 struct Tensor : TensorType {
   /// Null for an empty tensor, a gradient that nobody wants, or an operand that is declared unread.
   void* data = nullptr;
+  /// In place of `data`, for a sparse operand. Only a kernel of a `SparseForm` meets one.
+  SparseData* sparse = nullptr;
 
   template <class T>
   T* as() const {

@@ -39,6 +39,7 @@ install_build_packages() {
   # Debian's CMake package for oneDNN looks for OpenCL. The OpenMP OpenBLAS shares our thread pool.
   install_packages g++ cmake ninja-build pkg-config ccache \
     libdnnl-dev ocl-icd-opencl-dev libhwy-dev libsleef-dev libopenblas-openmp-dev \
+    liblapacke-dev libdlpack-dev \
     libbenchmark-dev libcli11-dev libfmt-dev nlohmann-json3-dev libgtest-dev libgmock-dev
 }
 

@@ -12,7 +12,7 @@ class Widened {
   Widened(Call& call, DType dtype)
       : call_(call),
         dtype_(dtype),
-        keeps_integers_(is_floating(call.in[0].dtype)),
+        keeps_integers_(is_floating(call.dtype())),
         groups_{{{&call.in, call.in},
                  {&call.out, call.out},
                  {&call.out_grad, call.out_grad},
@@ -84,8 +84,8 @@ void run_plain(Call& call, DType dtype, void (*kernel)(Call&)) {
 
 Kernel cpu_kernel(CpuKernels kernels) {
   return [kernels](Call& call) {
-    const DType in = call.in[0].dtype;
-    const DType out = call.out[0].dtype;
+    const DType in = call.dtype();
+    const DType out = call.out.empty() ? in : call.out[0].dtype;
     if (kernels.integer != nullptr && !is_floating(in) && !is_floating(out)) {
       return run_plain(call, DType::int64, kernels.integer);
     }

@@ -19,7 +19,7 @@ struct CpuKernels {
   void (*integer)(Call&) = nullptr;
 };
 
-/// Picks among the versions. Integer inputs beside a floating first input, such as lengths, keep
+/// Picks among the versions. Integer inputs beside a floating leading input, such as lengths, keep
 /// their dtype. A conversion shows in the implementation's name: `avx2 via float32`.
 Kernel cpu_kernel(CpuKernels kernels);
 

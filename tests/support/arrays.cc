@@ -129,6 +129,11 @@ std::vector<Array> inputs_for(std::string_view op, const std::vector<Shape>& sha
   std::vector<Array> inputs;
   for (size_t i = 0; i < plan.in.size(); ++i) {
     inputs.push_back(random_array(plan.in[i], plan.domain(i), i + 1));
+    if (const Shaping& shaping = plan.input_specs[i]->shaping; shaping.apply) {
+      Values values = inputs[i].values();
+      shaping.apply(plan, values);
+      inputs[i] = Array::from_values(plan.in[i], values);
+    }
   }
   return inputs;
 }
