@@ -2,67 +2,15 @@
 
 #include <algorithm>
 
+#include "bench/case_plan.h"
 #include "bench/selection.h"
 #include "runtime/parse.h"
 
 namespace opperf::bench {
 namespace {
 
-/// The number in a name such as `args2`; `args` alone is 0.
-std::optional<size_t> variadic_index(const InputSpec& input, std::string_view key) {
-  if (!input.variadic || !key.starts_with(input.name)) return std::nullopt;
-  const std::string_view digits = key.substr(input.name.size());
-  if (digits.size() > 6 || digits.find_first_not_of("0123456789") != std::string_view::npos)
-    return std::nullopt;
-  return digits.empty() ? 0 : parse_integer(digits);
-}
-
-/// Whether `key` names an input: `data`, or `args` or `args2` for a variadic one.
-bool names_input(const OpDef& op, std::string_view key) {
-  return std::any_of(op.inputs.begin(), op.inputs.end(), [&](const InputSpec& input) {
-    return key == input.name || variadic_index(input, key).has_value();
-  });
-}
-
-/// How many variadic inputs the request's shapes speak of.
-size_t inputs_named(const CaseRequest& request) {
-  size_t count = 1;
-  for (const auto& [key, shape] : request.shapes) {
-    for (const InputSpec& input : request.op->inputs) {
-      count = std::max(count, variadic_index(input, key).value_or(0) + 1);
-    }
-  }
-  return count;
-}
-
-size_t position_of(const OpDef& op, const std::vector<const InputSpec*>& specs,
-                   const std::string& key) {
-  std::vector<std::string> names;
-  for (size_t i = 0; i < specs.size(); ++i) {
-    names.push_back(input_name(specs, i));
-    if (key.empty() || key == names.back() || key == specs[i]->name) return i;
-  }
-  fail(op.name, ": has no input ", in_quotes(key), " with these parameters; it has ",
-       join(names, ", "));
-}
-
-Plan plan_in(DType dtype, const CaseRequest& request, const Params& params) {
+ParamStrings identifying_params(const CaseRequest& request, const Params& params) {
   const OpDef& op = *request.op;
-  const std::vector<const InputSpec*> specs = inputs_of(op, params, inputs_named(request));
-  std::vector<PartialType> inputs;
-  inputs.reserve(specs.size());
-  for (const InputSpec* spec : specs) inputs.push_back({std::nullopt, spec->dtype});
-  inputs.at(0).dtype = specs[0]->dtype.value_or(dtype);
-  for (const auto& [key, shape] : request.shapes) {
-    const size_t position = position_of(op, specs, key);
-    if (inputs[position].shape)
-      fail(op.name, ": the shape of ", input_name(specs, position), " is given twice");
-    inputs[position].shape = shape;
-  }
-  return make_plan(op, params, inputs);
-}
-
-ParamStrings identifying_params(const OpDef& op, const Params& params) {
   ParamStrings strings;
   for (const ParamSpec& spec : op.params.specs()) {
     std::string text = ParamSchema::spell(spec, params);
@@ -70,19 +18,54 @@ ParamStrings identifying_params(const OpDef& op, const Params& params) {
       strings.emplace_back(spec.name, std::move(text));
     }
   }
+  const auto declared = std::ssize(strings);
+  std::copy_if(request.params.begin(), request.params.end(), std::back_inserter(strings),
+               [&](const auto& given) { return op.params.find(given.first) == nullptr; });
+  std::sort(strings.begin() + declared, strings.end());
   return strings;
+}
+
+/// Plans the case in the first dtype that the operator takes, and returns that dtype.
+DType plan_in_any_dtype(Case& planned) {
+  std::optional<std::string> first_refusal;
+  for (const DType dtype : dtypes_to_try(*planned.request.op)) {
+    try {
+      planned.plan = plan_in(dtype, planned.request);
+      return dtype;
+    } catch (const Unsupported& error) {
+      if (!first_refusal) first_refusal = error.what();
+    }
+  }
+  fail(first_refusal.value_or(""));
 }
 
 int64_t odd_extent(int64_t extent) { return extent <= 8 ? extent | 1 : (extent * 3 / 8 + 2) | 1; }
 
+void make_odd(Shape& shape, int kept_axis) {
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (axis != kept_axis) shape[axis] = odd_extent(shape[axis]);
+  }
+}
+
 }  // namespace
 
+GivenInput parse_input(std::string name, std::string_view text) {
+  const size_t colon = text.find(':');
+  GivenInput input{std::move(name), parse_shape(text.substr(0, colon))};
+  if (colon != std::string_view::npos) input.dtype = parse_dtype(trim(text.substr(colon + 1)));
+  return input;
+}
+
+std::string to_text(const GivenInput& input) {
+  return cat(input.name, "=", input.shape, input.dtype ? cat(":", *input.dtype) : "");
+}
+
 void CaseRequest::set(const std::string& key, std::string_view text) {
-  if (op->params.find(key) != nullptr) {
+  if (op->params.find(key) != nullptr || (op->params.is_open() && !names_input(*op, key))) {
     params.emplace_back(key, text);
   } else if (names_input(*op, key)) {
     try {
-      shapes.emplace_back(key, parse_shape(text));
+      inputs.push_back(parse_input(key, text));
     } catch (const Error& error) {
       fail(op->name, ": ", key, ": ", error.what());
     }
@@ -101,25 +84,44 @@ bool CaseRequest::has_param(std::string_view name) const {
                      [&](const auto& given) { return given.first == name; });
 }
 
+bool CaseRequest::counts_inputs() const { return inputs.size() > 1 && !op->input_layout; }
+
+void CaseRequest::lift_dtype_param() {
+  std::erase_if(params, [&](const auto& given) {
+    if (given.first != op->dtype_param) return false;
+    if (is_none(given.second)) return true;
+    const DType named = parse_dtype(trim(given.second));
+    if (dtype && dtype != named)
+      fail(op->name, ": ", given.first, "=", named, " contradicts the case's dtype, ", *dtype);
+    dtype = named;
+    return true;
+  });
+}
+
 Case make_case(const CaseRequest& request) {
   const OpDef& op = *request.op;
-  const Params params = parse_params(op, request.params, inputs_named(request));
-  Case result{.request = request,
-              .params = identifying_params(op, params),
-              .dtype = request.dtype.value_or(DType::float32)};
+  Case result{.request = request};
+  result.request.lift_dtype_param();
+  const std::optional<DType> wanted = result.request.dtype;
   try {
-    result.plan = plan_in(result.dtype, request, params);
+    if (wanted) result.plan = plan_in(*wanted, result.request);
   } catch (const Unsupported& error) {
     result.unsupported = error.what();
-    const auto* taken = std::find_if(kAllDTypes.begin(), kAllDTypes.end(),
-                                     [&](DType dtype) { return op.dtypes.contains(dtype); });
-    result.plan = plan_in(*taken, request, params);
   }
+  const DType planned = wanted && !result.unsupported ? *wanted : plan_in_any_dtype(result);
+  result.dtype = wanted.value_or(planned);
+  result.params = identifying_params(result.request, result.plan.params);
+
   std::vector<std::string> arguments;
-  for (size_t i = 0; i < result.plan.in.size(); ++i) {
-    arguments.push_back(cat(result.plan.input_name(i), "=", result.plan.in[i].shape));
+  for (const GivenInput& input : identifying_inputs(result.plan, planned, result.request))
+    arguments.push_back(to_text(input));
+  for (auto& [name, text] : result.params) {
+    if (name == op.dtype_param) {
+      text = to_text(result.dtype);
+    } else {
+      arguments.push_back(cat(name, "=", text));
+    }
   }
-  for (const auto& [name, text] : result.params) arguments.push_back(cat(name, "=", text));
   result.id = cat(op.name, "(", join(arguments, ","), ")/", result.dtype);
   return result;
 }
@@ -140,10 +142,20 @@ CaseRequest parse_id(std::string_view id) {
     if (rest[0] != '/') malformed();
     request.dtype = parse_dtype(rest.substr(1));
   }
-  for (const std::string_view argument : split(id.substr(open + 1, close - open - 1), ',')) {
+  const std::string_view arguments = trim(id.substr(open + 1, close - open - 1));
+  if (arguments.empty()) return request;
+  bool in_string = false;
+  for (const std::string_view argument : split(arguments, ',')) {
     const size_t equals = argument.find('=');
-    if (equals == std::string_view::npos) malformed();
-    request.set(std::string(trim(argument.substr(0, equals))), argument.substr(equals + 1));
+    if (equals == std::string_view::npos) {
+      if (!in_string) malformed();
+      request.params.back().second += cat(",", argument);
+      continue;
+    }
+    const std::string key(trim(argument.substr(0, equals)));
+    request.set(key, argument.substr(equals + 1));
+    const ParamSpec* spec = request.op->params.find(key);
+    in_string = spec != nullptr && spec->type.starts_with("string");
   }
   return request;
 }
@@ -153,10 +165,12 @@ std::optional<Case> with_odd_sizes(const Case& original) {
   // which parameters constrain, so it is left alone if need be.
   for (const int kept_axis : {-1, 1}) {
     CaseRequest request = original.request;
-    for (auto& [key, shape] : request.shapes) {
-      for (int axis = 0; axis < shape.rank(); ++axis) {
-        if (axis != kept_axis) shape[axis] = odd_extent(shape[axis]);
-      }
+    for (GivenInput& input : request.inputs) make_odd(input.shape, kept_axis);
+    for (auto& [name, text] : request.params) {
+      if (name != "shape" || !request.op->inputs.empty()) continue;
+      Shape shape = original.plan.out.at(0).shape;
+      make_odd(shape, kept_axis);
+      text = to_text(shape);
     }
     try {
       return make_case(request);

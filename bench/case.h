@@ -9,18 +9,34 @@
 
 namespace opperf::bench {
 
+/// What is said about one input, written as `1024x1024` or `5000:int32`.
+struct GivenInput {
+  std::string name;  ///< the empty name stands for the first input
+  Shape shape;
+  std::optional<DType> dtype;
+};
+
+GivenInput parse_input(std::string name, std::string_view text);
+std::string to_text(const GivenInput& input);
+
 /// What a suite or a user says about a case. Inputs that are left out are inferred.
 struct CaseRequest {
   const OpDef* op = nullptr;
-  /// By input name. The empty name stands for the first input.
-  std::vector<std::pair<std::string, Shape>> shapes;
+  std::vector<GivenInput> inputs;
   ParamStrings params;
+  /// Without one, the case is in float32 or else in a dtype that the operator takes.
   std::optional<DType> dtype;
-  size_t entry = 0;  ///< its place among a suite's shapes of one class
+  /// The case is tiny on purpose, to show what a call costs.
+  bool is_overhead = false;
+  std::string place;  ///< of its entry in a suite, for messages
 
   /// Sets the input or parameter `key` from text. Throws `Error` if the operator has neither.
   void set(const std::string& key, std::string_view text);
   bool has_param(std::string_view name) const;
+  /// Whether the inputs that are given decide the operator's count parameter.
+  bool counts_inputs() const;
+  /// Turns the operator's `dtype_param`, if it is given, into `dtype`.
+  void lift_dtype_param();
 };
 
 struct Case {
@@ -29,7 +45,7 @@ struct Case {
   std::string id;
   CaseRequest request;
   Plan plan;
-  ParamStrings params;  ///< those of the id, spelt canonically
+  ParamStrings params;  ///< those of the id and the `dtype_param`, spelt canonically
   DType dtype = DType::float32;
   /// Why the operator cannot run in this dtype. The plan is then that of a dtype which it takes.
   std::optional<std::string> unsupported;

@@ -9,9 +9,9 @@ namespace opperf::bench {
 namespace {
 
 bool gives_first_input(const CaseRequest& request) {
-  const std::string& first = request.op->inputs[0].name;
-  return std::any_of(request.shapes.begin(), request.shapes.end(), [&](const auto& given) {
-    return given.first.empty() || given.first == first || given.first == first + "0";
+  const std::string& first = request.op->inputs.at(0).name;
+  return std::any_of(request.inputs.begin(), request.inputs.end(), [&](const GivenInput& given) {
+    return given.name.empty() || given.name == first || given.name == first + "0";
   });
 }
 
@@ -19,16 +19,17 @@ bool gives_first_input(const CaseRequest& request) {
 /// its required parameters or all of them.
 CaseRequest filled_from(const CaseRequest& example, CaseRequest given, bool all_params) {
   const OpDef& op = *given.op;
-  const bool counted = given.shapes.size() > 1;
-  if (given.shapes.empty()) {
-    given.shapes = example.shapes;
-  } else if (!gives_first_input(given)) {
-    given.shapes.push_back(example.shapes.at(0));
+  const bool counted = given.counts_inputs();
+  if (given.inputs.empty()) {
+    given.inputs = example.inputs;
+  } else if (!gives_first_input(given) && !example.inputs.empty()) {
+    given.inputs.push_back(example.inputs[0]);
   }
   for (const auto& [name, text] : example.params) {
     const ParamSpec* spec = op.params.find(name);
     if (given.has_param(name) || spec == nullptr || (name == op.count_param && counted)) continue;
-    if (all_params || spec->is_required) given.params.emplace_back(name, text);
+    const bool gives_size = op.inputs.empty() && name == "shape";
+    if (all_params || spec->is_required || gives_size) given.params.emplace_back(name, text);
   }
   return given;
 }
@@ -46,9 +47,9 @@ std::optional<std::string> error_in(const CaseRequest& request) {
 /// little from them as possible. If none does, the first one's error is the clearest.
 CaseRequest completed(const CaseRequest& given, std::vector<CaseRequest> examples) {
   if (examples.empty()) return given;
-  if (!given.shapes.empty() && !gives_first_input(given)) {
+  if (!given.inputs.empty() && !gives_first_input(given)) {
     // As a last resort, the first input is like the one that was given.
-    examples.push_back({given.op, {{"", given.shapes[0].second}}, examples[0].params});
+    examples.push_back({given.op, {{"", given.inputs[0].shape}}, examples[0].params});
   }
   for (const bool all_params : {false, true}) {
     for (const CaseRequest& example : examples) {
@@ -58,9 +59,10 @@ CaseRequest completed(const CaseRequest& given, std::vector<CaseRequest> example
   }
   const CaseRequest first = filled_from(examples[0], given, true);
   std::vector<std::string> borrowed;
-  for (size_t i = given.shapes.size(); i < first.shapes.size(); ++i) {
-    const auto& [key, shape] = first.shapes[i];
-    borrowed.push_back(cat(key.empty() ? given.op->inputs[0].name : key, "=", shape));
+  for (size_t i = given.inputs.size(); i < first.inputs.size(); ++i) {
+    GivenInput input = first.inputs[i];
+    if (input.name.empty()) input.name = given.op->inputs.at(0).name;
+    borrowed.push_back(to_text(input));
   }
   for (size_t i = given.params.size(); i < first.params.size(); ++i) {
     borrowed.push_back(cat(first.params[i].first, "=", first.params[i].second));
@@ -90,16 +92,16 @@ class CaseList {
   bool add_from_suite(const OpDef& op, const Notify& notify) {
     const std::vector<CaseRequest> requests = suite_.requests_for(op);
     for (const CaseRequest& request : requests) {
-      const std::optional<std::string> error = error_in(request);
-      if (!error) {
+      std::string message;
+      try {
         add(request);
         continue;
+      } catch (const Error& error) {
+        message = cat(request.place, ": ", error.what());
       }
       const auto stands_in = [&](const CaseRequest& other) {
-        return other.entry == request.entry && !error_in(other);
+        return other.place == request.place && !error_in(other);
       };
-      const std::string message =
-          cat(suite_.name, ": shapes.", op.shape_class, "[", request.entry, "]: ", *error);
       if (std::none_of(requests.begin(), requests.end(), stands_in)) fail(message);
       notify("left out " + message);
     }
@@ -110,6 +112,7 @@ class CaseList {
   void add_from_sweeps(const OpDef& op) {
     std::vector<CaseRequest> examples = suite_.requests_for(op);
     for (CaseRequest& request : standard_.requests_for(op)) examples.push_back(std::move(request));
+    std::erase_if(examples, [](const CaseRequest& example) { return example.is_overhead; });
     std::vector<CaseRequest> requests;
     for (const ParamStrings& settings : sweeps_) {
       CaseRequest given{&op};

@@ -46,9 +46,9 @@ double largest_size(const Tensor& tensor) {
   return largest;
 }
 
-class Judge {
+class Comparer {
  public:
-  explicit Judge(const Comparison& comparison) : c_(comparison), floor_(c_.tolerance.absolute) {
+  explicit Comparer(const Comparison& comparison) : c_(comparison), floor_(c_.tolerance.absolute) {
     if (c_.tolerance.of_typical > 0) floor_ += c_.tolerance.of_typical * typical_size(c_.expected);
     if (c_.tolerance.of_largest > 0) floor_ += c_.tolerance.of_largest * largest_size(c_.expected);
   }
@@ -137,7 +137,7 @@ Tolerance tolerance_for(const Plan& plan, Pass pass, DType dtype) {
   const Accuracy accuracy = accuracy_of(plan, pass);
   if (accuracy.kind == Accuracy::Kind::exact || !is_floating(dtype)) return {};
   double coarsest = 0;
-  for (const DType involved : {dtype, plan.in[0].dtype, plan.out[0].dtype}) {
+  for (const DType involved : {dtype, plan.dtype(), plan.out.empty() ? dtype : plan.out[0].dtype}) {
     if (is_floating(involved)) coarsest = std::max(coarsest, float_limits(involved).epsilon);
   }
   // 16-bit values are stored in their dtype but computed in float32.
@@ -169,19 +169,33 @@ std::string element_name(const std::string& name, const Shape& shape, int64_t in
   return cat(name, "[", join(coordinates, ","), "]");
 }
 
+std::optional<int64_t> find_nan(const Tensor& tensor) {
+  if (!is_floating(tensor.dtype)) return std::nullopt;
+  std::optional<int64_t> first;
+  Block block;
+  for_blocks(tensor.size(), [&](int64_t start, int64_t count) {
+    if (first) return;
+    const std::span<const double> values = read_block(tensor, start, count, block);
+    const auto nan =
+        std::find_if(values.begin(), values.end(), [](double x) { return std::isnan(x); });
+    if (nan != values.end()) first = start + (nan - values.begin());
+  });
+  return first;
+}
+
 std::optional<std::string> find_mismatch(const Comparison& comparison) {
-  Judge judge(comparison);
+  Comparer comparer(comparison);
   const std::vector<int64_t> rows =
       comparison.rows.empty() ? std::vector<int64_t>{0} : comparison.rows;
   const int64_t row_size = comparison.expected.size() / std::ssize(rows);
   for (int64_t row = 0; row < std::ssize(rows); ++row) {
     for_blocks(row_size, [&](int64_t start, int64_t count) {
       const auto compare =
-          is_floating(comparison.actual.dtype) ? &Judge::compare : &Judge::compare_bits;
-      (judge.*compare)(rows[row] * row_size + start, row * row_size + start, count);
+          is_floating(comparison.actual.dtype) ? &Comparer::compare : &Comparer::compare_bits;
+      (comparer.*compare)(rows[row] * row_size + start, row * row_size + start, count);
     });
   }
-  return judge.verdict();
+  return comparer.verdict();
 }
 
 }  // namespace opperf::bench

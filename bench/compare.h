@@ -41,6 +41,8 @@ struct Comparison {
 /// Describes the worst element if any is out of tolerance. NaN and infinities must match.
 std::optional<std::string> find_mismatch(const Comparison& comparison);
 
+std::optional<int64_t> find_nan(const Tensor& tensor);
+
 /// Such as `output[3,17]`.
 std::string element_name(const std::string& name, const Shape& shape, int64_t index);
 

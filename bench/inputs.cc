@@ -96,6 +96,28 @@ double whole(double value, const Domain& domain, DType dtype) {
   return dtype == DType::uint8 ? std::abs(rounded) : rounded;
 }
 
+/// The whole number nearest to `bound`, and no further from zero, that the dtype holds.
+double storable(double bound, DType dtype) {
+  if (is_floating(dtype)) {
+    const FloatLimits limits = float_limits(dtype);
+    bound = std::clamp(bound, -limits.largest, limits.largest);
+    if (bound == 0) return 0;
+    const double gap = std::ldexp(limits.epsilon, std::ilogb(bound));
+    return std::trunc(bound / gap) * gap;
+  }
+  if (dtype == DType::boolean) return std::clamp(bound, 0.0, 1.0);
+  if (dtype == DType::uint8) return std::clamp(bound, 0.0, 255.0);
+  const double count = std::ldexp(1.0, static_cast<int>(8 * size_of(dtype) - 1));
+  return std::clamp(bound, -count, count - 1);
+}
+
+Domain storable(Domain domain, DType dtype) {
+  if (domain.kind != Domain::Kind::integers) return domain;
+  domain.high = storable(domain.high, dtype);
+  domain.low = std::min(domain.high, storable(domain.low, dtype));
+  return domain;
+}
+
 }  // namespace
 
 std::string_view describe(Flavour flavour) {
@@ -110,7 +132,15 @@ uint64_t derive_seed(uint64_t seed, std::string_view name) {
   return seed;
 }
 
-void fill(const Tensor& tensor, const Domain& domain, uint64_t seed) {
+bool holds_every_value(DType dtype, const Domain& domain) {
+  if (domain.kind != Domain::Kind::integers) return true;
+  if (is_floating(dtype))
+    return std::max(-domain.low, domain.high) <= 2 / float_limits(dtype).epsilon;
+  return storable(domain.low, dtype) == domain.low && storable(domain.high, dtype) == domain.high;
+}
+
+void fill(const Tensor& tensor, const Domain& asked, uint64_t seed) {
+  const Domain domain = storable(asked, tensor.dtype);
   Random random(seed);
   const bool floating = is_floating(tensor.dtype);
   write_blocks(tensor, [&](std::span<double> values) {

@@ -19,7 +19,11 @@ std::string_view describe(Flavour flavour);
 /// A seed for one tensor, which depends on nothing but the arguments.
 uint64_t derive_seed(uint64_t seed, std::string_view name);
 
-void fill(const Tensor& tensor, const Domain& domain, uint64_t seed);
+/// Whether the dtype tells all the whole numbers of an `integers` domain apart.
+bool holds_every_value(DType dtype, const Domain& domain);
+
+/// Whole numbers stay inside their domain, whatever the dtype rounds them to.
+void fill(const Tensor& tensor, const Domain& asked, uint64_t seed);
 
 /// Multiplies by `scale`, and rounds to whole numbers.
 void make_whole(const Tensor& tensor, double scale);

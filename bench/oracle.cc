@@ -1,10 +1,12 @@
 #include "bench/oracle.h"
 
+#include <algorithm>
 #include <cstring>
 #include <set>
 
 #include "bench/machine.h"
 #include "bench/providers.h"
+#include "runtime/judge.h"
 
 namespace opperf::bench {
 namespace {
@@ -12,10 +14,31 @@ namespace {
 using Mode = CheckOptions::Mode;
 using Kind = worker::Request::Kind;
 
+bool is_compared(const Plan& plan, Pass pass) {
+  return judge_of(plan, pass) == nullptr && (pass == Pass::forward || has_backward(plan));
+}
+
+bool has_judge(const Plan& plan) {
+  return judge_of(plan, Pass::forward) != nullptr ||
+         (has_backward(plan) && judge_of(plan, Pass::backward) != nullptr);
+}
+
+/// Whether NaN may rightly come of ordinary inputs, as it does of the mean of nothing.
+bool invites_nan(const Plan& plan) {
+  for (size_t i = 0; i < plan.in.size(); ++i) {
+    if (plan.in[i].size() == 0 || plan.domain(i).nan_share > 0) return true;
+  }
+  const std::vector<ParamSpec>& specs = plan.op->params.specs();
+  return std::any_of(specs.begin(), specs.end(), [&](const ParamSpec& spec) {
+    return ParamSchema::spell(spec, plan.params).ends_with("nan");
+  });
+}
+
 /// The rows to check: the first, the last and some seeded ones. None means all.
 std::vector<int64_t> sample_rows(const Plan& plan, Mode mode, uint64_t seed) {
   if (mode == Mode::full || !plan.op->batched || !plan.op->batched(plan).contains(0)) return {};
-  if (plan.in[0].shape.rank() == 0) return {};
+  // A row's random numbers depend on its place in the whole batch.
+  if (plan.in[0].shape.rank() == 0 || plan.op->is_random || has_judge(plan)) return {};
   const Cost cost = plan.cost(Pass::forward);
   const bool costly = cost.flops > 1e9 || cost.bytes > (int64_t{32} << 20);
   const int64_t batch = plan.in[0].shape[0];
@@ -41,30 +64,28 @@ Plan narrowed(const Plan& plan, const std::vector<int64_t>& rows) {
 
 bool sums_terms(const Plan& plan) {
   const auto sums = [&](Pass pass) {
-    return accuracy_of(plan, pass).kind == Accuracy::Kind::summed;
+    return is_compared(plan, pass) && accuracy_of(plan, pass).kind == Accuracy::Kind::summed;
   };
-  return sums(Pass::forward) || (has_backward(plan) && sums(Pass::backward));
+  return sums(Pass::forward) || sums(Pass::backward);
 }
 
 }  // namespace
 
-void ReferenceService::compute(const std::string& provider, const Layout& layout, double seconds) {
+void ReferenceService::ask(const std::string& provider,
+                           const std::vector<worker::Request>& requests, double seconds) {
   std::unique_ptr<WorkerProcess>& process = processes_[provider];
   TimeLimit limit{seconds};
   try {
     if (!process || !process->alive()) {
       // Its threads must sleep, not spin, while the provider is timed.
       process = std::make_unique<WorkerProcess>(
-          provider, memory_,
+          provider, provider == kJudgeProvider ? tested_ : memory_,
           std::vector<std::string>{cat("OMP_NUM_THREADS=", default_threads()),
                                    "OMP_WAIT_POLICY=passive", "GOMP_SPINCOUNT=0"});
     }
-    process->ask({.kind = Kind::prepare, .spec = layout.spec()}, limit);
-    process->ask({.kind = Kind::evaluate}, limit);
-    if (!layout.slots(Group::in_grads).empty())
-      process->ask({.kind = Kind::evaluate, .backward = true}, limit);
-    process->ask({.kind = Kind::release}, limit);
+    for (const worker::Request& request : requests) process->ask(request, limit);
   } catch (const Fault& fault) {
+    if (fault.status() == reports::Status::wrong) throw;
     process.reset();
     throw Fault(fault.status(), cat("in the reference: ", fault.what()));
   }
@@ -83,9 +104,23 @@ Oracle::Oracle(const Case& checked, const Layout& tested, ReferenceService& serv
   }
 }
 
+bool Oracle::needs_reference() const {
+  return is_compared(plan_, Pass::forward) || is_compared(plan_, Pass::backward);
+}
+
+std::string Oracle::kind(Pass pass) const {
+  if (const Judge* judge = judge_of(plan_, pass)) return judge->kind;
+  return is_sampled() ? "sampled" : "values";
+}
+
+int64_t Oracle::shared_bytes() const {
+  return needs_reference() ? (terms_ ? *terms_ : values_).end() : 0;
+}
+
 int64_t Oracle::working_bytes() const {
   const int64_t operands = values_.bytes(Group::inputs) + values_.bytes(Group::out_grads);
-  return values_.end() + std::min(operands, int64_t{1} << 57) * (8 / size_of(plan_.in[0].dtype));
+  const int64_t widening = is_floating(plan_.dtype()) ? 8 / size_of(plan_.dtype()) : 1;
+  return values_.end() + std::min(operands, int64_t{1} << 57) * widening;
 }
 
 bool Oracle::is_batched(Group group, const Slot& slot) const {
@@ -122,15 +157,42 @@ void Oracle::silence_other_rows() const {
   }
 }
 
-void Oracle::prepare(Flavour flavour, double seconds) {
+void Oracle::compute(const std::string& provider, const Layout& layout) const {
+  copy_operands(layout);
+  std::vector<worker::Request> requests = {{.kind = Kind::prepare, .spec = layout.spec()},
+                                           {.kind = Kind::evaluate, .seed = random_seed_}};
+  if (is_compared(plan_, Pass::backward))
+    requests.push_back({.kind = Kind::evaluate, .backward = true});
+  requests.push_back({.kind = Kind::release});
+  service_.ask(provider, requests, seconds_);
+}
+
+/// NaN matches NaN, so a case that is full of it would pass unchecked, and time other code paths.
+void Oracle::require_numbers() const {
+  for (const Group group : {Group::inputs, Group::outputs, Group::in_grads}) {
+    if (!is_compared(plan_, group == Group::in_grads ? Pass::backward : Pass::forward)) continue;
+    for (const Slot& slot : values_.slots(group)) {
+      if (group == Group::inputs && !slot.updated) continue;
+      const Tensor tensor = values_.tensor(slot);
+      if (const std::optional<int64_t> index = find_nan(tensor)) {
+        throw Fault(reports::Status::error,
+                    cat("the case is not meaningful: its inputs make ",
+                        element_name(slot.name, tensor.shape, *index), " NaN in the reference"));
+      }
+    }
+  }
+}
+
+void Oracle::prepare(Flavour flavour, uint64_t seed, double seconds) {
   flavour_ = flavour;
+  random_seed_ = seed;
+  seconds_ = seconds;
+  if (!needs_reference()) return;
   service_.memory().resize(shared_bytes());
   if (is_sampled()) silence_other_rows();
-  copy_operands(values_);
-  service_.compute(kReferenceProvider, values_, seconds);
-  if (!terms_) return;
-  copy_operands(*terms_);
-  service_.compute(kTermsProvider, *terms_, seconds);
+  compute(kReferenceProvider, values_);
+  if (flavour == Flavour::ordinary && !invites_nan(plan_)) require_numbers();
+  if (terms_) compute(kTermsProvider, *terms_);
 }
 
 std::optional<std::string> Oracle::judge(Pass pass, Group group, size_t index) const {
@@ -154,7 +216,26 @@ std::optional<std::string> Oracle::judge(Pass pass, Group group, size_t index) c
   return find_mismatch(comparison);
 }
 
+std::optional<std::string> Oracle::ask_judge(Pass pass) const {
+  std::vector<worker::Request> requests = {
+      {.kind = Kind::evaluate, .backward = pass == Pass::backward, .seed = random_seed_}};
+  if (pass == Pass::forward)
+    requests.insert(requests.begin(), {.kind = Kind::prepare, .spec = tested_.spec()});
+  try {
+    service_.ask(kJudgeProvider, requests, seconds_);
+  } catch (const Fault& fault) {
+    if (fault.status() != reports::Status::wrong) throw;
+    return fault.what();
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> Oracle::judge(Pass pass) const {
+  // The judge of a gradient learns the inputs and outputs from the forward pass.
+  if (pass == Pass::forward ? has_judge(plan_) : !is_compared(plan_, pass)) {
+    if (auto objection = ask_judge(pass)) return objection;
+  }
+  if (!is_compared(plan_, pass)) return std::nullopt;
   const Group results = pass == Pass::forward ? Group::outputs : Group::in_grads;
   for (size_t i = 0; i < tested_.slots(results).size(); ++i) {
     if (auto mismatch = judge(pass, results, i)) return mismatch;

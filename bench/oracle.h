@@ -29,11 +29,16 @@ struct CheckOptions {
 /// The reference workers and their memory, which serve one case after another.
 class ReferenceService {
  public:
+  /// `tested` is the memory of the provider that is checked, which judges read.
+  explicit ReferenceService(const SharedMemory& tested) : tested_(tested) {}
+
   SharedMemory& memory() { return memory_; }
-  /// Computes the results of both passes. Throws `Fault`.
-  void compute(const std::string& provider, const Layout& layout, double seconds);
+  /// Sends the requests to the provider's worker, one after another. Throws `Fault`.
+  void ask(const std::string& provider, const std::vector<worker::Request>& requests,
+           double seconds);
 
  private:
+  const SharedMemory& tested_;
   SharedMemory memory_;
   std::map<std::string, std::unique_ptr<WorkerProcess>> processes_;
 };
@@ -49,16 +54,22 @@ class Oracle {
   /// outputs are then zero during a check, so that the gradients of shared weights are checked in
   /// full.
   bool is_sampled() const { return !rows_.empty(); }
-  int64_t shared_bytes() const { return (terms_ ? *terms_ : values_).end(); }
+  /// `values`, `sampled`, or the kind of the pass's judge.
+  std::string kind(Pass pass) const;
+  int64_t shared_bytes() const;
   /// An estimate of what the reference worker allocates.
   int64_t working_bytes() const;
 
-  /// Computes the reference for the operands now in `tested`.
-  void prepare(Flavour flavour, double seconds);
-  /// What is wrong with the pass's results in `tested`, if anything.
+  /// Computes the reference for the operands now in `tested`, with the random numbers of `seed`.
+  void prepare(Flavour flavour, uint64_t seed, double seconds);
+  /// What is wrong with the pass's results in `tested`, if anything. Forward comes first.
   std::optional<std::string> judge(Pass pass) const;
 
  private:
+  bool needs_reference() const;
+  void compute(const std::string& provider, const Layout& layout) const;
+  void require_numbers() const;
+  std::optional<std::string> ask_judge(Pass pass) const;
   bool is_batched(Group group, const Slot& slot) const;
   void copy_operands(const Layout& target) const;
   void silence_other_rows() const;
@@ -72,6 +83,8 @@ class Oracle {
   Layout values_;
   std::optional<Layout> terms_;  ///< the sizes of the terms behind the values
   Flavour flavour_ = Flavour::ordinary;
+  uint64_t random_seed_ = 0;
+  double seconds_ = 0;
 };
 
 }  // namespace opperf::bench

@@ -5,6 +5,7 @@
 #include "runtime/convert.h"
 #include "runtime/gpu.h"
 #include "runtime/invoke.h"
+#include "runtime/judge.h"
 #include "runtime/profiler.h"
 #include "runtime/reference.h"
 #include "runtime/registry.h"
@@ -29,6 +30,8 @@ auto translating(const Body& body) {
     throw worker::Refusal(worker::Reply::Status::out_of_memory, error.what());
   }
 }
+
+TensorType type_of(const Slot& slot) { return {Shape(slot.shape), parse_dtype(slot.dtype)}; }
 
 /// A workload whose tensors are the runtime's arrays.
 class ArrayWorkload : public worker::Workload {
@@ -56,6 +59,8 @@ class ArrayWorkload : public worker::Workload {
     translating([&] { arrays(group).at(slot.position).copy_to_host(bytes, slot.bytes); });
   }
 
+  void reseed(uint64_t seed) override { seed_random(seed); }
+
  protected:
   std::vector<Array>& arrays(Group group) { return groups_.at(static_cast<size_t>(group)); }
   const PlanPtr& plan() const { return plan_; }
@@ -66,7 +71,7 @@ class ArrayWorkload : public worker::Workload {
     std::vector<Array>& members = arrays(group);
     members.resize(std::max(members.size(), slot.position + 1));
     Array& array = members[slot.position];
-    if (!array) array = Array({Shape(slot.shape), parse_dtype(slot.dtype)}, device_);
+    if (!array) array = Array(type_of(slot), device_);
     return array;
   }
 
@@ -122,7 +127,10 @@ class NativeWorkload : public ArrayWorkload {
 
   std::function<void()> whole_forward() {
     autograd::set_training(true);
-    return [this] { invoke(spec_.op, arrays(Group::inputs), spec_.params)[0].wait(); };
+    return [this] {
+      const std::vector<Array> outputs = invoke(spec_.op, arrays(Group::inputs), spec_.params);
+      (outputs.empty() ? arrays(Group::inputs) : outputs)[0].wait();
+    };
   }
 
   std::function<void()> whole_backward() {
@@ -184,6 +192,45 @@ class ReferenceWorkload : public ArrayWorkload {
   Reference reference_;
 };
 
+class JudgeWorkload : public worker::Workload {
+ public:
+  explicit JudgeWorkload(const worker::CaseSpec& spec) {
+    std::vector<TensorType> inputs;
+    for (const Slot& slot : spec[Group::inputs]) inputs.push_back(type_of(slot));
+    const OpDef& op = Registry::global().at(spec.op);
+    plan_ = make_plan(op, parse_params(op, spec.params, inputs.size()), inputs);
+    for (const TensorType& type : inputs) operands_.in_grad.push_back({type});
+  }
+
+  void load(Group group, const Slot& slot, const void* bytes) override {
+    const std::array groups = {&operands_.in, &operands_.out, &operands_.out_grad,
+                               &operands_.in_grad};
+    std::vector<Tensor>& tensors = *groups.at(static_cast<size_t>(group));
+    tensors.resize(std::max(tensors.size(), slot.position + 1));
+    tensors[slot.position] = {type_of(slot), slot.bytes > 0 ? const_cast<void*>(bytes) : nullptr};
+  }
+  void store(Group /*group*/, const Slot& /*slot*/, void* /*bytes*/) override {}
+  void reseed(uint64_t seed) override { random_ = {seed, 0}; }
+
+  worker::Evaluation evaluate(bool backward) override {
+    const std::optional<std::string> objection = translating([&] {
+      return find_objection(plan_, backward ? Pass::backward : Pass::forward, operands_, random_);
+    });
+    Pool::of(Device::cpu()).trim();
+    if (objection) throw worker::Refusal(worker::Reply::Status::wrong, *objection);
+    return {};
+  }
+
+  std::function<void()> timed_call(bool /*backward*/) override {
+    throw worker::Refusal(worker::Reply::Status::unsupported, "a judge is not timed");
+  }
+
+ private:
+  Plan plan_;
+  Operands operands_;
+  RandomStream random_;
+};
+
 }  // namespace
 
 int run_worker(std::string_view provider) {
@@ -194,6 +241,7 @@ int run_worker(std::string_view provider) {
         return std::make_unique<ReferenceWorkload>(spec, Reference::Quantity::values);
       if (provider == kTermsProvider)
         return std::make_unique<ReferenceWorkload>(spec, Reference::Quantity::terms);
+      if (provider == kJudgeProvider) return std::make_unique<JudgeWorkload>(spec);
       fail("no provider named ", in_quotes(provider));
     });
   });

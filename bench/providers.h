@@ -13,6 +13,8 @@ inline constexpr const char* kNativeProvider = "native";
 inline constexpr const char* kReferenceProvider = "reference";
 /// As the reference, but it gives the size of the terms behind each result.
 inline constexpr const char* kTermsProvider = "terms";
+/// Runs the operator's `Judge` on the results that another provider left in the shared memory.
+inline constexpr const char* kJudgeProvider = "judge";
 
 /// The body of a worker process. Returns its exit code.
 int run_worker(std::string_view provider);

@@ -8,6 +8,7 @@
 
 #include "bench/guards.h"
 #include "bench/machine.h"
+#include "bench/operands.h"
 #include "bench/providers.h"
 #include "bench/worker/contention.h"
 #include "bench/worker/statistics.h"
@@ -22,8 +23,6 @@ using Kind = worker::Request::Kind;
 
 constexpr std::array kPasses = {Pass::forward, Pass::backward};
 constexpr double kLongestRetrySeconds = 2;
-/// Away from zero, so that every slope shows in the gradient.
-constexpr Domain kOutGradDomain{Domain::Kind::nonzero, 0.5, 1.5};
 
 bool is_disturbed(const worker::Reply& reply) {
   return reply.waiting_share > worker::kDisturbedShare;
@@ -88,19 +87,17 @@ class Runner::Trial {
     prepare_worker();
     round(Flavour::ordinary);
     if (options_.verify) {
-      round(second_flavour());
-      for (const Flavour flavour : {Flavour::large, Flavour::infinite, Flavour::nan}) {
-        if (is_floating(plan_.in[0].dtype)) round(flavour);
-      }
+      round(second_flavour(plan_));
+      for (const Flavour flavour : hard_flavours(plan_)) round(flavour);
     } else {
       for (const Pass pass : kPasses) attempt(pass, [&] { measure(pass); });
       stage_ = "after timing, on fresh inputs";
-      if (oracle_) round(second_flavour());
+      if (oracle_) round(second_flavour(plan_));
     }
     for (const Pass pass : kPasses) {
       PassResult& result = result_for(pass);
       if (result.status == Status::ok) result.check = oracle_ ? "passed" : "off";
-      if (result.check && oracle_) result.check_kind = oracle_->is_sampled() ? "sampled" : "values";
+      if (result.check && oracle_) result.check_kind = oracle_->kind(pass);
     }
   }
 
@@ -152,56 +149,24 @@ class Runner::Trial {
     }
   }
 
-  Flavour second_flavour() const {
-    const auto is_linear = [&](Pass pass) { return accuracy_of(plan_, pass).is_linear; };
-    return std::any_of(kPasses.begin(), kPasses.end(), is_linear) ? Flavour::whole
-                                                                  : Flavour::ordinary;
-  }
-
   /// Draws new operands and checks both passes on them.
   void round(Flavour flavour) {
     if (result_.forward.status != Status::ok) return;
     if (options_.verify) stage_ = describe(flavour);
     ++round_;
     fill_inputs(flavour);
-    fill_out_grads(flavour);
+    draw_out_grads(layout_, flavour, round_seed());
     note_fingerprints(Group::inputs);
     // A reference may take far longer than a kernel, but must not hang the run either.
-    if (oracle_) oracle_->prepare(flavour, std::max(600.0, 10 * options_.timeout_seconds));
+    if (oracle_)
+      oracle_->prepare(flavour, round_seed(), std::max(600.0, 10 * options_.timeout_seconds));
     for (const Pass pass : kPasses) attempt(pass, [&] { evaluate(pass); });
   }
 
-  uint64_t seed_for(const Slot& slot) const {
-    return derive_seed(seed_, cat(slot.name, "/", round_));
-  }
+  uint64_t round_seed() const { return derive_seed(seed_, cat("round ", round_)); }
 
   void fill_inputs(Flavour flavour) const {
-    const bool sums = accuracy_of(plan_, Pass::forward).kind == Accuracy::Kind::summed ||
-                      plan_.out[0].size() < plan_.in[0].size();
-    for (const Slot& slot : layout_.slots(Group::inputs)) {
-      const Tensor tensor = layout_.tensor(slot);
-      const Domain domain = plan_.domain(slot.position);
-      fill(tensor, domain, seed_for(slot));
-      if (domain.strict) continue;
-      const uint64_t seed = derive_seed(seed_for(slot), "hard");
-      if (flavour == Flavour::whole) {
-        make_whole(tensor, 2);
-      } else if (!sums) {
-        harden_throughout(tensor, flavour, seed);
-      } else if (slot.position == 0) {
-        // A sample always has the first row.
-        const int64_t span =
-            oracle_ && oracle_->is_sampled() ? tensor.size() / tensor.shape[0] : tensor.size();
-        harden_sparingly(tensor, domain, flavour, span, seed);
-      }
-    }
-  }
-
-  void fill_out_grads(Flavour flavour) const {
-    for (const Slot& slot : layout_.slots(Group::out_grads)) {
-      fill(layout_.tensor(slot), kOutGradDomain, seed_for(slot));
-      if (flavour == Flavour::whole) make_whole(layout_.tensor(slot), 1);
-    }
+    draw_inputs(plan_, layout_, flavour, oracle_ && oracle_->is_sampled(), round_seed());
   }
 
   void evaluate(Pass pass) {
@@ -214,8 +179,8 @@ class Runner::Trial {
     const Group results = forward ? Group::outputs : Group::in_grads;
     for (const Slot& slot : layout_.slots(results)) poison(layout_.tensor(slot), round_);
     if (!forward) note_fingerprints(Group::out_grads);
-    const worker::Reply reply =
-        runner_.worker_->ask({.kind = Kind::evaluate, .backward = !forward}, limit_);
+    const worker::Reply reply = runner_.worker_->ask(
+        {.kind = Kind::evaluate, .backward = !forward, .seed = round_seed()}, limit_);
     if (PassResult& result = result_for(pass); !result.impl) {
       result.impl = reply.impl;
       if (reply.workspace_bytes >= 0)
@@ -246,7 +211,7 @@ class Runner::Trial {
       note_fingerprints(Group::inputs);
     }
     if (pass == Pass::backward && oracle_ && oracle_->is_sampled()) {
-      fill_out_grads(Flavour::ordinary);  // the check left most rows zero
+      draw_out_grads(layout_, Flavour::ordinary, round_seed());  // the check left most rows zero
       note_fingerprints(Group::out_grads);
     }
     stage_ = "during timing";

@@ -34,7 +34,7 @@ class Runner {
 
   RunOptions options_;
   SharedMemory memory_;
-  ReferenceService reference_;
+  ReferenceService reference_{memory_};
   std::unique_ptr<WorkerProcess> worker_;
   int worker_threads_ = 0;
 };

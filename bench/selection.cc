@@ -48,6 +48,7 @@ bool is_skipped(const Selection& selection, const std::string& name) {
 const OpDef& resolve_name(const std::string& name, const Notify& notify) {
   const Registry& registry = Registry::global();
   const OpDef* found = registry.find(name);
+  if (found != nullptr && found->name == name) return *found;
   std::vector<std::string> known = registry.names();
   for (const OpDef* op : registry.operators()) {
     if (found == nullptr && contains(op->familiar_names, name)) found = op;

@@ -3,6 +3,38 @@
 #include <algorithm>
 
 namespace opperf::bench {
+namespace {
+
+/// An operator without inputs takes a class's plain shape as its `shape` parameter.
+CaseRequest for_operator(CaseRequest entry, const OpDef& op) {
+  entry.op = &op;
+  if (op.inputs.empty() && entry.inputs.size() == 1 && entry.inputs[0].name.empty()) {
+    entry.params.emplace_back("shape", to_text(entry.inputs[0].shape));
+    entry.inputs.clear();
+  }
+  return entry;
+}
+
+/// Each request that leaves the parameter open, with all of its timed values or the first.
+std::vector<CaseRequest> crossed(const std::vector<CaseRequest>& requests, const ParamSpec& spec,
+                                 bool with_all) {
+  std::vector<CaseRequest> results;
+  for (const CaseRequest& request : requests) {
+    const bool implied = (spec.name == request.op->count_param && request.counts_inputs()) ||
+                         (spec.name == request.op->dtype_param && request.dtype);
+    if (spec.timed_values.empty() || request.has_param(spec.name) || implied) {
+      results.push_back(request);
+      continue;
+    }
+    for (const std::string& value : spec.timed_values) {
+      results.emplace_back(request).params.emplace_back(spec.name, value);
+      if (!with_all) break;
+    }
+  }
+  return results;
+}
+
+}  // namespace
 
 bool Suite::lists(const OpDef& op) const {
   return std::any_of(cases.begin(), cases.end(),
@@ -10,32 +42,19 @@ bool Suite::lists(const OpDef& op) const {
 }
 
 std::vector<CaseRequest> Suite::requests_for(const OpDef& op) const {
+  const bool replaced = std::any_of(cases.begin(), cases.end(), [&](const CaseRequest& listed) {
+    return listed.op == &op && !listed.is_overhead;
+  });
   std::vector<CaseRequest> requests;
+  if (const auto sizes = shapes.find(op.shape_class); !replaced && sizes != shapes.end()) {
+    for (const CaseRequest& entry : sizes->second) requests.push_back(for_operator(entry, op));
+    for (const ParamSpec& spec : op.params.specs())
+      requests = crossed(requests, spec, sweep_params);
+  }
   std::copy_if(cases.begin(), cases.end(), std::back_inserter(requests),
                [&](const CaseRequest& listed) { return listed.op == &op; });
-  const auto sizes = shapes.find(op.shape_class);
-  if (!requests.empty() || sizes == shapes.end()) return requests;
-
-  requests = sizes->second;
-  for (size_t i = 0; i < requests.size(); ++i) {
-    requests[i].op = &op;
-    requests[i].entry = i;
-  }
-  for (const ParamSpec& spec : op.params.specs()) {
-    std::vector<CaseRequest> crossed;
-    for (const CaseRequest& request : requests) {
-      const bool counted = spec.name == op.count_param && request.shapes.size() > 1;
-      if (spec.timed_values.empty() || request.has_param(spec.name) || counted) {
-        crossed.push_back(request);
-        continue;
-      }
-      for (const std::string& value : spec.timed_values) {
-        crossed.emplace_back(request).params.emplace_back(spec.name, value);
-        if (!sweep_params) break;
-      }
-    }
-    requests = std::move(crossed);
-  }
+  // So that --dtype can override it.
+  for (CaseRequest& request : requests) request.lift_dtype_param();
   return requests;
 }
 

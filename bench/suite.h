@@ -17,7 +17,7 @@ struct Suite {
   worker::Sampling sampling;
   /// By shape class. The requests have no operator yet.
   std::map<std::string, std::vector<CaseRequest>> shapes;
-  /// An operator that has cases here gets no others.
+  /// An operator that has cases here gets no others, unless they only measure overhead.
   std::vector<CaseRequest> cases;
 
   bool lists(const OpDef& op) const;
@@ -27,8 +27,12 @@ struct Suite {
 /// Loads a built-in suite by name, or a file. Errors name the file and the place in it.
 Suite load_suite(const std::string& name_or_path);
 Suite parse_suite(std::string_view text, const std::string& name);
+/// Joins the file `name` of `configs` with its parts, `name/...`. Its cases are not planned yet.
+Suite assemble_suite(const std::string& name,
+                     const std::map<std::string, std::string_view>& configs);
 
-/// The files of configs/, by name without the extension. The build generates this function.
+std::vector<std::string> built_in_suites();
+/// The files under configs/, by path without the extension. The build generates this function.
 const std::map<std::string, std::string_view>& built_in_configs();
 
 }  // namespace opperf::bench

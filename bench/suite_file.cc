@@ -42,7 +42,7 @@ void for_members(const Json& json, const Body& body) {
 template <class Body>
 void for_elements(const Json& json, const std::string& place, const Body& body) {
   if (!json.is_array()) at(place, [&] { fail_kind(json, "a list"); });
-  for (size_t i = 0; i < json.size(); ++i) at(cat(place, "[", i, "]"), [&] { body(json[i]); });
+  for (size_t i = 0; i < json.size(); ++i) at(cat(place, "[", i, "]"), [&] { body(json[i], i); });
 }
 
 void require_keys(const Json& json, const std::vector<std::string>& known) {
@@ -63,7 +63,7 @@ std::string text_of(const Json& json) {
   std::vector<std::string> parts;
   for (const Json& element : json) {
     if (element.is_structured()) fail("a list of lists stands where one shape or tuple belongs");
-    parts.push_back(element.is_string() ? element.get<std::string>() : element.dump());
+    parts.push_back(text_of(element));
     if (element.is_string() && parts.back().find_first_of("x,") != std::string::npos) {
       fail("a list of shapes stands where one shape or tuple belongs");
     }
@@ -71,32 +71,34 @@ std::string text_of(const Json& json) {
   return cat("(", join(parts, ","), ")");
 }
 
-Shape shape_of(const Json& json) { return parse_shape(text_of(json)); }
-
 CaseRequest request_of(const Json& json, bool with_op) {
   if (!json.is_object()) {
     if (with_op && json.is_string()) return parse_id(json.get<std::string>());
     if (with_op) fail_kind(json, "an object or a case id");
     // `"matrix": [1024, 1024]` would otherwise read as two vectors.
     if (json.is_number()) fail_kind(json, "a shape such as [1024, 1024] or \"1024x1024\"");
-    return {.shapes = {{"", shape_of(json)}}};
+    return {.inputs = {parse_input("", text_of(json))}};
   }
   CaseRequest request;
   if (with_op) {
-    require_keys(json, {"op", "inputs", "params", "dtype"});
+    require_keys(json, {"op", "inputs", "params", "dtype", "overhead"});
     if (!json.contains("op")) fail("the key \"op\" is missing");
     request.op = &resolve_name(text_of(json["op"]));
     if (request.op->forward != nullptr)
       fail("list ", request.op->forward->name, ", whose backward pass this is");
-    if (json.contains("dtype")) request.dtype = parse_dtype(text_of(json["dtype"]));
   } else {
-    require_keys(json, {"inputs", "params"});
+    require_keys(json, {"inputs", "params", "dtype", "overhead"});
   }
-  if (!json.contains("inputs")) fail("the key \"inputs\" is missing");
+  if (!json.contains("inputs") && !json.contains("params"))
+    fail("it has neither \"inputs\" nor \"params\"");
+  if (json.contains("dtype")) request.dtype = parse_dtype(text_of(json["dtype"]));
+  at("overhead",
+     [&] { request.is_overhead = parse_bool(text_of(json.value("overhead", Json(false)))); });
   at("inputs", [&] {
-    for_members(json["inputs"], [&](const std::string& key, const Json& value) {
-      at(key, [&] { request.shapes.emplace_back(key, shape_of(value)); });
-    });
+    for_members(json.value("inputs", Json::object()),
+                [&](const std::string& key, const Json& value) {
+                  at(key, [&] { request.inputs.push_back(parse_input(key, text_of(value))); });
+                });
   });
   at("params", [&] {
     for_members(json.value("params", Json::object()),
@@ -128,13 +130,30 @@ void read_timing(const Json& json, worker::Sampling& sampling) {
   if (sampling.least_seconds > sampling.most_seconds) fail("least_ms is above most_ms");
 }
 
-void read_shapes(const Json& json, Suite& suite) {
-  std::set<std::string> classes;
-  for (const OpDef* op : Registry::global().operators()) classes.insert(op->shape_class);
-  at("shapes", [&] { require_keys(json, {classes.begin(), classes.end()}); });
-  for_members(json, [&](const std::string& key, const Json& entries) {
-    for_elements(entries, "shapes." + key,
-                 [&](const Json& entry) { suite.shapes[key].push_back(request_of(entry, false)); });
+const std::vector<std::string>& shape_classes() {
+  static const std::vector<std::string> names = [] {
+    std::set<std::string> classes;
+    for (const OpDef* op : Registry::global().operators()) classes.insert(op->shape_class);
+    return std::vector<std::string>(classes.begin(), classes.end());
+  }();
+  return names;
+}
+
+/// Adds the `shapes` and `cases` of a suite or of one of its parts.
+void read_entries(const Json& json, const std::string& file, Suite& suite) {
+  const Json shapes = json.value("shapes", Json::object());
+  at("shapes", [&] { require_keys(shapes, shape_classes()); });
+  for_members(shapes, [&](const std::string& key, const Json& entries) {
+    std::vector<CaseRequest>& requests = suite.shapes[key];
+    if (!requests.empty())
+      fail("the shape class ", in_quotes(key), " is defined already, at ", requests[0].place);
+    for_elements(entries, "shapes." + key, [&](const Json& entry, size_t i) {
+      requests.emplace_back(request_of(entry, false)).place =
+          cat(file, ": shapes.", key, "[", i, "]");
+    });
+  });
+  for_elements(json.value("cases", Json::array()), "cases", [&](const Json& entry, size_t i) {
+    suite.cases.emplace_back(request_of(entry, true)).place = cat(file, ": cases[", i, "]");
   });
 }
 
@@ -162,9 +181,7 @@ Json parse_json(std::string_view text) {
   }
 }
 
-}  // namespace
-
-Suite parse_suite(std::string_view text, const std::string& name) {
+Suite read_suite(std::string_view text, const std::string& name) {
   Suite suite{.name = name};
   at(name, [&] {
     const Json json = parse_json(text);
@@ -175,22 +192,47 @@ Suite parse_suite(std::string_view text, const std::string& name) {
     at("sweep_params",
        [&] { suite.sweep_params = parse_bool(text_of(json.value("sweep_params", Json(true)))); });
     at("timing", [&] { read_timing(json.value("timing", Json::object()), suite.sampling); });
-    read_shapes(json.value("shapes", Json::object()), suite);
-    for_elements(json.value("cases", Json::array()), "cases", [&](const Json& entry) {
-      suite.cases.push_back(request_of(entry, true));
-      make_case(suite.cases.back());
-    });
-    if (suite.shapes.empty() && suite.cases.empty()) fail("it has neither shapes nor cases");
+    read_entries(json, name, suite);
   });
   return suite;
 }
 
-Suite load_suite(const std::string& name_or_path) {
+}  // namespace
+
+Suite parse_suite(std::string_view text, const std::string& name) {
+  Suite suite = read_suite(text, name);
+  if (suite.shapes.empty() && suite.cases.empty()) fail(name, ": it has neither shapes nor cases");
+  for (const CaseRequest& listed : suite.cases) at(listed.place, [&] { make_case(listed); });
+  return suite;
+}
+
+Suite assemble_suite(const std::string& name,
+                     const std::map<std::string, std::string_view>& configs) {
+  Suite suite = read_suite(configs.at(name), name);
+  for (const auto& config : configs) {
+    if (!config.first.starts_with(name + "/")) continue;
+    const std::string file = cat("configs/", config.first, ".json");
+    at(file, [&] {
+      const Json json = parse_json(config.second);
+      require_keys(json, {"description", "shapes", "cases"});
+      read_entries(json, file, suite);
+    });
+  }
+  return suite;
+}
+
+std::vector<std::string> built_in_suites() {
   std::vector<std::string> names;
   for (const auto& [name, text] : built_in_configs()) {
-    if (name == name_or_path) return parse_suite(text, name);
-    names.push_back(name);
+    if (name.find('/') == std::string::npos) names.push_back(name);
   }
+  return names;
+}
+
+Suite load_suite(const std::string& name_or_path) {
+  const std::vector<std::string> names = built_in_suites();
+  if (std::find(names.begin(), names.end(), name_or_path) != names.end())
+    return assemble_suite(name_or_path, built_in_configs());
   if (name_or_path.find_first_of("./") == std::string::npos &&
       access(name_or_path.c_str(), F_OK) != 0) {
     fail("no suite or file named ", in_quotes(name_or_path), "; the built-in suites are ",

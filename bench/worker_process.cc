@@ -81,6 +81,7 @@ std::string last_line(int file) {
 
 Status status_of(worker::Reply::Status status) {
   if (status == worker::Reply::Status::unsupported) return Status::unsupported;
+  if (status == worker::Reply::Status::wrong) return Status::wrong;
   return status == worker::Reply::Status::out_of_memory ? Status::skipped : Status::error;
 }
 

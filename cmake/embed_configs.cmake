@@ -1,10 +1,11 @@
-# Writes a source file that holds configs/*.json, so that the program needs no files beside it.
+# Writes a source file that holds the files under configs/, so that the program needs no files beside it.
 function(opperf_embed_configs output)
-  file(GLOB configs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.json)
+  file(GLOB_RECURSE configs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.json)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${configs})
   set(entries "")
   foreach(config IN LISTS configs)
-    get_filename_component(name ${config} NAME_WE)
+    file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR}/configs ${config})
+    string(REGEX REPLACE "\\.json$" "" name ${name})
     file(READ ${config} text)
     string(APPEND entries "{\"${name}\", R\"json(${text})json\"},\n")
   endforeach()

@@ -31,7 +31,9 @@ if(OPPERF_CUDA)
 endif()
 
 # The command line, with operators added that misbehave in every way that the harness must catch.
-add_executable(opperf_faulty tools/faulty_operators.cc ${PROJECT_SOURCE_DIR}/tools/main.cc)
+add_executable(opperf_faulty
+  tools/faulty_operators.cc tools/unusual_operators.cc ${PROJECT_SOURCE_DIR}/tools/main.cc)
 target_link_libraries(opperf_faulty PRIVATE opperf_tools)
+target_compile_options(opperf_faulty PRIVATE -O1)
 set_target_properties(opperf_faulty PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(tools_tests opperf opperf_faulty)

@@ -21,11 +21,19 @@ std::string accuracy_text(const Accuracy& accuracy) {
              accuracy.floor > 0 ? cat(" of the result or of ", accuracy.floor) : "");
 }
 
+std::string check_text(const Accuracy& accuracy, const Judge& judge) {
+  if (!judge.check) return accuracy_text(accuracy);
+  return cat("by its ", judge.kind,
+             judge.applies ? cat(", or with other parameters ", accuracy_text(accuracy)) : "");
+}
+
 std::string inputs_text(const OpDef& op) {
-  std::string text = "\nInputs\n";
+  std::string text = op.inputs.empty() ? "" : "\nInputs\n";
   for (const InputSpec& input : op.inputs) {
     std::vector<std::string> traits = {input.domain_for ? "values depend on the case"
                                                         : to_text(input.domain)};
+    if (input.shaping.apply) traits.push_back(input.shaping.description);
+    if (input.dtype) traits.push_back(to_text(*input.dtype));
     if (input.variadic) traits.emplace_back("any number");
     if (input.present) traits.emplace_back("optional");
     if (input.updated) traits.emplace_back("updated in place");
@@ -68,12 +76,19 @@ int describe_command(const std::string& name, const std::string& suite) {
   if (!op.familiar_names.empty()) text += entry("also selected by", join(op.familiar_names, ", "));
   text += entry("devices", op.on_gpu ? "cpu, gpu" : "cpu") + entry("dtypes", to_text(op.dtypes));
   if (op.forward == nullptr) {
-    text +=
-        entry("shape class", op.shape_class) + entry("forward check", accuracy_text(op.accuracy));
-    text += entry("backward check",
-                  op.has_gradient() ? accuracy_text(op.gradient.accuracy) : "no gradient");
+    std::vector<std::string> outputs;
+    outputs.reserve(op.outputs.size());
+    for (const OutputSpec& output : op.outputs) outputs.push_back(output.name);
+    text += entry("outputs", outputs.empty() ? "none" : join(outputs, ", "));
+    text += entry("shape class", op.shape_class) +
+            entry("forward check", check_text(op.accuracy, op.judge));
+    text += entry("backward check", op.has_gradient()
+                                        ? check_text(op.gradient.accuracy, op.gradient.judge)
+                                        : "no gradient");
   }
   text += inputs_text(op) + params_text(op);
+  if (!op.differences.empty())
+    text += cat("\nDifferences from MXNet\n  ", join(op.differences, "\n  "), "\n");
   text += is_id ? "\nCase\n" : cat("\nCases in ", suite, "\n");
   for (const bench::Case& listed : cases) {
     text += cat("  ", listed.id, "\n      ",

@@ -14,7 +14,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Slot, name, shape, dtype, offset, bytes, posi
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseSpec, op, params, ctx, whole_call, slots)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sampling, warmup_calls, warmup_seconds, samples, least_seconds,
                                    most_seconds, precision)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, version, kind, backward, spec, sampling)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, version, kind, backward, spec, sampling, seed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, status, reason, impl, call_ns, workspace_bytes,
                                    samples_ns, calls_per_sample, waiting_share)
 

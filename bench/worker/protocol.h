@@ -78,10 +78,11 @@ struct Request {
   CaseSpec spec;
   Sampling sampling;
   int version = kProtocolVersion;
+  uint64_t seed = 0;  ///< of the random numbers that an `evaluate` draws
 };
 
 struct Reply {
-  enum class Status : uint8_t { ok, unsupported, out_of_memory, error };
+  enum class Status : uint8_t { ok, unsupported, out_of_memory, error, wrong };
 
   Status status = Status::ok;
   std::string reason;

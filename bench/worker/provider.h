@@ -37,6 +37,8 @@ class Workload {
   virtual void load(Group group, const Slot& slot, const void* bytes) = 0;
   virtual void store(Group group, const Slot& slot, void* bytes) = 0;
 
+  /// Restarts the provider's random numbers, before each forward `evaluate`.
+  virtual void reseed(uint64_t /*seed*/) {}
   /// Runs the pass once into the loaded result tensors, and waits for it.
   virtual Evaluation evaluate(bool backward) = 0;
   /// Returns a function that makes one call to be timed. It leaves the loaded results alone.

@@ -41,7 +41,8 @@ class Session {
   Session& operator=(const Session&) = delete;
   ~Session() { munmap(memory_, size_); }
 
-  Reply evaluate(bool backward) {
+  Reply evaluate(bool backward, uint64_t seed) {
+    if (!backward) workload_->reseed(seed);
     load(backward ? Group::out_grads : Group::inputs);
     load(backward ? Group::in_grads : Group::outputs);
     Evaluation evaluation;
@@ -106,7 +107,8 @@ Reply answer(const Provider& provider, std::unique_ptr<Session>& session,
       return {};
     }
     if (!session) throw std::runtime_error("no case is prepared");
-    if (request.kind == Request::Kind::evaluate) return session->evaluate(request.backward);
+    if (request.kind == Request::Kind::evaluate)
+      return session->evaluate(request.backward, request.seed);
     return session->measure(request.backward, request.sampling);
   } catch (const Refusal& refusal) {
     return {refusal.status(), refusal.what()};

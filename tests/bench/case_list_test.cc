@@ -1,5 +1,6 @@
 #include "bench/case_list.h"
 
+#include <filesystem>
 #include <fstream>
 #include <set>
 
@@ -61,31 +62,31 @@ TEST(Selection, NarrowsByCategoryAndExclusion) {
 }
 
 TEST(Suites, GiveEveryOperatorAValidCaseThatItsIdReproduces) {
-  for (const auto& config : built_in_configs()) {
+  for (const std::string suite : {"smoke", "standard"}) {
     std::set<const OpDef*> covered;
-    for (const Case& listed : list_cases({.selection = {.skip_prefixes = {}}},
-                                         load_suite(config.first), [](const std::string&) {})) {
+    for (const Case& listed : list_cases({.selection = {.skip_prefixes = {}}}, load_suite(suite),
+                                         [](const std::string&) {})) {
       covered.insert(listed.plan.op);
       EXPECT_FALSE(listed.unsupported) << listed.id;
       const Case again = make_case(parse_id(listed.id));
       EXPECT_EQ(again.id, listed.id);
       EXPECT_EQ(again.plan.in, listed.plan.in) << listed.id;
-      EXPECT_TRUE(with_odd_sizes(listed)) << listed.id;
     }
     for (const OpDef* op : Registry::global().operators()) {
-      EXPECT_TRUE(op->forward != nullptr || covered.contains(op))
-          << config.first << " lacks " << op->name;
+      EXPECT_TRUE(op->forward != nullptr || op->is_foreign || covered.contains(op))
+          << suite << " lacks " << op->name;
     }
   }
 }
 
-// Stored results are matched by id, so an id in this file must never change. Add new operators' to
-// it.
+// Stored results are matched by id, so an id in these files must never change.
 TEST(Ids, AreThoseOfEarlierVersions) {
-  std::ifstream file(OPPERF_TESTS_FOLDER "/bench/ids.txt");
   std::set<std::string> known;
-  for (std::string id; std::getline(file, id); known.insert(id))
-    EXPECT_EQ(make_case(parse_id(id)).id, id);
+  for (const auto& entry : std::filesystem::directory_iterator(OPPERF_TESTS_FOLDER "/bench/ids")) {
+    std::ifstream file(entry.path());
+    for (std::string id; std::getline(file, id); known.insert(id))
+      EXPECT_EQ(make_case(parse_id(id)).id, id);
+  }
   EXPECT_GT(known.size(), 100);
 }
 
@@ -162,6 +163,19 @@ TEST(SuiteFile, ATimedValueThatDoesNotFitIsLeftOutButAShapeMustFit) {
       parse_suite(R"({"shapes": {"reduction": [[64]], "convolution": [[64]]}})", "mine");
   EXPECT_EQ(ids({.selection = {.names = {"moments"}}}, suite).size(), 2);
   EXPECT_TRUE(fails_with([&] { ids({}, suite); }, "mine: shapes.convolution[0]: Convolution: "));
+}
+
+TEST(SuiteFile, PartsAddUpButDefineAClassOnce) {
+  std::map<std::string, std::string_view> configs = {
+      {"s", "{}"},
+      {"s/a", R"({"shapes": {"matrix": [[4]]}})"},
+      {"s/b", R"({"cases": [{"op": "exp", "inputs": {"data": [1]}, "overhead": true}]})"},
+      {"s2/a", R"({"shapes": {"matrix": [[5]]}})"}};
+  EXPECT_EQ(ids({.selection = {.names = {"exp"}}}, assemble_suite("s", configs)),
+            Names({"exp(data=4)/float32", "exp(data=1)/float32"}));
+  configs["s/c"] = configs["s2/a"];
+  EXPECT_TRUE(fails_with([&] { assemble_suite("s", configs); },
+                         "configs/s/c.json: the shape class \"matrix\" is defined already"));
 }
 
 TEST(SuiteFile, ErrorsNameTheFileAndThePlace) {

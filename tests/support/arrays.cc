@@ -1,11 +1,13 @@
 #include "tests/support/arrays.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <random>
 
 #include "ops/common/simd.h"
 #include "runtime/autograd.h"
+#include "runtime/judge.h"
 #include "runtime/profiler.h"
 #include "runtime/reference.h"
 #include "runtime/registry.h"
@@ -14,6 +16,8 @@ namespace opperf::test {
 namespace {
 
 constexpr RunMode kTraining{.training = true};
+/// Every evaluation of a random operator starts from it, so that all see the same numbers.
+constexpr uint64_t kSeed = 7;
 
 testing::AssertionResult near_at_scale(const Values& actual, const Values& expected,
                                        double tolerance, double scale) {
@@ -53,6 +57,23 @@ std::vector<Array> random_out_grads(const Plan& plan) {
     out_grads.push_back(random_array(plan.out[i], Domain::uniform(-1, 2), 100 + i));
   }
   return out_grads;
+}
+
+std::vector<Tensor> tensors_of(const std::vector<Array>& arrays) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(arrays.size());
+  for (const Array& member : arrays) {
+    if (member) member.wait();
+    tensors.push_back(member ? member.tensor() : Tensor());
+  }
+  return tensors;
+}
+
+ParamStrings with_dtype(const OpDef& op, ParamStrings params, DType dtype) {
+  const auto names_it = [&](const auto& given) { return given.first == op.dtype_param; };
+  if (!op.dtype_param.empty() && std::none_of(params.begin(), params.end(), names_it))
+    params.emplace_back(op.dtype_param, to_text(dtype));
+  return params;
 }
 
 }  // namespace
@@ -119,11 +140,13 @@ testing::AssertionResult fails_with(const std::function<void()>& action, std::st
 std::vector<Array> inputs_for(std::string_view op, const std::vector<Shape>& shapes,
                               const ParamStrings& params, DType dtype) {
   const OpDef& def = Registry::global().at(op);
-  const Params parsed = parse_params(def, params, shapes.size());
+  const Params parsed = parse_params(def, with_dtype(def, params, dtype), shapes.size());
   std::vector<PartialType> known;
   for (const InputSpec* spec : inputs_of(def, parsed, shapes.size())) {
-    known.push_back({std::nullopt, spec->dtype.value_or(dtype)});
+    known.push_back({std::nullopt, spec->dtype});
   }
+  if (!known.empty() && (def.dtype_param.empty() || !known.at(def.leading_input).dtype))
+    known.at(def.leading_input).dtype = dtype;
   for (size_t i = 0; i < shapes.size(); ++i) known.at(i).shape = shapes[i];
   const Plan plan = make_plan(def, parsed, known);
   std::vector<Array> inputs;
@@ -142,11 +165,13 @@ testing::AssertionResult gradient_matches_differences(std::string_view op,
                                                       const std::vector<Shape>& shapes,
                                                       const ParamStrings& params) {
   const std::vector<Array> inputs = inputs_for(op, shapes, params, DType::float64);
-  const PlanPtr plan = plan_call(Registry::global().at(op), inputs, params);
+  const OpDef& def = Registry::global().at(op);
+  const PlanPtr plan = plan_call(def, inputs, with_dtype(def, params, DType::float64));
   const std::vector<Array> out_grads = random_out_grads(*plan);
   const auto outputs_at = [&](size_t input, const Values& values) {
     std::vector<Array> moved = copies(inputs);
     moved[input] = Array::from_values(plan->in[input], values);
+    seed_random(kSeed);
     return execute(plan, moved, {}, kTraining);
   };
   // Subtracting before summing keeps one large output from drowning the change in another.
@@ -160,10 +185,13 @@ testing::AssertionResult gradient_matches_differences(std::string_view op,
     return sum;
   };
   Reference reference(*plan, true);
+  seed_random(kSeed);
   reference.forward(inputs);
   const std::vector<Array> analytic = reference.backward(out_grads);
   for (size_t input = 0; input < inputs.size(); ++input) {
-    if (!analytic[input]) continue;
+    // A step would carry an index to another element.
+    const Domain domain = plan->domain(input);
+    if (!analytic[input] || (domain.strict && domain.kind == Domain::Kind::integers)) continue;
     constexpr double kStep = 1e-6;
     Values values = inputs[input].values();
     Values numeric;
@@ -185,14 +213,20 @@ testing::AssertionResult gradient_matches_differences(std::string_view op,
 testing::AssertionResult matches_reference(std::string_view op, const std::vector<Array>& inputs,
                                            const ParamStrings& params, double tolerance) {
   const PlanPtr plan = plan_call(Registry::global().at(op), inputs, params);
-  const bool differentiable = plan->op->has_gradient() && is_floating(inputs[0].dtype());
+  bool differentiable = false;
+  for (size_t i = 0; i < inputs.size(); ++i) differentiable |= plan->has_gradient(i);
   const std::vector<Array> out_grads = random_out_grads(*plan);
   Reference reference(*plan, true);
+  seed_random(kSeed);
   const std::vector<Array> outputs = reference.forward(inputs);
   const std::vector<Array> in_grads =
       differentiable ? reference.backward(out_grads) : std::vector<Array>();
 
   testing::AssertionResult verdict = testing::AssertionSuccess();
+  const auto where = [&] {
+    return cat(" of ", op, " for ", inputs.empty() ? plan->out[0] : plan->in[0], " on ",
+               simd::active_name());
+  };
   const auto compare = [&](const char* what, const std::vector<Array>& got,
                            const std::vector<Array>& want) {
     for (size_t i = 0; i < want.size() && verdict; ++i) {
@@ -200,25 +234,33 @@ testing::AssertionResult matches_reference(std::string_view op, const std::vecto
       const Values exact = want[i].values();
       const Values expected = Array::from_values(got[i].type(), exact).values();
       verdict = near_at_scale(got[i].values(), expected, tolerance, typical_size(expected));
-      if (!verdict)
-        verdict << cat(" in ", what, " ", i, " of ", op, " for ", inputs[0].type(), " on ",
-                       simd::active_name());
+      if (!verdict) verdict << cat(" in ", what, " ", i, where());
     }
+  };
+  const auto is_judged = [&](Pass pass, const Operands& operands) {
+    const auto objection = find_objection(*plan, pass, operands, {kSeed, 0});
+    if (objection && verdict) verdict = testing::AssertionFailure() << *objection << where();
+    return judge_of(*plan, pass) != nullptr;
   };
   for_each_simd_target([&] {
     const std::vector<Array> own_inputs = copies(inputs);
     std::vector<Array> own_outputs;
     for (const TensorType& type : plan->out) own_outputs.push_back(poisoned(type));
+    seed_random(kSeed);
     execute(plan, own_inputs, own_outputs, kTraining);
-    compare("output", own_outputs, outputs);
-    compare("input", own_inputs, reference.inputs());
+    Operands operands{tensors_of(own_inputs), tensors_of(own_outputs), tensors_of(out_grads)};
+    if (!is_judged(Pass::forward, operands)) {
+      compare("output", own_outputs, outputs);
+      compare("input", own_inputs, reference.inputs());
+    }
     if (!differentiable) return;
     std::vector<Array> own_grads(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (plan->has_gradient(i)) own_grads[i] = poisoned(plan->in[i]);
     }
     execute_backward(plan, out_grads, own_inputs, own_outputs, own_grads, kTraining);
-    compare("gradient", own_grads, in_grads);
+    operands.in_grad = tensors_of(own_grads);
+    if (!is_judged(Pass::backward, operands)) compare("gradient", own_grads, in_grads);
   });
   return verdict;
 }

@@ -44,6 +44,7 @@ testing::AssertionResult gradient_matches_differences(std::string_view op,
 
 /// Compares outputs, updated inputs and gradients with the reference, on each SIMD target that this
 /// machine runs. Outputs start as NaN. The tolerance is relative to each tensor's typical size.
+/// Both sides get the same random numbers; a pass that has a `Judge` goes before that instead.
 testing::AssertionResult matches_reference(std::string_view op, const std::vector<Array>& inputs,
                                            const ParamStrings& params = {},
                                            double tolerance = 1e-5);

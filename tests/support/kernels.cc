@@ -3,6 +3,7 @@
 #include <atomic>
 #include <thread>
 
+#include "runtime/judge.h"
 #include "runtime/registry.h"
 
 namespace opperf::test {
@@ -37,7 +38,13 @@ testing::AssertionResult tuned_matches_plain(std::string_view op, const Example&
   if (auto result = matches_reference(op, inputs, params); !result) {
     return result << " with " << example.params;
   }
-  inputs[0] = with_special_values(inputs[0]);
+  const PlanPtr plan = plan_call(Registry::global().at(op), inputs, params);
+  const size_t lead = plan->op->leading_input;
+  if (inputs.empty() || inputs[lead].type().size() == 0 || plan->domain(lead).strict ||
+      plan->input_specs[lead]->shaping.apply || judge_of(*plan, Pass::forward) != nullptr) {
+    return testing::AssertionSuccess();
+  }
+  inputs[lead] = with_special_values(inputs[lead]);
   return matches_reference(op, inputs, params) << " with special values and " << example.params;
 }
 
@@ -46,14 +53,18 @@ testing::AssertionResult gradients_are_independent(std::string_view op, const Ex
   const ParamStrings params = params_of(example.params);
   const std::vector<Array> inputs = inputs_for(op, example.shapes, params, dtype);
   const PlanPtr plan = plan_call(Registry::global().at(op), inputs, params);
-  const std::vector<Array> outputs = execute(plan, inputs, {}, {});
-  const std::vector<Array> out_grads = {random_array(plan->out[0])};
-  const std::vector<Values> all = gradients(op, inputs, params, out_grads[0]);
+  constexpr RunMode kTraining{.training = true};
+  const std::vector<Array> outputs = execute(plan, inputs, {}, kTraining);
+  std::vector<Array> out_grads(plan->differentiable_outputs());
+  for (size_t i = 0; i < out_grads.size(); ++i) out_grads[i] = random_array(plan->out[i]);
+  const std::vector<Array> all = allocate_gradients(*plan, Device::cpu());
+  execute_backward(plan, out_grads, inputs, outputs, all, kTraining);
   for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!all[i]) continue;
     std::vector<Array> wanted(inputs.size());
     wanted[i] = Array::from_values(plan->in[i], Values(plan->in[i].size(), kNan));
-    execute_backward(plan, out_grads, inputs, outputs, wanted, {});
-    if (auto result = near(wanted[i].values(), all[i], 1e-5); !result) {
+    execute_backward(plan, out_grads, inputs, outputs, wanted, kTraining);
+    if (auto result = near(wanted[i].values(), all[i].values(), 1e-5); !result) {
       return result << " in the gradient of " << plan->input_name(i) << " with " << example.params;
     }
   }

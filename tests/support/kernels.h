@@ -17,7 +17,8 @@ Array ramp(const Shape& shape, DType dtype = DType::float32);
 /// A copy with a NaN and both infinities in it.
 Array with_special_values(const Array& source);
 
-/// Tuned against plain: in float32, and with special values in the first input.
+/// Tuned against plain: in float32, and with special values in the leading input,
+/// unless that holds indices, has a shaping, or the results are judged.
 testing::AssertionResult tuned_matches_plain(std::string_view op, const Example& example);
 /// Whether each gradient is the same when it is the only one wanted.
 testing::AssertionResult gradients_are_independent(std::string_view op, const Example& example,
