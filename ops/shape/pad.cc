@@ -1,0 +1,265 @@
+#include <algorithm>
+
+#include "ops/common/parallel.h"
+#include "ops/common/widen.h"
+#include "ops/shape/declare.h"
+
+namespace opperf {
+namespace {
+
+enum class Mode : uint8_t { constant, edge, reflect };
+
+struct PadParams {
+  Mode mode = Mode::constant;
+  Tuple pad_width;
+  double constant_value = 0;
+
+  static void describe(Fields<PadParams>& f) {
+    f.choice(
+         "mode", &PadParams::mode, {"constant", "edge", "reflect"},
+         "Pad with constant_value, with the nearest element, or with the mirror image about it.")
+        .required()
+        .timed({"constant", "edge", "reflect"});
+    f.add("pad_width", &PadParams::pad_width,
+          "The widths before and after each axis. Those of the first two axes are 0.")
+        .required()
+        .at_least(0)
+        .at_most(0x1p54)
+        .timed({"(0,0,0,0,1,1,1,1)"});
+    f.add("constant_value", &PadParams::constant_value, "The value for the constant mode.");
+  }
+};
+
+constexpr int64_t kOutside = -1;
+
+struct PaddedAxis {
+  Mode mode;
+  int64_t extent = 1;  ///< of the input
+  int64_t before = 0;
+  int64_t after = 0;
+
+  int64_t padded() const { return before + extent + after; }
+
+  /// The input position that an output position is a copy of.
+  int64_t source(int64_t position) const {
+    const int64_t i = position - before;
+    if (i >= 0 && i < extent) return i;
+    if (mode == Mode::constant) return kOutside;
+    if (mode == Mode::edge) return i < 0 ? 0 : extent - 1;
+    return i < 0 ? -i : 2 * (extent - 1) - i;
+  }
+
+  /// Calls `visit` with each output position that is a copy of input position `i`.
+  template <class Visit>
+  void for_each_copy(int64_t i, const Visit& visit) const {
+    const int64_t last = extent - 1;
+    if (mode == Mode::edge) {
+      const int64_t end = i == last ? padded() : before + i + 1;
+      for (int64_t position = i == 0 ? 0 : before + i; position < end; ++position) visit(position);
+      return;
+    }
+    visit(before + i);
+    if (i > 0 && i <= before) visit(before - i);
+    if (i < last && last - i <= after) visit(before + 2 * last - i);
+  }
+
+  int64_t count_copies(int64_t i) const {
+    int64_t count = 0;
+    for_each_copy(i, [&](int64_t /*position*/) { ++count; });
+    return count;
+  }
+};
+
+PaddedAxis padded_axis(const PadParams& p, const Shape& data, int axis) {
+  const size_t first = size_t{2} * axis;
+  return {p.mode, data[axis], p.pad_width[first], p.pad_width[first + 1]};
+}
+
+void infer(Inference& x) {
+  const auto& p = x.params<PadParams>();
+  x.require_rank(0, 4, 5);
+  const Shape& data = x.shape(0);
+  if (p.pad_width.size() != size_t{2} * data.rank()) {
+    fail("pad_width is ", spelled(p.pad_width), ", but data ", data, " needs ", 2 * data.rank(),
+         " widths");
+  }
+  Shape result;
+  for (int i = 0; i < data.rank(); ++i) {
+    const PaddedAxis axis = padded_axis(p, data, i);
+    result.push_back(axis.padded());
+    const int64_t width = std::max(axis.before, axis.after);
+    if (width == 0) continue;
+    if (i < 2) fail("pad_width is ", spelled(p.pad_width), ", but must start with four zeros");
+    if (p.mode == Mode::edge && axis.extent == 0)
+      fail("axis ", i, " of data ", data, " has no edge");
+    if (p.mode == Mode::reflect && width >= axis.extent) {
+      fail("a reflection of width ", width, " needs more elements than axis ", i, " of data ", data,
+           " has");
+    }
+  }
+  x.output(result);
+}
+
+/// The input position for an output position, both counted over the whole tensor.
+int64_t source_of(const Call& call, const PadParams& p, int64_t position) {
+  const Shape& data = call.in[0].shape;
+  int64_t source = 0;
+  int64_t stride = 1;
+  for (int i = data.rank() - 1; i >= 0; --i) {
+    const PaddedAxis axis = padded_axis(p, data, i);
+    const int64_t index = axis.source(position % axis.padded());
+    if (index == kOutside) return kOutside;
+    source += index * stride;
+    stride *= axis.extent;
+    position /= axis.padded();
+  }
+  return source;
+}
+
+/// The tensor as a batch of volumes, which have depth 1 if it has four axes.
+struct Volumes {
+  explicit Volumes(const Call& call) {
+    const auto& p = call.params<PadParams>();
+    const Shape& data = call.in[0].shape;
+    count = data[0] * data[1];
+    depth = data.rank() == 5 ? padded_axis(p, data, 2) : PaddedAxis{p.mode};
+    height = padded_axis(p, data, data.rank() - 2);
+    width = padded_axis(p, data, data.rank() - 1);
+  }
+
+  int64_t count;
+  PaddedAxis depth;
+  PaddedAxis height;
+  PaddedAxis width;
+};
+
+/// Calls `body(volume, z, y, row)` in parallel for each row of volumes of the given size.
+template <class Body>
+void for_each_row(int64_t count, int64_t depth, int64_t height, int64_t width, const Body& body) {
+  parallel_for(count * depth * height, grain_for(width), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end;) {
+      const int64_t plane = row / height;
+      const int64_t volume = plane / depth;
+      const int64_t z = plane % depth;
+      for (int64_t y = row % height; y < height && row < end; ++y) body(volume, z, y, row++);
+    }
+  });
+}
+
+template <class T>
+void pad_rows(const Volumes& v, const T* in, T constant, T* out) {
+  const PaddedAxis x = v.width;
+  const auto pad_row = [&](int64_t volume, int64_t z, int64_t y, int64_t row) {
+    T* to = out + row * x.padded();
+    z = v.depth.source(z);
+    y = v.height.source(y);
+    if (z == kOutside || y == kOutside || x.extent == 0) {
+      std::fill_n(to, x.padded(), constant);
+      return;
+    }
+    const T* from = in + ((volume * v.depth.extent + z) * v.height.extent + y) * x.extent;
+    const auto pad = [&](int64_t i) {
+      to[i] = x.mode == Mode::constant ? constant : from[x.source(i)];
+    };
+    for (int64_t i = 0; i < x.before; ++i) pad(i);
+    memcpy(to + x.before, from, x.extent * sizeof(T));
+    for (int64_t i = x.before + x.extent; i < x.padded(); ++i) pad(i);
+  };
+  for_each_row(v.count, v.depth.padded(), v.height.padded(), x.padded(), pad_row);
+}
+
+void forward(Call& call) {
+  const auto& p = call.params<PadParams>();
+  const Tensor& out = call.out[0];
+  const Element constant(call, p.constant_value, out.dtype);
+  call.impl = call.is_reference ? "plain" : "memcpy";
+  visit_element_size(size_of(out.dtype), [&]<class T>(T) {
+    const T* in = call.in[0].as<T>();
+    if (!call.is_reference) return pad_rows(Volumes(call), in, constant.as<T>(), out.as<T>());
+    for (int64_t i = 0, size = out.size(); i < size; ++i) {
+      const int64_t source = source_of(call, p, i);
+      out.as<T>()[i] = source == kOutside ? constant.as<T>() : in[source];
+    }
+  });
+}
+
+void plain_backward(Call& call) {
+  const auto& p = call.params<PadParams>();
+  auto* sums = call.in_grad[0].as<double>();
+  std::fill_n(sums, call.in_grad[0].size(), 0.0);
+  for (int64_t i = 0, size = call.out_grad[0].size(); i < size; ++i) {
+    const int64_t source = source_of(call, p, i);
+    if (source != kOutside) sums[source] += call.out_grad[0].as<double>()[i];
+  }
+}
+
+/// Most elements have one copy, whose gradient is moved. The others add theirs up in float64.
+bool tuned_backward(Call& call) {
+  const Volumes v(call);
+  const PaddedAxis x = v.width;
+  const int64_t reach = x.mode == Mode::edge ? 0 : std::max(x.before, x.after);
+  const auto fold_row = [&](int64_t volume, int64_t z, int64_t y, int64_t row) {
+    const auto padded_row = [&](int64_t out_z, int64_t out_y) {
+      return call.out_grad[0].as<float>() +
+             ((volume * v.depth.padded() + out_z) * v.height.padded() + out_y) * x.padded();
+    };
+    float* to = call.in_grad[0].as<float>() + row * x.extent;
+    const auto fold = [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        double sum = 0;
+        v.depth.for_each_copy(z, [&](int64_t out_z) {
+          v.height.for_each_copy(y, [&](int64_t out_y) {
+            const float* from = padded_row(out_z, out_y);
+            x.for_each_copy(i, [&](int64_t out_x) { sum += from[out_x]; });
+          });
+        });
+        to[i] = static_cast<float>(sum);
+      }
+    };
+    const int64_t rim = reach + 1;
+    if (2 * rim >= x.extent || v.depth.count_copies(z) > 1 || v.height.count_copies(y) > 1) {
+      return fold(0, x.extent);
+    }
+    memcpy(to, padded_row(z + v.depth.before, y + v.height.before) + x.before,
+           x.extent * sizeof(float));
+    fold(0, rim);
+    fold(x.extent - rim, x.extent);
+  };
+  for_each_row(v.count, v.depth.extent, v.height.extent, x.extent, fold_row);
+  call.impl = "memcpy";
+  return true;
+}
+
+void backward(Call& call) {
+  const auto& p = call.params<PadParams>();
+  if (p.mode != Mode::constant || call.is_reference) {
+    return cpu_kernel({plain_backward, tuned_backward})(call);
+  }
+  View inside(call.out_grad[0]);
+  for (int i = 0; i < inside.rank; ++i) {
+    const PaddedAxis axis = padded_axis(p, call.in[0].shape, i);
+    inside = inside.narrowed(i, axis.before, axis.extent);
+  }
+  copy_view(call, inside, View(call.in_grad[0]));
+}
+
+double backward_flops(const Plan& plan) {
+  const bool adds = plan.params.as<PadParams>().mode != Mode::constant;
+  return adds ? static_cast<double>(plan.out[0].size() - plan.in[0].size()) : 0;
+}
+
+}  // namespace
+
+OPPERF_OPERATORS(registry) {
+  registry.add(
+      moving_op("pad", "Adds a border to each image or volume in a batch.")
+          .alias("Pad")
+          .params<PadParams>()
+          .shape_class("image")
+          .infer(infer)
+          .kernel(forward)
+          .gradient(
+              {.kernel = backward, .flops = backward_flops, .accuracy = Accuracy::linear(16)}));
+}
+
+}  // namespace opperf
