@@ -96,7 +96,6 @@ Op quantized_op(const OpDef& like) {
         cat("As ", like.name, ", on 8-bit integers whose range is passed on."), like);
   op.def().differences.clear();
   op.def().inputs[0].domain = Domain::uniform(0, 127);
-  op.def().inputs[0].dtype = DType::int8;
   op.input({.name = "min_data",
             .help = "The value that the lowest integer stands for.",
             .domain = Domain::uniform(-4, -1),

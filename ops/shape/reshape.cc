@@ -192,6 +192,7 @@ View in_order(const Call& /*call*/, const Tensor& data) {
 
 Op reporting_op(const char* name, const char* help, Tuple (*report)(const Shape&)) {
   return moving_op(name, help, "shape", shape_input("data", "Gives the shape."))
+      .shape_class("shape_query")
       .infer([report](Inference& x) { x.output({std::ssize(report(x.shape(0)))}, DType::int64); })
       .kernel([report](Call& call) {
         const Tuple values = report(call.in[0].shape);
