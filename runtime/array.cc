@@ -15,6 +15,10 @@ namespace {
 /// One bit for each GPU that has held an array.
 std::atomic<uint64_t> used_gpus{0};
 
+void note_use(Device device) {
+  if (device.is_gpu()) used_gpus |= uint64_t{1} << (device.index % 64);
+}
+
 void require_whole(const TensorType& type, int64_t bytes) {
   if (bytes != type.bytes()) {
     fail("an array of ", type, " holds ", type.bytes(), " bytes, but ", bytes, " were given");
@@ -25,22 +29,40 @@ void require_whole(const TensorType& type, int64_t bytes) {
 
 struct Array::Memory {
   Buffer buffer;
+  std::shared_ptr<const void> owner;  ///< of borrowed memory
+  void* data = nullptr;
   Var var;
   std::atomic<uint64_t> version{0};
 };
 
 struct Array::State {
+  State(const TensorType& type, Device device, std::shared_ptr<Memory> memory)
+      : type(type), device(device), memory(std::move(memory)) {}
+
   TensorType type;
   Device device;
+  bool writable = true;
   std::shared_ptr<Memory> memory;
   autograd::Source source;
 };
 
 Array::Array(const TensorType& type, Device device) {
   type.shape.validate();
-  state_ = std::make_shared<State>(State{type, device, std::make_shared<Memory>(), {}});
+  state_ = std::make_shared<State>(type, device, std::make_shared<Memory>());
   state_->memory->buffer = Buffer(Pool::of(device), type.bytes());
-  if (device.is_gpu()) used_gpus |= uint64_t{1} << (device.index % 64);
+  state_->memory->data = state_->memory->buffer.data();
+  note_use(device);
+}
+
+Array Array::borrow(const Tensor& tensor, Device device, std::shared_ptr<const void> owner) {
+  tensor.shape.validate();
+  require_device(device);
+  Array array;
+  array.state_ = std::make_shared<State>(tensor, device, std::make_shared<Memory>());
+  array.state_->memory->owner = std::move(owner);
+  array.state_->memory->data = tensor.size() > 0 ? tensor.data : nullptr;
+  note_use(device);
+  return array;
 }
 
 Array Array::from_values(const TensorType& type, std::span<const double> values, Device device) {
@@ -56,11 +78,28 @@ Array Array::from_values(const TensorType& type, std::span<const double> values,
 
 const TensorType& Array::type() const { return state_->type; }
 Device Array::device() const { return state_->device; }
-Tensor Array::tensor() const { return {state_->type, state_->memory->buffer.data()}; }
+Tensor Array::tensor() const { return {state_->type, state_->memory->data}; }
 Var& Array::var() const { return state_->memory->var; }
 uint64_t Array::version() const { return state_->memory->version; }
-void Array::note_write() const { ++state_->memory->version; }
+bool Array::is_writable() const { return state_->writable; }
 autograd::Source& Array::source() const { return state_->source; }
+
+void Array::note_write() const {
+  if (!is_writable()) fail("an array of ", type(), " is read-only, and cannot be written to");
+  ++state_->memory->version;
+}
+
+bool Array::is_shared() const { return state_.use_count() > 1 || state_->memory.use_count() > 1; }
+
+bool Array::overlaps(const Array& other) const {
+  if (!state_ || !other.state_) return false;
+  if (state_->memory == other.state_->memory) return true;
+  if (!state_->memory->owner && !other.state_->memory->owner) return false;
+  const auto start = reinterpret_cast<uintptr_t>(state_->memory->data);
+  const auto other_start = reinterpret_cast<uintptr_t>(other.state_->memory->data);
+  return device() == other.device() && start < other_start + other.type().bytes() &&
+         other_start < start + type().bytes();
+}
 
 bool Array::shares_memory_with(const Array& other) const {
   return state_ && other.state_ && state_->memory == other.state_->memory;
@@ -68,7 +107,15 @@ bool Array::shares_memory_with(const Array& other) const {
 
 Array Array::detached() const {
   Array array;
-  array.state_ = std::make_shared<State>(State{type(), device(), state_->memory, {}});
+  array.state_ = std::make_shared<State>(type(), device(), state_->memory);
+  array.state_->writable = is_writable();
+  return array;
+}
+
+Array Array::read_only() const {
+  Array array = detached();
+  array.state_->writable = false;
+  array.source() = source();
   return array;
 }
 
@@ -97,6 +144,12 @@ std::vector<double> Array::values() const {
 
 void Array::wait() const {
   Engine::global().wait(var());
+  if (device().is_gpu()) gpu_backend().synchronize(device().index);
+}
+
+void Array::wait_to_write() const {
+  const Access access{&var(), Access::update};
+  Engine::global().wait_and_run({&access, 1}, [] {});
   if (device().is_gpu()) gpu_backend().synchronize(device().index);
 }
 

@@ -30,6 +30,10 @@ class Array {
   static Array from_values(const TensorType& type, std::span<const double> values,
                            Device device = Device::cpu());
 
+  /// An array over memory that is not ours, which `owner` keeps alive. The engine does not order
+  /// its use with that of other arrays over the same memory.
+  static Array borrow(const Tensor& tensor, Device device, std::shared_ptr<const void> owner);
+
   explicit operator bool() const { return state_ != nullptr; }
   const TensorType& type() const;
   const Shape& shape() const { return type().shape; }
@@ -41,6 +45,8 @@ class Array {
   void copy_to_host(void* data, int64_t bytes) const;
   std::vector<double> values() const;
   void wait() const;
+  /// Also waits for earlier work that reads the array.
+  void wait_to_write() const;
 
   /// A new array with the same values.
   Array copy_to(Device device) const;
@@ -48,13 +54,21 @@ class Array {
   void copy_into(const Array& target) const;
   /// The same memory, without the history that autograd has recorded.
   Array detached() const;
+  /// The same memory and history, through a handle that refuses to write.
+  Array read_only() const;
+  bool is_writable() const;
   bool shares_memory_with(const Array& other) const;
+  /// Whether any byte belongs to both, as borrowed memory may.
+  bool overlaps(const Array& other) const;
+  /// Whether any other handle, or any queued work, refers to the memory.
+  bool is_shared() const;
 
   // For the engine's clients. The memory may be touched only by work that holds `var`.
   Tensor tensor() const;
   Var& var() const;
   /// Counts the writes submitted, so that autograd notices when a value it needs is overwritten.
   uint64_t version() const;
+  /// Throws if the array is read-only.
   void note_write() const;
   autograd::Source& source() const;
 

@@ -62,9 +62,11 @@ Array filled(Role role, const TensorType& type, Device device) {
 
 Saved save(const Array& array) { return {array.detached(), array.version()}; }
 
+using Order = std::vector<std::shared_ptr<Node>>;
+
 /// The nodes behind `heads`, each before the nodes that it was computed from.
-std::vector<std::shared_ptr<Node>> backward_order(const std::vector<Array>& heads) {
-  std::vector<std::shared_ptr<Node>> order;
+Order backward_order(const std::vector<Array>& heads) {
+  Order order;
   std::unordered_map<const Node*, size_t> next_source;
   std::vector<std::shared_ptr<Node>> path;
   const auto visit = [&](const std::shared_ptr<Node>& node) {
@@ -122,6 +124,9 @@ class Gradients {
     sum = sum ? apply(Role::add, {sum, gradient}) : gradient;
   }
 
+  const Array& at(const Source& source) const {
+    return sums_.at(source.node.get()).at(source.output);
+  }
   std::vector<Array> take(const Node& node) { return std::move(sums_[&node]); }
 
  private:
@@ -130,7 +135,7 @@ class Gradients {
 
 /// The variables whose gradient array a kernel can write directly, which saves a copy: those with
 /// one use, whose array nothing else in this backward call reads or writes.
-std::unordered_set<const Node*> directly_written(const std::vector<std::shared_ptr<Node>>& order,
+std::unordered_set<const Node*> directly_written(const Order& order,
                                                  const std::vector<Array>& heads,
                                                  const std::vector<Array>& head_gradients) {
   std::unordered_map<const void*, int> uses;  // of nodes and of memory
@@ -174,6 +179,41 @@ void propagate(const Node& node, const std::unordered_set<const Node*>& direct,
                    {.training = node.training});
   for (size_t i = 0; i < in_grads.size(); ++i) {
     if (in_grads[i]) gradients.add(node.sources[i], in_grads[i]);
+  }
+}
+
+Gradients start_at(const std::vector<Array>& heads, const std::vector<Array>& head_gradients) {
+  if (!head_gradients.empty() && head_gradients.size() != heads.size()) {
+    fail("backward: ", heads.size(), " heads, but ", head_gradients.size(), " head gradients");
+  }
+  Gradients gradients;
+  for (size_t i = 0; i < heads.size(); ++i) {
+    const Array& head = heads[i];
+    if (!head || !head.source().node)
+      fail("backward: head ", i, " was not computed while recording");
+    Array gradient = head_gradients.empty() ? Array() : head_gradients[i];
+    if (!gradient) gradient = filled(Role::ones_like, head.type(), head.device());
+    if (gradient.type() != head.type() || gradient.device() != head.device()) {
+      fail("backward: head ", i, " is ", head.type(), " on ", head.device(),
+           ", but its gradient is ", gradient.type(), " on ", gradient.device());
+    }
+    gradients.add(head.source(), gradient);
+  }
+  return gradients;
+}
+
+void sweep(const Order& order, const std::unordered_set<const Node*>& direct, bool retain_graph,
+           Gradients& gradients) {
+  // All checks come first, so that a refused call changes no gradient.
+  for (const auto& node : order) require_differentiable(*node);
+  for (const auto& node : order) {
+    if (!node->plan) continue;
+    propagate(*node, direct, gradients);
+    if (retain_graph || node->sources.empty()) continue;
+    node->released = true;
+    node->sources.clear();
+    node->inputs.clear();
+    node->outputs.clear();
   }
 }
 
@@ -221,6 +261,7 @@ bool set_training(bool value) { return std::exchange(training, value); }
 void mark_variable(const Array& array, const Array& gradient, GradReq request) {
   if (!array || !gradient) fail("a variable and its gradient must not be null");
   if (!is_floating(array.dtype())) fail("a variable must be floating, not ", array.dtype());
+  if (!gradient.is_writable()) fail("the gradient of a variable must not be read-only");
   if (gradient.type() != array.type() || gradient.device() != array.device()) {
     fail("the gradient of a variable of ", array.type(), " on ", array.device(), " cannot be ",
          gradient.type(), " on ", gradient.device());
@@ -241,15 +282,18 @@ Array gradient_of(const Array& array) {
   return is_variable(array.source()) ? array.source().node->gradient : Array();
 }
 
+void note_overwritten(const Array& array) {
+  // Reading first keeps threads that write one unrecorded array from racing here.
+  if (array.source().node && !is_variable(array.source())) array.source() = {};
+}
+
 std::vector<Array> execute_recorded(const PlanPtr& plan, std::span<const Array> inputs,
                                     std::span<const Array> outputs) {
   const RunMode mode{.training = training};
   if (!recording) {
     std::vector<Array> results = execute(plan, inputs, outputs, mode);
-    // An overwritten result no longer is what was recorded. A variable stays one when it is
-    // updated.
     for (const Array& output : outputs) {
-      if (output && !is_variable(output.source())) output.source() = {};
+      if (output) note_overwritten(output);
     }
     return results;
   }
@@ -276,39 +320,36 @@ std::vector<Array> execute_recorded(const PlanPtr& plan, std::span<const Array> 
 
 void backward(const std::vector<Array>& heads, const std::vector<Array>& head_gradients,
               bool retain_graph) {
-  if (!head_gradients.empty() && head_gradients.size() != heads.size()) {
-    fail("backward: ", heads.size(), " heads, but ", head_gradients.size(), " head gradients");
-  }
-  Gradients gradients;
-  for (size_t i = 0; i < heads.size(); ++i) {
-    const Array& head = heads[i];
-    if (!head || !head.source().node)
-      fail("backward: head ", i, " was not computed while recording");
-    Array gradient = head_gradients.empty() ? Array() : head_gradients[i];
-    if (!gradient) gradient = filled(Role::ones_like, head.type(), head.device());
-    if (gradient.type() != head.type() || gradient.device() != head.device()) {
-      fail("backward: head ", i, " is ", head.type(), " on ", head.device(),
-           ", but its gradient is ", gradient.type(), " on ", gradient.device());
-    }
-    gradients.add(head.source(), gradient);
-  }
-  const std::vector<std::shared_ptr<Node>> order = backward_order(heads);
-  // All checks come first, so that a refused call changes no gradient.
-  for (const auto& node : order) require_differentiable(*node);
-  const std::unordered_set<const Node*> direct = directly_written(order, heads, head_gradients);
-  for (const auto& node : order) {
-    if (!node->plan) continue;
-    propagate(*node, direct, gradients);
-    if (retain_graph || node->sources.empty()) continue;
-    node->released = true;
-    node->sources.clear();
-    node->inputs.clear();
-    node->outputs.clear();
-  }
+  Gradients sums = start_at(heads, head_gradients);
+  const Order order = backward_order(heads);
+  sweep(order, directly_written(order, heads, head_gradients), retain_graph, sums);
   // Last, because a gradient array may itself be a value that some gradient reads.
   for (const auto& node : order) {
-    if (!node->plan) deliver(*node, gradients.take(*node).at(0));
+    if (!node->plan) deliver(*node, sums.take(*node).at(0));
   }
+}
+
+std::vector<Array> gradients(const std::vector<Array>& heads, const std::vector<Array>& variables,
+                             const std::vector<Array>& head_gradients, bool retain_graph) {
+  Gradients sums = start_at(heads, head_gradients);
+  const Order order = backward_order(heads);
+  const std::unordered_set<std::shared_ptr<Node>> reached(order.begin(), order.end());
+  for (size_t i = 0; i < variables.size(); ++i) {
+    if (!variables[i] || !is_variable(variables[i].source())) {
+      fail("backward: array ", i, " is not a variable; attach a gradient to it before recording");
+    }
+    if (!reached.contains(variables[i].source().node)) {
+      fail("backward: the heads were not computed from variable ", i);
+    }
+  }
+  sweep(order, {}, retain_graph, sums);
+  std::vector<Array> results;
+  results.reserve(variables.size());
+  // A copy, since a sum may be a head gradient, or be asked for twice.
+  for (const Array& variable : variables) {
+    results.push_back(sums.at(variable.source()).copy_to(variable.device()));
+  }
+  return results;
 }
 
 }  // namespace opperf::autograd

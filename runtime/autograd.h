@@ -46,6 +46,14 @@ Array gradient_of(const Array& array);
 void backward(const std::vector<Array>& heads, const std::vector<Array>& head_gradients = {},
               bool retain_graph = false);
 
+/// As `backward`, but returns the gradients of `variables` and leaves their own arrays alone.
+std::vector<Array> gradients(const std::vector<Array>& heads, const std::vector<Array>& variables,
+                             const std::vector<Array>& head_gradients = {},
+                             bool retain_graph = false);
+
+/// Forgets how an array was computed, after an unrecorded write. A variable stays one.
+void note_overwritten(const Array& array);
+
 /// `execute`, in this thread's training mode, and recorded if this thread is recording.
 std::vector<Array> execute_recorded(const PlanPtr& plan, std::span<const Array> inputs,
                                     std::span<const Array> outputs);

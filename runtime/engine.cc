@@ -2,14 +2,26 @@
 
 #include <algorithm>
 
+#include "runtime/arena.h"
+#include "runtime/error.h"
+
 namespace opperf {
 namespace {
 
 bool writes(const Access& access) { return (access.mode & Access::write) != 0; }
 
+/// The work that this thread runs, if it is an engine thread.
+struct Serving {
+  const Engine* engine = nullptr;
+  std::span<const Access> accesses;
+};
+thread_local Serving serving;
+
 /// One access per variable: a task that waited for itself would never run.
-std::vector<Access> merged(std::span<const Access> accesses) {
-  std::vector<Access> result;
+std::pmr::vector<Access> merged(
+    std::span<const Access> accesses,
+    std::pmr::memory_resource* memory = std::pmr::new_delete_resource()) {
+  std::pmr::vector<Access> result(memory);
   result.reserve(accesses.size());
   for (const Access& access : accesses) {
     const auto same = std::find_if(result.begin(), result.end(),
@@ -26,7 +38,7 @@ std::vector<Access> merged(std::span<const Access> accesses) {
 }  // namespace
 
 struct Engine::Task {
-  std::vector<Access> accesses;
+  std::pmr::vector<Access> accesses;
   Work work;  ///< empty if the submitting thread waits to run the work itself
   int blockers = 0;
 };
@@ -120,7 +132,9 @@ void Engine::serve() {
     if (ready_.empty()) return;
     std::unique_ptr<Task> task(ready_.front());
     ready_.pop_front();
+    serving = {this, task->accesses};
     execute(lock, task->accesses, task->work);
+    serving.accesses = {};
     // What the work captured may take locks of its own when it is destroyed.
     lock.unlock();
     task.reset();
@@ -129,17 +143,23 @@ void Engine::serve() {
   }
 }
 
+/// A thread that waits is replaced, or what it waits for might find no thread to run on.
+void Engine::start_threads() {
+  while (static_cast<int>(threads_.size()) < thread_count_ + waiting_threads_) {
+    threads_.emplace_back([this] { serve(); });
+  }
+}
+
 void Engine::push(std::span<const Access> accesses, Work work) {
   auto task = std::make_unique<Task>(Task{merged(accesses), std::move(work)});
   const Lock lock(mutex_);
-  while (static_cast<int>(threads_.size()) < thread_count_) {
-    threads_.emplace_back([this] { serve(); });
-  }
+  start_threads();
   enqueue(*task.release());
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): `serve` deletes the task
 
 bool Engine::try_run(std::span<const Access> accesses, const Work& work) {
-  const std::vector<Access> distinct = merged(accesses);
+  Arena<256> arena;
+  const std::pmr::vector<Access> distinct = merged(accesses, &arena);
   Lock lock(mutex_);
   for (const Access& access : distinct) {
     if (!access.var->waiting_.empty() || !access.var->admits(writes(access))) return false;
@@ -153,9 +173,20 @@ bool Engine::try_run(std::span<const Access> accesses, const Work& work) {
 
 void Engine::wait_and_run(std::span<const Access> accesses, const Work& work) {
   Task task{merged(accesses), nullptr};
+  for (const Access& access : task.accesses) {
+    for (const Access& held : serving.accesses) {
+      if (held.var == access.var && (writes(held) || writes(access))) {
+        fail("an asynchronous call waits for an array that it holds; use its arguments instead");
+      }
+    }
+  }
   Lock lock(mutex_);
   enqueue(task);
+  const int waiting = task.blockers > 0 && serving.engine == this ? 1 : 0;
+  waiting_threads_ += waiting;
+  if (waiting > 0) start_threads();
   progress_.wait(lock, [&] { return task.blockers == 0; });
+  waiting_threads_ -= waiting;
   const std::shared_ptr<Failure> failure = execute(lock, task.accesses, work);
   if (--unfinished_ == 0) progress_.notify_all();
   if (failure) {
@@ -170,6 +201,8 @@ void Engine::wait(Var& var) {
 }
 
 void Engine::wait_all() {
+  if (serving.engine == this)
+    fail("an asynchronous call cannot wait for all work, its own included");
   Lock lock(mutex_);
   progress_.wait(lock, [&] { return unfinished_ == 0; });
   std::exception_ptr first;

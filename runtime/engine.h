@@ -39,7 +39,8 @@ class Engine {
   ~Engine();
 
   /// Runs `work` on an engine thread when its turn comes, and returns at once. The work must keep
-  /// its variables alive, and must not wait on the engine. A variable may be named more than once.
+  /// its variables alive. It may wait for other variables, but for none that depends on its own. A
+  /// variable may be named more than once.
   void push(std::span<const Access> accesses, Work work);
   /// Runs `work` on this thread if nothing stands in its way, and says whether it did.
   bool try_run(std::span<const Access> accesses, const Work& work);
@@ -60,6 +61,7 @@ class Engine {
   };
   using Lock = std::unique_lock<std::mutex>;
 
+  void start_threads();
   void enqueue(Task& task);
   void make_ready(Task& task);
   void grant_waiting(Var& var);
@@ -74,6 +76,7 @@ class Engine {
   std::vector<std::thread> threads_;
   std::deque<std::shared_ptr<Failure>> unraised_;
   int64_t unfinished_ = 0;
+  int waiting_threads_ = 0;  ///< of `threads_`, whose work waits for other work
   bool stopping_ = false;
 };
 

@@ -2,123 +2,94 @@
 
 #include <algorithm>
 
+#include "runtime/arena.h"
 #include "runtime/engine.h"
-#include "runtime/gpu.h"
-#include "runtime/profiler.h"
 
 namespace opperf {
 namespace {
 
-/// One kernel run, with everything that it needs kept alive.
-class Launch {
+/// Gathers the operands of one launch, which must outlive it, and hands it to the engine.
+class Submission {
  public:
-  Launch(PlanPtr plan, Pass pass, RunMode mode) : plan_(std::move(plan)), pass_(pass), mode_(mode) {
-    const size_t operands =
-        (plan_->in.size() + plan_->out.size()) * (pass == Pass::forward ? 1 : 2);
+  Submission(const PlanPtr& plan, Pass pass, RunMode mode)
+      : plan_(plan), launch_{plan.get(), pass, mode} {
+    const size_t operands = (plan->in.size() + plan->out.size()) * (pass == Pass::forward ? 1 : 2);
     tensors_.reserve(operands);
     arrays_.reserve(operands);
     accesses_.reserve(operands);
   }
 
-  /// Operands are added in the order: inputs, outputs, output gradients, input gradients.
+  /// Operands are added in the order that `Launch::run` takes them.
   void add(const Array& array, const TensorType& type, Access::Mode mode) {
     const std::string& name = plan_->op->name;
     if (!array) fail(name, ": an array is missing");
     if (array.type() != type)
       fail(name, ": got an array of ", array.type(), " where ", type, " is needed");
-    if (arrays_.empty()) device_ = array.device();
-    if (array.device() != device_) {
-      fail(name, ": the arrays are on different devices, ", device_, " and ", array.device());
+    if (arrays_.empty()) launch_.device = array.device();
+    if (array.device() != launch_.device) {
+      fail(name, ": the arrays are on different devices, ", launch_.device, " and ",
+           array.device());
     }
-    writes_anything_ |= (mode & Access::write) != 0 && type.size() > 0;
+    if ((mode & Access::write) != 0) {
+      if (!array.is_writable()) fail(name, ": would write to a read-only array");
+      writes_anything_ |= type.size() > 0;
+    }
     tensors_.push_back(array.tensor());
-    arrays_.push_back(array);
+    arrays_.push_back(&array);
     accesses_.push_back({&array.var(), mode});
   }
 
   void add_unread(const TensorType& type) { tensors_.push_back({type, nullptr}); }
 
-  void submit() && {
+  void submit() {
     if (!writes_anything_) return;
-    const OpDef& op = *plan_->op;
-    if (pass_ == Pass::forward) {
-      kernel_ = device_.is_gpu() ? &op.gpu_kernel : &op.kernel;
-    } else {
-      kernel_ = device_.is_gpu() ? &op.gradient.gpu_kernel : &op.gradient.kernel;
-    }
-    if (!*kernel_) fail<Unsupported>(name(), ": there is no kernel for ", device_);
+    launch_.prepare();
     for (size_t i = 0; i < arrays_.size(); ++i) {
-      if ((accesses_[i].mode & Access::write) != 0) arrays_[i].note_write();
+      if ((accesses_[i].mode & Access::write) != 0) arrays_[i]->note_write();
     }
-    if (op.is_random && pass_ == Pass::forward) random_ = next_random_stream();
     Engine& engine = Engine::global();
-    if (engine.try_run(accesses_, [this] { run(); })) return;
-    const std::vector<Access> accesses = std::move(accesses_);
-    engine.push(accesses, [launch = std::move(*this)] { launch.run(); });
+    if (!plan_->op->is_foreign && engine.try_run(accesses_, [this] { launch_.run(tensors_); })) {
+      return;
+    }
+    std::vector<Array> kept;
+    kept.reserve(arrays_.size());
+    for (const Array* array : arrays_) kept.push_back(*array);
+    engine.push(accesses_,
+                [launch = launch_, tensors = std::vector(tensors_.begin(), tensors_.end()),
+                 plan = plan_, kept = std::move(kept)] { launch.run(tensors); });
   }
 
  private:
-  std::string name() const {
-    return (pass_ == Pass::forward ? "" : "_backward_") + plan_->op->name;
-  }
-
-  void run() const {
-    const Plan& plan = *plan_;
-    Call call(plan.params, Pool::of(device_));
-    const std::span<const Tensor> tensors = tensors_;
-    call.in = tensors.first(plan.in.size());
-    call.out = tensors.subspan(plan.in.size(), plan.out.size());
-    if (pass_ == Pass::backward) {
-      call.is_backward = true;
-      call.out_grad =
-          tensors.subspan(plan.in.size() + plan.out.size(), plan.differentiable_outputs());
-      call.in_grad = tensors.last(plan.in.size());
-    } else {
-      for (size_t i = 0; i < std::min<size_t>(plan.in.size(), 64); ++i) {
-        if (plan.input_specs[i]->updated) call.updated_inputs |= uint64_t{1} << i;
-      }
-    }
-    call.is_training = mode_.training;
-    call.is_reference = mode_.reference_for.has_value();
-    call.data_dtype = mode_.reference_for.value_or(plan.dtype());
-    call.leading_input = plan.op->leading_input;
-    call.random = random_;
-    if (device_.is_gpu()) call.stream = gpu_backend().activate(device_.index);
-
-    if (!Profiler::active()) return (*kernel_)(call);
-    ProfileRecord record{.name = name(), .device = device_, .start_ns = Profiler::now_ns()};
-    if (device_.is_gpu()) {
-      record.duration_ns = gpu_backend().elapsed_ns(device_.index, [&] { (*kernel_)(call); });
-    } else {
-      (*kernel_)(call);
-      record.duration_ns = static_cast<double>(Profiler::now_ns() - record.start_ns);
-    }
-    record.impl = call.impl;
-    record.inputs = plan.in;
-    record.cost = plan.cost(pass_);
-    record.workspace_bytes = call.workspace_bytes();
-    Profiler::add(std::move(record));
-  }
-
-  PlanPtr plan_;
-  Pass pass_;
-  RunMode mode_;
-  Device device_;
-  RandomStream random_;
-  const Kernel* kernel_ = nullptr;
+  const PlanPtr& plan_;
+  Launch launch_;
   bool writes_anything_ = false;
-  std::vector<Tensor> tensors_;
-  std::vector<Array> arrays_;
-  std::vector<Access> accesses_;
+  Arena<2048> arena_;
+  std::pmr::vector<Tensor> tensors_{&arena_};
+  std::pmr::vector<const Array*> arrays_{&arena_};
+  std::pmr::vector<Access> accesses_{&arena_};
 };
 
 void require_count(const Plan& plan, const char* what, size_t given, size_t wanted) {
   if (given != wanted) fail(plan.op->name, ": needs ", wanted, " ", what, ", but got ", given);
 }
 
-bool overlaps(const Array& array, std::span<const Array> others) {
-  return std::any_of(others.begin(), others.end(),
-                     [&](const Array& other) { return array.shares_memory_with(other); });
+/// Whether the kernel can write `output` while it reads `inputs`.
+bool can_write(const Plan& plan, const Array& output, std::span<const Array> inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!output.overlaps(inputs[i])) continue;
+    if (!plan.op->in_place || !output.shares_memory_with(inputs[i])) return false;
+  }
+  return true;
+}
+
+Device device_of_results(const Plan& plan, std::span<const Array> inputs,
+                         std::span<const Array> outputs) {
+  if (!inputs.empty()) return inputs[0].device();
+  if (outputs.empty() || !outputs[0]) return plan.device.value_or(Device::cpu());
+  if (plan.device && *plan.device != outputs[0].device()) {
+    fail(plan.op->name, ": ctx is ", *plan.device, ", but the output is on ", outputs[0].device());
+  }
+  return outputs[0].device();
 }
 
 }  // namespace
@@ -130,29 +101,30 @@ std::vector<Array> execute(const PlanPtr& plan, std::span<const Array> inputs,
   if (outputs.size() > plan->out.size())
     require_count(*plan, "outputs", outputs.size(), plan->out.size());
 
-  Launch launch(plan, Pass::forward, mode);
+  Submission launch(plan, Pass::forward, mode);
   for (size_t i = 0; i < inputs.size(); ++i) {
     launch.add(inputs[i], plan->in[i],
                plan->input_specs[i]->updated ? Access::update : Access::read);
   }
+  const Device device = device_of_results(*plan, inputs, outputs);
+  const Array none;
   std::vector<Array> results;
   results.reserve(plan->out.size());
   for (size_t i = 0; i < plan->out.size(); ++i) {
-    const Array given = i < outputs.size() ? outputs[i] : Array();
+    const Array& given = i < outputs.size() ? outputs[i] : none;
     if (given && given.type() != plan->out[i]) {
       fail(op.name, ": the array given for ", plan->output_name(i), " is ", given.type(),
            ", but the result is ", plan->out[i]);
     }
-    if (given && overlaps(given, outputs.first(i)))
-      fail(op.name, ": two outputs are the same array");
-    const bool direct = given && (op.in_place || !overlaps(given, inputs));
-    results.push_back(direct ? given
-                             : Array(plan->out[i], inputs.empty()
-                                                       ? plan->device.value_or(Device::cpu())
-                                                       : inputs[0].device()));
+    for (size_t earlier = 0; given && earlier < i; ++earlier) {
+      if (given.overlaps(outputs[earlier])) fail(op.name, ": two outputs are the same array");
+    }
+    if (given && !given.is_writable()) fail(op.name, ": would write to a read-only array");
+    const bool direct = given && can_write(*plan, given, inputs);
+    results.push_back(direct ? given : Array(plan->out[i], device));
     launch.add(results[i], plan->out[i], Access::write);
   }
-  std::move(launch).submit();
+  launch.submit();
 
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!outputs[i] || outputs[i].shares_memory_with(results[i])) continue;
@@ -171,7 +143,7 @@ void execute_backward(const PlanPtr& plan, std::span<const Array> out_grads,
   require_count(*plan, "input gradients", in_grads.size(), plan->in.size());
 
   const Reads reads = plan->backward_reads();
-  Launch launch(plan, Pass::backward, mode);
+  Submission launch(plan, Pass::backward, mode);
   const auto add = [&](bool used, const Array& array, const TensorType& type, Access::Mode access) {
     used ? launch.add(array, type, access) : launch.add_unread(type);
   };
@@ -190,7 +162,7 @@ void execute_backward(const PlanPtr& plan, std::span<const Array> out_grads,
     }
     add(static_cast<bool>(in_grads[i]), in_grads[i], plan->in[i], Access::write);
   }
-  std::move(launch).submit();
+  launch.submit();
 }
 
 std::vector<Array> allocate_gradients(const Plan& plan, Device device) {

@@ -6,17 +6,9 @@
 #include <vector>
 
 #include "runtime/array.h"
-#include "runtime/plan.h"
+#include "runtime/launch.h"
 
 namespace opperf {
-
-using PlanPtr = std::shared_ptr<const Plan>;
-
-struct RunMode {
-  bool training = false;
-  /// Set for a reference call, to the dtype that its operands were widened from.
-  std::optional<DType> reference_for;
-};
 
 /// The operands must have the plan's types. Null members of `outputs`, and missing ones at its end,
 /// are allocated. Returns every output, hidden ones included.

@@ -3,11 +3,15 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <atomic>
+
 #include "runtime/error.h"
 #include "runtime/registry.h"
 
 namespace opperf {
 namespace {
+
+std::atomic<GpuBackend*> replacement = nullptr;
 
 /// The module lies beside this library.
 std::string module_path() {
@@ -34,7 +38,10 @@ GpuBackend* load_module() {
 
 }  // namespace
 
+void replace_gpu_backend(GpuBackend& backend) { replacement = &backend; }
+
 GpuBackend& gpu_backend() {
+  if (GpuBackend* other = replacement) return *other;
   static GpuBackend* const backend = load_module();
   return *backend;
 }

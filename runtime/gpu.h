@@ -41,6 +41,10 @@ using GpuModuleEntry = GpuBackend* (*)(Registry*);
 /// Loads the module, which needs no GPU. Throws if this build has none.
 GpuBackend& gpu_backend();
 
+/// Puts another backend in the module's place, so that code around the kernels can be tested
+/// without a GPU. It must come before the first use of one.
+void replace_gpu_backend(GpuBackend& backend);
+
 /// Throws an `Error` that gives the reason if `device` cannot be used.
 void require_device(Device device);
 

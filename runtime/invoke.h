@@ -19,7 +19,12 @@ std::vector<Array> invoke(std::string_view name, const std::vector<Array>& input
 std::vector<Array> invoke(const OpDef& op, const std::vector<Array>& inputs,
                           const ParamStrings& params = {}, const std::vector<Array>& outputs = {});
 
-/// Parses and infers once, for a call that `execute` will repeat.
-PlanPtr plan_call(const OpDef& op, std::span<const Array> inputs, const ParamStrings& params = {});
+/// As `invoke`, for callers that count nanoseconds. A null member of `outputs` is allocated.
+std::vector<Array> invoke_on(const OpDef& op, std::span<const Array> inputs,
+                             const ParamStrings& params, std::span<const Array> outputs);
+
+/// Parses and infers once, for a call that `execute` will repeat. `result` is as for `make_plan`.
+PlanPtr plan_call(const OpDef& op, std::span<const Array> inputs, const ParamStrings& params = {},
+                  const PartialType& result = {});
 
 }  // namespace opperf

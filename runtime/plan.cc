@@ -200,7 +200,7 @@ void Inference::expect(size_t input, const Shape& shape, std::string_view given)
 }
 
 void Inference::expect_shape(size_t input, const Shape& shape, std::string_view given) {
-  suggest(input, shape);
+  if (!knows_shape(input)) inputs_[input].shape = shape;
   if (this->shape(input) != shape) {
     fail(name(input), " has shape ", this->shape(input), ", but ", name(0), " ", this->shape(0),
          given.empty() ? "" : " with ", given, " needs ", shape);
@@ -216,7 +216,7 @@ void Inference::expect_dtype(size_t input, DType dtype) {
 }
 
 void Inference::suggest(size_t input, const Shape& shape) {
-  if (!inputs_.at(input).shape) inputs_[input].shape = shape;
+  if (!knows_shape(input) && inputs_[input].may_guess) inputs_[input].shape = shape;
 }
 
 void Inference::suggest(size_t input, DType dtype) {

@@ -49,6 +49,8 @@ struct PartialType {
   std::optional<Shape> shape;
   std::optional<DType> dtype;
   Storage storage = Storage::dense;
+  /// Whether `Inference::suggest` may choose the shape, as it may for a generated case.
+  bool may_guess = true;
 };
 
 /// Parses parameters, filling in the count of a variadic input if it is left out.

@@ -11,8 +11,9 @@
 
 namespace opperf {
 
-/// Jobs that autograd needs an operator for. The operators volunteer, so the runtime names none.
-enum class Role : uint8_t { add, zeros_like, ones_like };
+/// Jobs that autograd and graphs need an operator for. The operators volunteer, so the runtime
+/// names none. `constant` takes the parameters `shape`, `dtype` and `hex`.
+enum class Role : uint8_t { add, zeros_like, ones_like, copy, constant };
 
 class Registry {
  public:
@@ -42,7 +43,7 @@ class Registry {
 
   std::deque<OpDef> defs_;
   std::map<std::string, OpDef*, std::less<>> by_name_;
-  std::array<const OpDef*, 3> roles_{};
+  std::array<const OpDef*, static_cast<size_t>(Role::constant) + 1> roles_{};
 };
 
 namespace detail {

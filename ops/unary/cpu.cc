@@ -16,6 +16,7 @@ OPPERF_OPERATORS(registry) {
   declare_special(on);
   declare_copies(on);
   declare_clip(on);
+  registry.assign(Role::copy, "identity");
   registry.assign(Role::zeros_like, "zeros_like");
   registry.assign(Role::ones_like, "ones_like");
 }
