@@ -60,19 +60,22 @@ std::vector<Flavour> hard_flavours(const Plan& plan) {
   return {};
 }
 
+void draw_input(const Plan& plan, size_t input, const Tensor& tensor, uint64_t seed) {
+  fill(tensor, plan.domain(input), derive_seed(seed, cat("input ", input)));
+  if (const Shaping& shaping = plan.input_specs[input]->shaping; shaping.apply)
+    apply_shaping(plan, shaping, tensor);
+}
+
 void draw_inputs(const Plan& plan, const Layout& layout, Flavour flavour, bool is_sampled,
                  uint64_t seed) {
   for (const Slot& slot : layout.slots(Group::inputs)) {
     const Tensor tensor = layout.tensor(slot);
     const Domain domain = plan.domain(slot.position);
-    const uint64_t own_seed = derive_seed(seed, cat(slot.name, "/", slot.position));
-    fill(tensor, domain, own_seed);
-    if (const Shaping& shaping = plan.input_specs[slot.position]->shaping; shaping.apply)
-      apply_shaping(plan, shaping, tensor);
+    draw_input(plan, slot.position, tensor, seed);
     if (flavour == Flavour::whole) {
       if (is_free(plan, slot.position)) make_whole(tensor, 2);
     } else if (takes_hard_values(plan, slot.position)) {
-      const uint64_t hard_seed = derive_seed(own_seed, "hard");
+      const uint64_t hard_seed = derive_seed(seed, cat("hard ", slot.position));
       if (combines_elements(plan)) {
         const bool first_row = is_sampled && plan.op->batched(plan).contains(slot.position);
         harden_sparingly(tensor, domain, flavour, tensor.size() / (first_row ? tensor.shape[0] : 1),

@@ -14,6 +14,8 @@ Flavour second_flavour(const Plan& plan);
 /// or where they would void what a judge checks.
 std::vector<Flavour> hard_flavours(const Plan& plan);
 
+/// Ordinary values: from the input's domain, with its shaping.
+void draw_input(const Plan& plan, size_t input, const Tensor& tensor, uint64_t seed);
 /// With `is_sampled`, only the first row is sure to be checked, so rare values go there.
 void draw_inputs(const Plan& plan, const Layout& layout, Flavour flavour, bool is_sampled,
                  uint64_t seed);

@@ -18,7 +18,7 @@ function(opperf_tests folder)
 endfunction()
 
 opperf_tests(runtime)
-opperf_tests(ops)
+opperf_tests(ops opperf_bench)
 opperf_tests(reports opperf_reports)
 opperf_tests(bench opperf_bench)
 target_compile_definitions(bench_tests PRIVATE OPPERF_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -1,0 +1,356 @@
+// Throws hostile calls at every operator. Each must end in an `Error`, or agree with the reference.
+//
+// OPPERF_HOSTILE holds globs of operators, the calls for each and a seed: `take,pick*:5000:3`.
+#include <fnmatch.h>
+#include <sys/resource.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+
+#include "bench/compare.h"
+#include "bench/guards.h"
+#include "bench/operands.h"
+#include "bench/suite.h"
+#include "runtime/judge.h"
+#include "runtime/reference.h"
+#include "runtime/registry.h"
+#include "tests/support/arrays.h"
+#include "tests/support/hostile_calls.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/common_interface_defs.h>
+#endif
+
+namespace opperf::test {
+namespace {
+
+using bench::CaseRequest;
+
+struct Effort {
+  std::string globs = "*";
+  int64_t calls = 200;
+  int64_t seed = 0;
+
+  Effort() {
+    const char* text = std::getenv("OPPERF_HOSTILE");
+    const std::vector<std::string_view> parts = split(text != nullptr ? text : "", ':');
+    if (!parts[0].empty()) globs = parts[0];
+    if (parts.size() > 1) calls = parse_integer(parts[1]);
+    if (parts.size() > 2) seed = parse_integer(parts[2]);
+  }
+
+  bool selects(const OpDef& op) const {
+    const std::vector<std::string_view> all = split(globs, ',');
+    return std::any_of(all.begin(), all.end(), [&](std::string_view glob) {
+      return fnmatch(std::string(glob).c_str(), op.name.c_str(), 0) == 0;
+    });
+  }
+};
+
+std::string current_call;
+
+void name_current_call() {
+  for (const std::string_view part :
+       {std::string_view("\ncrashed or hung in "), std::string_view(current_call), {"\n"}}) {
+    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, part.data(), part.size());
+  }
+}
+
+/// While it exists, a giant allocation fails, a hang ends the process, and a crash names its call.
+class Watchdog {
+ public:
+  Watchdog() {
+    getrlimit(RLIMIT_DATA, &data_limit_);
+    Pool::of(Device::cpu()).set_limit(int64_t{256} << 20);
+    for (const int signal : kSignals) {
+      std::signal(signal, [](int received) {
+        name_current_call();
+        _exit(128 + received);
+      });
+    }
+#ifdef __SANITIZE_ADDRESS__
+    __sanitizer_set_death_callback(name_current_call);
+#endif
+  }
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+  ~Watchdog() {
+    set_timer(0);
+    for (const int signal : kSignals) std::signal(signal, SIG_DFL);
+    Pool::of(Device::cpu()).set_limit(INT64_MAX);
+    setrlimit(RLIMIT_DATA, &data_limit_);
+  }
+
+  /// The room is counted from what the process holds now, which grows with the libraries' threads.
+  void limit_memory() const {
+    std::ifstream statm("/proc/self/statm");
+    rlim_t pages = 0;
+    statm >> pages;
+    const rlim_t room = (rlim_t{1} << 30) + (rlim_t{256} << 20) * sysconf(_SC_NPROCESSORS_ONLN);
+    const rlimit limit{std::min(data_limit_.rlim_cur, pages * sysconf(_SC_PAGESIZE) + room),
+                       data_limit_.rlim_max};
+    setrlimit(RLIMIT_DATA, &limit);
+  }
+
+  static void watch(std::string call) {
+    current_call = std::move(call);
+    set_timer(20);
+  }
+
+ private:
+#ifdef __SANITIZE_ADDRESS__
+  static constexpr std::array kSignals = {SIGABRT, SIGPROF};
+#else
+  static constexpr std::array kSignals = {SIGABRT, SIGPROF, SIGSEGV, SIGBUS, SIGFPE, SIGILL};
+#endif
+
+  /// Of CPU time, so that a busy machine does not matter.
+  static void set_timer(int seconds) {
+    const itimerval timer{{0, 0}, {seconds, 0}};
+    setitimer(ITIMER_PROF, &timer, nullptr);
+  }
+
+  rlimit data_limit_{};
+};
+
+std::string describe(const CaseRequest& call) {
+  std::vector<std::string> arguments;
+  for (bench::GivenInput input : call.inputs) {
+    if (input.name.empty()) input.name = call.op->inputs.at(0).name;
+    arguments.push_back(to_text(input));
+  }
+  for (const auto& [name, text] : call.params) arguments.push_back(cat(name, "=", text));
+  return cat(call.op->name, "(", join(arguments, ","), ")/", call.dtype.value_or(DType::float32));
+}
+
+std::optional<Plan> plan_of(const CaseRequest& call) {
+  Watchdog::watch(describe(call));
+  try {
+    return bench::plan_in(call.dtype.value_or(DType::float32), call);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+bool is_smaller(const Plan& plan, double elements) {
+  double total = 0;
+  for (const auto* types : {&plan.in, &plan.out}) {
+    for (const TensorType& type : *types) total += static_cast<double>(type.size());
+  }
+  return total <= elements && plan.cost(Pass::forward).flops <= 200 * elements;
+}
+
+/// Whether float32 and float64 may rightly part ways, by overflow or by lost digits.
+bool has_extreme_reals(const Plan& plan) {
+  for (const ParamSpec& spec : plan.op->params.specs()) {
+    if (spec.type.find("float") == std::string::npos) continue;
+    const std::string text = ParamSchema::spell(spec, plan.params);
+    if (text == plan.op->params.spell_default(spec)) continue;
+    for (const char* extreme : {"e+30", "e-30", "inf", "nan"}) {
+      if (text.find(extreme) != std::string::npos) return true;
+    }
+  }
+  return false;
+}
+
+std::vector<Tensor> tensors_of(const std::vector<Array>& arrays) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(arrays.size());
+  for (const Array& member : arrays) tensors.push_back(member ? member.tensor() : Tensor());
+  return tensors;
+}
+
+/// One planned call, run by the tuned kernels and by the reference.
+class Attempt {
+ public:
+  Attempt(const Plan& plan, HostileCalls& random)
+      : plan_(std::make_shared<Plan>(plan)),
+        mode_{.training = !random.one_in(4)},
+        seed_(random.below(1U << 30)),
+        is_comparable_(!has_extreme_reals(plan)) {
+    for (size_t i = 0; i < plan.in.size(); ++i) {
+      bench::draw_input(plan, i, inputs_.emplace_back(plan.in[i]).tensor(), seed_);
+      if (plan.in[i].size() > 0 && random.one_in(plan.domain(i).strict ? 3 : 12)) spoil(i, random);
+    }
+    for (size_t i = 0; i < plan.differentiable_outputs(); ++i)
+      bench::fill(out_grads_.emplace_back(plan.out[i]).tensor(), Domain::nonzero(), seed_ + i);
+    if (!mode_.training) current_call += ", not training";
+  }
+
+  /// What is wrong, if anything.
+  std::optional<std::string> run() {
+    Reference reference(*plan_, mode_.training);
+    std::vector<Array> expected;
+    const auto refusal = error_of([&] { expected = reference.forward(inputs_); });
+    std::vector<Array> outputs;
+    outputs.reserve(plan_->out.size());
+    for (const TensorType& type : plan_->out) bench::poison(outputs.emplace_back(type).tensor(), 0);
+    if (error_of([&] { execute(plan_, inputs_, outputs, mode_); })) return std::nullopt;
+    if (refusal) return is_comparable_ ? cat("only the reference refuses: ", *refusal) : kFine;
+    Operands operands{tensors_of(inputs_), tensors_of(outputs), tensors_of(out_grads_)};
+    if (auto fault = check(Pass::forward, operands, expected)) return fault;
+    for (size_t i = 0; i < inputs_.size() && is_compared(Pass::forward); ++i) {
+      if (auto fault = compare(plan_->input_name(i), operands.in[i], reference.inputs()[i]))
+        return fault;
+    }
+    if (!bench::has_backward(*plan_)) return std::nullopt;
+
+    const std::vector<Array> in_grads = allocate_gradients(*plan_, Device::cpu());
+    operands.in_grad = tensors_of(in_grads);
+    for (const Tensor& gradient : operands.in_grad) {
+      if (gradient) bench::poison(gradient, 0);
+    }
+    const bool refused = error_of([&] { expected = reference.backward(out_grads_); }).has_value();
+    if (error_of([&] { execute_backward(plan_, out_grads_, inputs_, outputs, in_grads, mode_); }))
+      return std::nullopt;
+    return refused ? std::nullopt : check(Pass::backward, operands, expected);
+  }
+
+ private:
+  static inline const std::optional<std::string> kFine;
+
+  /// Indices out of range must be refused or have a meaning. Other inputs may then give anything.
+  void spoil(size_t input, HostileCalls& random) {
+    const Domain domain = plan_->domain(input);
+    const auto value = random.any_of<double>({-1, 0, 0.5, domain.high + 1, -domain.high - 2, 0x1p31,
+                                              -0x1p31, 0x1p63, -0x1p63, 1e30, kInf, -kInf, kNan});
+    Values values = inputs_[input].values();
+    const bool everywhere = random.one_in(4);
+    if (everywhere) std::fill(values.begin(), values.end(), value);
+    values[random.below(values.size())] = value;
+    inputs_[input] = Array::from_values(plan_->in[input], values);
+    current_call +=
+        cat(", ", value, everywhere ? " throughout " : " in ", plan_->input_name(input));
+    is_spoilt_ = true;
+    is_comparable_ &= domain.strict && domain.kind == Domain::Kind::integers;
+  }
+
+  std::optional<std::string> error_of(const std::function<void()>& action) const {
+    std::optional<std::string> message;
+    for (const auto& step : {action, std::function<void()>(wait_all)}) {
+      try {
+        seed_random(seed_);
+        step();
+      } catch (const Error& error) {
+        message = error.what();
+      }
+    }
+    return message;
+  }
+
+  bool is_compared(Pass pass) const { return is_comparable_ && judge_of(*plan_, pass) == nullptr; }
+
+  /// Only gross errors count, since tiny calls can be ill-conditioned. `opperf verify` is strict.
+  std::optional<std::string> compare(const std::string& name, const Tensor& actual,
+                                     const Array& expected) const {
+    const auto is_coarse = [](const TensorType& type) { return is_half(type.dtype); };
+    const bool coarse = std::any_of(plan_->in.begin(), plan_->in.end(), is_coarse) ||
+                        std::any_of(plan_->out.begin(), plan_->out.end(), is_coarse);
+    const double share = coarse ? 0.25 : 0.01;
+    return bench::find_mismatch(
+        {.name = name,
+         .actual = actual,
+         .expected = expected.tensor(),
+         .tolerance = {.absolute = share, .of_largest = share, .allows_overflow = true}});
+  }
+
+  std::optional<std::string> check(Pass pass, const Operands& operands,
+                                   const std::vector<Array>& expected) const {
+    const bool forward = pass == Pass::forward;
+    const std::vector<Tensor>& results = forward ? operands.out : operands.in_grad;
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!results[i]) continue;
+      const std::string name = forward ? plan_->output_name(i) : plan_->input_name(i) + "_grad";
+      if (bench::find_poison(results[i])) return name + " was not all written";
+      if (!is_compared(pass)) continue;
+      if (auto mismatch = compare(name, results[i], expected[i])) return mismatch;
+    }
+    if (!is_comparable_ || is_spoilt_ || !mode_.training) return std::nullopt;
+    return find_objection(*plan_, pass, operands, {seed_, 0});
+  }
+
+  PlanPtr plan_;
+  RunMode mode_;
+  uint64_t seed_;
+  bool is_comparable_;
+  bool is_spoilt_ = false;
+  std::vector<Array> inputs_;
+  std::vector<Array> out_grads_;
+};
+
+struct Start {
+  CaseRequest call;
+  Plan plan;
+};
+
+/// Valid calls to start from: the suites' cases made small, or else the smoke case as it is.
+std::vector<Start> examples_for(const OpDef& op, HostileCalls& random) {
+  static const bench::Suite smoke = bench::load_suite("smoke");
+  static const bench::Suite standard = bench::load_suite("standard");
+  std::vector<Start> examples;
+  for (const bench::Suite* suite : {&smoke, &standard}) {
+    for (CaseRequest call : suite->requests_for(op)) {
+      Plan original;
+      try {
+        const bench::Case listed = bench::make_case(call);
+        call.dtype = listed.dtype;
+        original = listed.plan;
+      } catch (const Error&) {
+        continue;  // a timed value that does not fit the shape
+      }
+      const size_t before = examples.size();
+      for (int attempt = 0; attempt < 40 && examples.size() < before + 2; ++attempt) {
+        const CaseRequest small = random.shrunk(call);
+        if (const auto plan = plan_of(small); plan && is_smaller(*plan, 2e4))
+          examples.push_back({small, *plan});
+      }
+      if (examples.empty() && suite == &smoke) examples.push_back({call, original});
+    }
+  }
+  return examples;
+}
+
+void try_calls(const OpDef& op, const Effort& effort) {
+  HostileCalls random(bench::derive_seed(effort.seed, op.name));
+  std::vector<Start> examples = examples_for(op, random);
+  ASSERT_FALSE(examples.empty()) << op.name << " has no valid smoke case";
+  int faults = 0;
+  for (int64_t i = 0; i < effort.calls && faults < 3; ++i) {
+    const Start example = random.any_of(examples);
+    CaseRequest call = example.call;
+    for (size_t changes = random.any_of<size_t>({0, 1, 1, 1, 1, 2, 2, 3}); changes > 0; --changes)
+      random.mutate(call, example.plan);
+    std::optional<std::string> fault;
+    try {
+      const std::optional<Plan> plan = plan_of(call);
+      if (!plan || !is_smaller(*plan, 4e5)) continue;
+      fault = Attempt(*plan, random).run();
+      // Changes add up, which reaches calls that need several parameters to agree.
+      if (!fault && is_smaller(*plan, 2e4) && !has_extreme_reals(*plan) && random.one_in(3))
+        examples.push_back({call, *plan});
+    } catch (const std::exception& error) {
+      fault = cat("it throws something unclear: ", error.what());
+    }
+    if (!fault) continue;
+    ++faults;
+    ADD_FAILURE() << current_call << ": " << *fault;
+  }
+}
+
+TEST(Hostile, CallsEndInAClearErrorOrTheRightAnswer) {
+  const Effort effort;
+  const Watchdog watchdog;
+  int selected = 0;
+  for (const OpDef* op : Registry::global().operators()) {
+    if (op->forward != nullptr || op->is_foreign || !effort.selects(*op)) continue;
+    ++selected;
+    watchdog.limit_memory();
+    try_calls(*op, effort);
+  }
+  EXPECT_GT(selected, 0) << "no operator matches " << effort.globs;
+}
+
+}  // namespace
+}  // namespace opperf::test
