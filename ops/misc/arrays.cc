@@ -104,11 +104,13 @@ OPPERF_OPERATORS(registry) {
   registry.add(finite_op<true>("multi_all_finite",
                                "1 if no element of any array is infinite or NaN, else 0.")
                    .input(arrays)
-                   .counted_by("num_arrays"));
+                   .counted_by("num_arrays")
+                   .shape_class("arrays"));
   registry.add(Op("multi_sum_sq", "misc", "The sum of the squares of each array, in float32.")
                    .params<CountParams>()
                    .input(arrays)
                    .counted_by("num_arrays")
+                   .shape_class("arrays")
                    .infer([](Inference& x) {
                      infer_floats(x);
                      x.output({static_cast<int64_t>(x.input_count())}, DType::float32);
@@ -123,6 +125,7 @@ OPPERF_OPERATORS(registry) {
                    .params<CountParams>()
                    .input(cleared)
                    .counted_by("num_arrays")
+                   .shape_class("arrays")
                    .outputs({})
                    .dtypes(kAnyDType)
                    .infer(infer_arrays)
