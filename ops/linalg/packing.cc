@@ -1,0 +1,140 @@
+// Moves between square matrices and vectors that hold a diagonal or a triangle of them.
+#include <algorithm>
+#include <cmath>
+
+#include "ops/common/parallel.h"
+#include "ops/linalg/batch.h"
+
+namespace opperf::linalg {
+namespace {
+
+/// Which elements of a matrix its vector holds, row by row.
+struct Packing {
+  bool is_triangle = false;
+  int64_t offset = 0;
+  bool lower = true;
+
+  struct Run {
+    int64_t column = 0;
+    int64_t count = 0;
+    int64_t packed = 0;  ///< where it starts in the vector
+  };
+
+  Run run_of(int64_t row, int64_t side) const {
+    const int64_t length = side - std::abs(offset);
+    const int64_t i = row + std::min<int64_t>(offset, 0);
+    if (i < 0 || i >= length) return {};
+    if (!is_triangle) return {row + offset, 1, i};
+    if (offset < 0 || (offset == 0 && lower)) return {0, i + 1, i * (i + 1) / 2};
+    return {row + offset, length - i, i * length - i * (i - 1) / 2};
+  }
+  /// The size of the vector, for a diagonal of this length.
+  int64_t packed_size(int64_t length) const {
+    return is_triangle ? length * (length + 1) / 2 : length;
+  }
+};
+
+template <bool kTriangle>
+struct PackingParams : Packing {
+  PackingParams() : Packing{kTriangle} {}
+
+  static void describe(Fields<PackingParams>& f) {
+    f.add("offset", &Packing::offset,
+          kTriangle ? "The diagonal at which the triangle starts: above the main one for an upper "
+                      "triangle if positive, below it for a lower one if negative."
+                    : "The diagonal: above the main one if positive, below it if negative.")
+        .at_least(-(1 << 30))
+        .at_most(1 << 30);
+    if (kTriangle)
+      f.add("lower", &Packing::lower, "With offset 0, the lower triangle and not the upper.");
+  }
+};
+
+template <class T, bool kPacks>
+void move_rows(const Packing& p, const Tensor& matrices, const Tensor& vectors) {
+  const int64_t side = matrices.shape.back();
+  const int64_t size = vectors.shape.back();
+  // One element of a diagonal costs about a cache line.
+  const int64_t effort = kPacks && !p.is_triangle ? 16 : side;
+  parallel_for(matrices.size() / side, grain_for(effort), [&](int64_t begin, int64_t end) {
+    T* vector = vectors.as<T>() + begin / side * size;
+    for (int64_t i = begin, row = begin % side; i < end; ++i) {
+      const Packing::Run run = p.run_of(row, side);
+      T* const values = matrices.as<T>() + i * side;
+      if (!kPacks) {
+        std::fill_n(values, run.column, T(0));
+        std::fill(values + run.column + run.count, values + side, T(0));
+      }
+      const T* from = kPacks ? values + run.column : vector + run.packed;
+      T* to = kPacks ? vector + run.packed : values + run.column;
+      if (run.count == 1) *to = *from;
+      if (run.count > 1) std::copy_n(from, run.count, to);
+      if (++row < side) continue;
+      row = 0;
+      vector += size;
+    }
+  });
+}
+
+template <class P, bool kPacks>
+void move(Call& call) {
+  const Tensor& from = call.is_backward ? call.out_grad[0] : call.in[0];
+  const Tensor& to = call.is_backward ? call.in_grad[0] : call.out[0];
+  (to.dtype == DType::float32
+       ? move_rows<float, kPacks>
+       : move_rows<double, kPacks>)(call.params<P>(), kPacks ? from : to, kPacks ? to : from);
+  call.impl = "memcpy";
+}
+
+void infer_vectors(Inference& x, const Packing& p) {
+  const Shape& a = require_squares(x, 0);
+  if (p.offset != 0 && std::abs(p.offset) >= a.back()) {
+    fail("offset is ", p.offset, ", but A ", a, " has no such diagonal");
+  }
+  Shape out = without_last(a, 1);
+  out[out.rank() - 1] = p.packed_size(a.back() - std::abs(p.offset));
+  x.output(out);
+}
+
+void infer_matrices(Inference& x, const Packing& p) {
+  x.require_rank(0, 1, Shape::kMaxRank - 1);
+  Shape out = x.shape(0);
+  int64_t length = out.back();
+  if (p.is_triangle) {
+    length = static_cast<int64_t>(std::sqrt(2 * static_cast<double>(out.back())));
+    if (p.packed_size(length) != out.back()) {
+      fail("A has shape ", out, ", but its last axis must hold a triangle, such as ",
+           p.packed_size(length), " values");
+    }
+  }
+  out[out.rank() - 1] = length + std::abs(p.offset);
+  out.push_back(out.back());
+  x.output(out);
+}
+
+template <bool kTriangle, bool kPacks>
+Op packing_op(const char* name, const char* help) {
+  using P = PackingParams<kTriangle>;
+  Op op = linalg_op(name, help);
+  if (!kPacks) op.shape_class(kTriangle ? "packed_triangle" : "packed_diagonal");
+  return op.params<P>()
+      .input({.name = "A", .help = kPacks ? "Square matrices." : "Vectors, along the last axis."})
+      .infer([](Inference& x) { (kPacks ? infer_vectors : infer_matrices)(x, x.params<P>()); })
+      .kernel(move<P, kPacks>)
+      .gradient({.kernel = move<P, !kPacks>})
+      .accuracy(Accuracy::exact(), Accuracy::exact());
+}
+
+}  // namespace
+
+OPPERF_OPERATORS(registry) {
+  registry.add(packing_op<false, true>("linalg_extractdiag", "A diagonal of each matrix."));
+  registry.add(packing_op<false, false>("linalg_makediag",
+                                        "Matrices that are zero but for the given diagonal."));
+  registry.add(
+      packing_op<true, true>("linalg_extracttrian", "A triangle of each matrix, row after row."));
+  registry.add(packing_op<true, false>(
+      "linalg_maketrian", "Matrices that are zero but for the triangle given row after row."));
+}
+
+}  // namespace opperf::linalg
