@@ -2,15 +2,24 @@
 
 #include "ops/common/groups.h"
 #include "ops/common/plain_groups.h"
+#include "ops/common/rebound.h"
 #include "ops/common/widen.h"
+#include "ops/norm/normalize.h"
 #include "ops/norm/terms.h"
 #include "runtime/registry.h"
 
 namespace opperf::batch_norm {
 namespace {
 
-void infer(Inference& inference) {
-  const auto& p = inference.params<Settings>();
+struct FirstSettings : Settings {
+  FirstSettings() { returns_variance = true; }
+
+  static void describe(Fields<FirstSettings>& f) {
+    describe_common(f, "Also returns the mean and the variance.");
+  }
+};
+
+void infer(Inference& inference, const Settings& p) {
   if (p.min_calib_range || p.max_calib_range) {
     fail(p.min_calib_range ? "min_calib_range" : "max_calib_range",
          " is for quantised graphs, which are not supported; leave it as None");
@@ -21,7 +30,7 @@ void infer(Inference& inference) {
     fail("data has shape ", shape, ", so its channels have no elements to normalise");
   }
   // Beside 16-bit data, MXNet's vectors are float32. They may have the data's dtype too.
-  const DType wide = is_half(inference.dtype()) ? DType::float32 : inference.dtype();
+  const DType wide = statistics_dtype(inference.dtype());
   for (const Input input : {kGamma, kBeta, kMovingMean, kMovingVar}) {
     inference.expect_shape(input, channels, cat("axis=", p.axis));
     inference.suggest(input, wide);
@@ -32,28 +41,28 @@ void infer(Inference& inference) {
   inference.output(channels, wide);
 }
 
-void for_each_channel(const Call& call, const std::function<void(const PlainGroup&)>& body) {
+void for_each_channel(const Call& call, const Settings& p,
+                      const std::function<void(const PlainGroup&)>& body) {
   const Shape& shape = call.in[kData].shape;
-  const int axis = shape.axis(call.params<Settings>().axis);
+  const int axis = shape.axis(p.axis);
   for_each_group({shape.size(0, axis), shape[axis], shape.size(axis + 1, shape.rank())},
                  {1, shape[axis], 1}, body);
 }
 
-double gamma_of(const Call& call, int64_t channel) {
-  return call.params<Settings>().fix_gamma ? 1 : call.in[kGamma].as<double>()[channel];
+double gamma_of(const Call& call, const Settings& p, int64_t channel) {
+  return p.fix_gamma ? 1 : call.in[kGamma].as<double>()[channel];
 }
 
-void plain_forward(Call& call) {
-  const auto& p = call.params<Settings>();
+void plain_forward(Call& call, const Settings& p) {
   const double* x = call.in[kData].as<double>();
   auto* y = call.out[kOutput].as<double>();
-  for_each_channel(call, [&](const PlainGroup& channel) {
+  for_each_channel(call, p, [&](const PlainGroup& channel) {
     const int64_t c = channel.index();
     double& moving_mean = call.in[kMovingMean].as<double>()[c];
     double& moving_variance = call.in[kMovingVar].as<double>()[c];
     double mean = moving_mean;
     double variance = moving_variance;
-    if (uses_batch_statistics(call)) {
+    if (p.uses_batch_statistics(call)) {
       mean = plain_mean(channel, x);
       variance = plain_variance(channel, x, mean);
       moving_mean = p.moved(moving_mean, mean);
@@ -61,30 +70,29 @@ void plain_forward(Call& call) {
     }
     const double inverse_std = 1 / std::sqrt(variance + p.eps);
     call.out[kMean].as<double>()[c] = mean;
-    call.out[kInverseStd].as<double>()[c] = inverse_std;
-    const double gamma = gamma_of(call, c);
+    call.out[kSpread].as<double>()[c] = p.returns_variance ? variance : inverse_std;
+    const double gamma = gamma_of(call, p, c);
     const double beta = call.in[kBeta].as<double>()[c];
     for (const int64_t i : channel) y[i] = (x[i] - mean) * inverse_std * gamma + beta;
   });
 }
 
-void plain_backward(Call& call) {
-  const bool fix_gamma = call.params<Settings>().fix_gamma;
-  const bool through_statistics = uses_batch_statistics(call);
+void plain_backward(Call& call, const Settings& p) {
+  const bool through_statistics = p.uses_batch_statistics(call);
   const double* x = call.in[kData].as<double>();
   const double* g = call.out_grad[kOutput].as<double>();
-  for_each_channel(call, [&](const PlainGroup& channel) {
+  for_each_channel(call, p, [&](const PlainGroup& channel) {
     const int64_t c = channel.index();
     const double mean = call.out[kMean].as<double>()[c];
-    const double inverse_std = call.out[kInverseStd].as<double>()[c];
+    const double inverse_std = p.inverse_std(call.out[kSpread].as<double>()[c]);
     const auto z = [&](int64_t i) { return (x[i] - mean) * inverse_std; };
     const double sum_g = plain_sum(channel, g);
     const double sum_gz = sum_over(channel, [&](int64_t i) { return g[i] * z(i); });
-    if (call.in_grad[kGamma]) call.in_grad[kGamma].as<double>()[c] = fix_gamma ? 0 : sum_gz;
+    if (call.in_grad[kGamma]) call.in_grad[kGamma].as<double>()[c] = p.fix_gamma ? 0 : sum_gz;
     if (call.in_grad[kBeta]) call.in_grad[kBeta].as<double>()[c] = sum_g;
     if (!call.in_grad[kData]) return;
     auto* dx = call.in_grad[kData].as<double>();
-    const double scale = gamma_of(call, c) * inverse_std;
+    const double scale = gamma_of(call, p, c) * inverse_std;
     const double mean_g = sum_g / static_cast<double>(channel.size());
     const double mean_gz = sum_gz / static_cast<double>(channel.size());
     for (const int64_t i : channel) {
@@ -93,33 +101,51 @@ void plain_backward(Call& call) {
   });
 }
 
+template <class P>
 Reads reads_for(const Params& params) {
-  return {.inputs = params.as<Settings>().fix_gamma ? Positions{kData} : Positions{kData, kGamma},
-          .outputs = {kMean, kInverseStd}};
+  return {.inputs = params.as<P>().fix_gamma ? Positions{kData} : Positions{kData, kGamma},
+          .outputs = {kMean, kSpread}};
 }
 
 /// A plan does not know the mode, so it is counted as training.
+template <class P>
 FlopCount flops(double with_batch_statistics, double with_global_statistics) {
   return [=](const Plan& plan) {
-    const bool global = plan.params.as<Settings>().use_global_stats;
+    const bool global = plan.params.as<P>().use_global_stats;
     return static_cast<double>(plan.in[kData].size()) *
            (global ? with_global_statistics : with_batch_statistics);
   };
 }
 
-void gradient_terms(Call& call) {
+void gradient_terms(Call& call, const Settings& p) {
   const Shape& shape = call.in[kData].shape;
-  const int axis = shape.axis(call.params<Settings>().axis);
+  const int axis = shape.axis(p.axis);
+  const std::array out = {call.out[kOutput], call.out[kMean],
+                          call.scratch(TensorType(call.out[kSpread]))};
+  for (int64_t c = 0; c < shape[axis]; ++c) {
+    out[kSpread].as<double>()[c] = p.inverse_std(call.out[kSpread].as<double>()[c]);
+  }
+  const Rebound rebound(call);
+  call.out = out;
   normalization_terms(call, axis, collapse_other_axes(shape, axis), true);
 }
 
-bool shows_statistics(const Params& params) { return params.as<Settings>().output_mean_var; }
+template <class P>
+bool shows_statistics(const Params& params) {
+  return params.as<P>().output_mean_var;
+}
 
-Op declaration() {
+/// Hands a function the settings of its call or inference.
+template <class P, auto kFunction, class Context = Call>
+auto with(Context& context) {
+  return kFunction(context, context.template params<P>());
+}
+
+template <class P>
+Op declaration(const char* name, const char* category, const char* help) {
   const Domain near_one = Domain::uniform(0.5, 1.5);
-  Op op("BatchNorm", "norm", "Normalises each channel over the batch, then scales and shifts it.");
-  op.familiar("batch_norm")
-      .params<Settings>()
+  Op op(name, category, help);
+  op.params<P>()
       .input({.name = "data", .help = "The batch."})
       .input({.name = "gamma", .help = "The scale of each channel.", .domain = near_one})
       .input({.name = "beta", .help = "The shift of each channel."})
@@ -132,22 +158,33 @@ Op declaration() {
               .domain = near_one,
               .differentiable = false,
               .updated = true})
-      .outputs({{"output"}, {"mean", false, shows_statistics}, {"var", false, shows_statistics}})
+      .outputs(
+          {{"output"}, {"mean", false, shows_statistics<P>}, {"var", false, shows_statistics<P>}})
       .shape_class("image")
-      .infer(infer)
-      .kernel(cpu_kernel({plain_forward, tuned_forward}))
-      .flops(flops(7, 3))
+      .infer(with<P, infer, Inference>)
+      .kernel(cpu_kernel({with<P, plain_forward>, with<P, tuned_forward>}))
+      .flops(flops<P>(7, 3))
       .accuracy(Accuracy::summed(16))
-      .gradient({.kernel = cpu_kernel({plain_backward, tuned_backward}),
-                 .reads_for = reads_for,
-                 .flops = flops(9, 5),
+      .gradient({.kernel = cpu_kernel({with<P, plain_backward>, with<P, tuned_backward>}),
+                 .reads_for = reads_for<P>,
+                 .flops = flops<P>(9, 5),
                  .accuracy = Accuracy::summed(),
-                 .terms = gradient_terms});
+                 .terms = with<P, gradient_terms>});
   return op;
 }
 
 }  // namespace
 
-OPPERF_OPERATORS(registry) { registry.add(declaration()); }
+Op first_version() {
+  return declaration<FirstSettings>("BatchNorm_v1", "deprecated",
+                                    "BatchNorm along the second axis, which returns the variance.");
+}
+
+OPPERF_OPERATORS(registry) {
+  registry.add(
+      declaration<Settings>("BatchNorm", "norm",
+                            "Normalises each channel over the batch, then scales and shifts it.")
+          .familiar("batch_norm"));
+}
 
 }  // namespace opperf::batch_norm

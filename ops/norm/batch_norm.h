@@ -1,13 +1,14 @@
 #pragma once
 
+#include <cmath>
 #include <optional>
 
-#include "runtime/call.h"
+#include "runtime/operator.h"
 
 namespace opperf::batch_norm {
 
 enum Input : uint8_t { kData, kGamma, kBeta, kMovingMean, kMovingVar };
-enum Output : uint8_t { kOutput, kMean, kInverseStd };
+enum Output : uint8_t { kOutput, kMean, kSpread };
 
 struct Settings {
   double eps = 1e-3;
@@ -19,16 +20,23 @@ struct Settings {
   bool cudnn_off = false;
   std::optional<double> min_calib_range;
   std::optional<double> max_calib_range;
+  /// Not a parameter: BatchNorm_v1 returns the variance itself, and not 1 / sqrt(variance + eps).
+  bool returns_variance = false;
 
-  static void describe(Fields<Settings>& f) {
+  /// The parameters that BatchNorm_v1 has too.
+  template <class P>
+  static void describe_common(Fields<P>& f, const char* statistics_help) {
     f.add("eps", &Settings::eps, "Is added to the variance.").at_least(0);
     f.add("momentum", &Settings::momentum, "The weight of the old moving statistics.");
     f.add("fix_gamma", &Settings::fix_gamma, "Takes gamma as 1, with a gradient of 0.")
         .timed({"false"});
     f.add("use_global_stats", &Settings::use_global_stats,
           "Uses the moving statistics in training too, and leaves them as they are.");
-    f.add("output_mean_var", &Settings::output_mean_var,
-          "Also returns the mean and 1 / sqrt(variance + eps).");
+    f.add("output_mean_var", &Settings::output_mean_var, statistics_help);
+  }
+
+  static void describe(Fields<Settings>& f) {
+    describe_common(f, "Also returns the mean and 1 / sqrt(variance + eps).");
     f.add("axis", &Settings::axis, "The axis of the channels.");
     f.add("cudnn_off", &Settings::cudnn_off, "A hint that has no effect.");
     f.add("min_calib_range", &Settings::min_calib_range, "For quantisation; must be None.");
@@ -38,13 +46,19 @@ struct Settings {
   double moved(double moving, double batch) const {
     return moving * momentum + batch * (1 - momentum);
   }
+  bool uses_batch_statistics(const Call& call) const {
+    return call.is_training && !use_global_stats;
+  }
+  /// From a value of the output `kSpread`.
+  double inverse_std(double spread) const {
+    return returns_variance ? 1 / std::sqrt(spread + eps) : spread;
+  }
 };
 
-inline bool uses_batch_statistics(const Call& call) {
-  return call.is_training && !call.params<Settings>().use_global_stats;
-}
+bool tuned_forward(Call& call, const Settings& p);
+bool tuned_backward(Call& call, const Settings& p);
 
-bool tuned_forward(Call& call);
-bool tuned_backward(Call& call);
+/// The declaration of BatchNorm_v1.
+Op first_version();
 
 }  // namespace opperf::batch_norm

@@ -5,16 +5,15 @@
 namespace opperf::batch_norm {
 namespace {
 
-Groups channels_of(const Call& call) {
+Groups channels_of(const Call& call, const Settings& p) {
   const Shape& shape = call.in[kData].shape;
-  return {shape, collapse_other_axes(shape, shape.axis(call.params<Settings>().axis))};
+  return {shape, collapse_other_axes(shape, shape.axis(p.axis))};
 }
 
 }  // namespace
 
-bool tuned_forward(Call& call) {
-  const auto& p = call.params<Settings>();
-  const Groups channels = channels_of(call);
+bool tuned_forward(Call& call, const Settings& p) {
+  const Groups channels = channels_of(call, p);
   const float* x = call.in[kData].as<float>();
   auto* moving_means = call.in[kMovingMean].as<float>();
   auto* moving_variances = call.in[kMovingVar].as<float>();
@@ -23,12 +22,13 @@ bool tuned_forward(Call& call) {
   const auto use = [&](int64_t c, Moments moments) {
     const double inverse_std = 1 / std::sqrt(moments.variance + p.eps);
     call.out[kMean].as<float>()[c] = static_cast<float>(moments.mean);
-    call.out[kInverseStd].as<float>()[c] = static_cast<float>(inverse_std);
+    call.out[kSpread].as<float>()[c] =
+        static_cast<float>(p.returns_variance ? moments.variance : inverse_std);
     factors.set(c, moments.mean, inverse_std, p.fix_gamma ? 1 : call.in[kGamma].as<float>()[c],
                 call.in[kBeta].as<float>()[c]);
   };
 
-  if (!uses_batch_statistics(call)) {
+  if (!p.uses_batch_statistics(call)) {
     for (int64_t c = 0; c < channels.count(); ++c) use(c, {moving_means[c], moving_variances[c]});
     spread(channels, normalize);
     call.impl = simd::active_name();
@@ -48,9 +48,8 @@ bool tuned_forward(Call& call) {
   return true;
 }
 
-bool tuned_backward(Call& call) {
-  const bool fix_gamma = call.params<Settings>().fix_gamma;
-  const Groups channels = channels_of(call);
+bool tuned_backward(Call& call, const Settings& p) {
+  const Groups channels = channels_of(call, p);
   Reduction sums = make_reduction(call, channels, Total::weighted, call.in[kData].as<float>());
   sums.weights = call.out_grad[kOutput].as<float>();
   sums.centers = call.out[kMean].as<float>();
@@ -60,19 +59,19 @@ bool tuned_backward(Call& call) {
   auto* dbeta = call.in_grad[kBeta].as<float>();
   const auto finish = [&](int64_t begin, int64_t end) {
     for (int64_t c = begin; c < end; ++c) {
-      const double inverse_std = call.out[kInverseStd].as<float>()[c];
-      factors.set(c, sums, inverse_std, fix_gamma ? 1 : call.in[kGamma].as<float>()[c]);
+      const double inverse_std = p.inverse_std(call.out[kSpread].as<float>()[c]);
+      factors.set(c, sums, inverse_std, p.fix_gamma ? 1 : call.in[kGamma].as<float>()[c]);
       if (dbeta != nullptr) dbeta[c] = static_cast<float>(sums.first[c]);
       if (dgamma == nullptr) continue;
-      dgamma[c] = fix_gamma ? 0 : static_cast<float>(sums.second[c] * inverse_std);
+      dgamma[c] = p.fix_gamma ? 0 : static_cast<float>(sums.second[c] * inverse_std);
     }
   };
   if (dx == nullptr) {
     reduce(call, channels, sums, finish);
   } else {
     reduce_and_spread(call, channels, sums, finish,
-                      uses_batch_statistics(call) ? factors.job(sums, dx)
-                                                  : factors.job_for_fixed_statistics(sums, dx));
+                      p.uses_batch_statistics(call) ? factors.job(sums, dx)
+                                                    : factors.job_for_fixed_statistics(sums, dx));
   }
   return true;
 }

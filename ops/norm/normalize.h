@@ -5,6 +5,9 @@
 
 namespace opperf {
 
+/// 16 bits are too coarse for the statistics that a gradient builds on.
+inline DType statistics_dtype(DType data) { return is_half(data) ? DType::float32 : data; }
+
 /// The factors of `Spread::Formula::centered` that give gamma * z + beta.
 class NormalizeFactors {
  public:

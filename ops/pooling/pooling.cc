@@ -83,20 +83,7 @@ void infer(Inference& inference) {
 void plain(Call& call) { pool_plain(call, pooling_of(call.params(), call.in[0].shape)); }
 
 bool tuned(Call& call) {
-  const Pooling pooling = pooling_of(call.params(), call.in[0].shape);
-  const Window& window = pooling.window;
-  const bool has_planes = !window.channels_last || window.channels == 1;
-  if (has_planes && pooling.type != PoolType::lp) {
-    const auto covers = [](const WindowAxis& axis) {
-      return axis.kernel == axis.in && axis.pad == 0 && axis.out == 1;
-    };
-    if (std::ranges::all_of(window.axes, covers)) {
-      pool_global(call, pooling);
-      return true;
-    }
-    if (pool_sliding(call, pooling)) return true;
-  }
-  pool_plain(call, pooling);
+  pool_tuned(call, pooling_of(call.params(), call.in[0].shape));
   return true;
 }
 
@@ -118,6 +105,19 @@ FlopCount flops(double lp_count) {
 }
 
 }  // namespace
+
+void pool_tuned(Call& call, const Pooling& pooling) {
+  const Window& window = pooling.window;
+  const bool has_planes = !window.channels_last || window.channels == 1;
+  if (has_planes && pooling.type != PoolType::lp) {
+    const auto covers = [](const WindowAxis& axis) {
+      return axis.kernel == axis.in && axis.pad == 0 && axis.out == 1;
+    };
+    if (std::ranges::all_of(window.axes, covers)) return pool_global(call, pooling);
+    if (pool_sliding(call, pooling)) return;
+  }
+  pool_plain(call, pooling);
+}
 
 OPPERF_OPERATORS(registry) {
   registry.add(
