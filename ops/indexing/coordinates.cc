@@ -1,0 +1,274 @@
+// Operators that index several axes, with coordinates that lie along the first axis of a tensor.
+#include <algorithm>
+
+#include "ops/common/parallel.h"
+#include "ops/indexing/declare.h"
+#include "ops/indexing/rows.h"
+#include "runtime/registry.h"
+
+namespace opperf {
+namespace {
+
+struct ScatterParams {
+  Tuple shape;
+
+  static void describe(Fields<ScatterParams>& f) {
+    f.add("shape", &ScatterParams::shape, "The shape of the output.")
+        .required()
+        .at_least(0)
+        .timed({"(1024,1024)"});
+  }
+};
+
+struct RavelParams {
+  std::optional<Tuple> shape;
+
+  static void describe(Fields<RavelParams>& f) {
+    f.add("shape", &RavelParams::shape,
+          "The shape of the array that is indexed. Its first size may be -1, for no limit.")
+        .timed({"(1024,1024)"});
+  }
+};
+
+using Extents = Shape (*)(const Plan&);
+
+InputSpec coordinate_input(const char* name, size_t position, Extents extents) {
+  const auto domain = [=](const Plan& plan) {
+    const Shape all = extents(plan);
+    return index_domain(*std::max_element(all.begin(), all.end()), plan.in[position].dtype);
+  };
+  const auto fold = [=](const Plan& plan, std::span<double> values) {
+    const Shape all = extents(plan);
+    const size_t count = values.size() / all.rank();
+    for (int axis = 0; axis < all.rank(); ++axis) {
+      const int64_t extent = std::max<int64_t>(all[axis], 1);
+      for (double& value : values.subspan(axis * count, count)) {
+        value = static_cast<double>(static_cast<int64_t>(value) % extent);
+      }
+    }
+  };
+  return {.name = name,
+          .help = "Coordinates, along its first axis.",
+          .domain_for = domain,
+          .shaping = {"each within its own axis", fold}};
+}
+
+/// The axes of `table` that these indices address.
+Shape indexed_axes(const Shape& table, const Shape& indices) {
+  return Shape(std::span(table.begin(), indices[0]));
+}
+
+/// What the indices, which are input 1, gather from `table`.
+Shape list_shape(const Inference& x, const Shape& table) {
+  x.require_rank(1, 2);
+  const Shape& indices = x.shape(1);
+  if (indices[0] < 1 || indices[0] > table.rank()) {
+    fail("indices has shape ", indices, ", but its first axis must hold 1 to ", table.rank(),
+         " coordinates for an array of shape ", table);
+  }
+  if (indices.size() > 0 && indexed_axes(table, indices).size() == 0) {
+    fail("an array of shape ", table, " has nothing to index");
+  }
+  Shape list(std::span(indices.begin() + 1, indices.end()));
+  for (auto axis = static_cast<int>(indices[0]); axis < table.rank(); ++axis) {
+    list.push_back(table[axis]);
+  }
+  return list;
+}
+
+Rows rows_of(Call& call, const Shape& table, std::string_view name) {
+  const Tensor& indices = call.in[1];
+  const Shape axes = indexed_axes(table, indices.shape);
+  return {{1, axes.size(), table.size(axes.rank(), table.rank())},
+          std::span(read_coordinates(call, indices, name, axes, OutOfRange::from_end),
+                    indices.size() / axes.rank())};
+}
+
+void infer_gather(Inference& x) {
+  x.require_rank(0, 1);
+  x.suggest(1, {1, x.shape(0)[0]});
+  x.output(list_shape(x, x.shape(0)));
+}
+
+void gather(Call& call) {
+  const Rows rows = rows_of(call, call.in[0].shape, "the indices of gather_nd");
+  if (call.is_backward) return sum_rows(call, rows, call.out_grad[0], call.in_grad[0]);
+  gather_rows(call, rows, call.in[0], call.out[0]);
+}
+
+/// The indices that move the longest rows that the shapes allow.
+Shape likely_indices(const Shape& list, const Shape& table) {
+  int shared = 0;
+  while (shared + 1 < std::min(list.rank(), table.rank()) &&
+         list[list.rank() - 1 - shared] == table[table.rank() - 1 - shared]) {
+    ++shared;
+  }
+  Shape indices = {table.rank() - shared};
+  for (int axis = 0; axis < list.rank() - shared; ++axis) indices.push_back(list[axis]);
+  return indices;
+}
+
+void infer_scatter(Inference& x) {
+  const Shape table(x.params<ScatterParams>().shape);
+  table.validate();
+  if (table.rank() == 0) fail("shape is (), but needs at least one axis");
+  if (!x.knows_shape(1)) x.suggest(1, likely_indices(x.shape(0), table));
+  const Shape list = list_shape(x, table);
+  if (!x.knows_shape(0)) x.expect_shape(0, list);
+  if (x.shape(0) != list) {
+    fail("data has shape ", x.shape(0), ", but indices ", x.shape(1), " with shape=", table,
+         " needs ", list);
+  }
+  x.output(table);
+}
+
+void scatter(Call& call) {
+  const Rows rows = rows_of(call, call.out[0].shape, "the indices of scatter_nd");
+  if (!call.is_backward) return scatter_rows(call, rows, call.in[0], call.out[0]);
+  forget_overwritten(call, rows);
+  gather_rows(call, rows, call.out_grad[0], call.in_grad[0]);
+}
+
+/// The `shape` parameter, where an open first axis is as long as int64 allows.
+Shape ravel_extents(const Params& params) {
+  const std::optional<Tuple>& given = params.as<RavelParams>().shape;
+  if (!given || given->empty()) fail("shape must be given, with at least one axis");
+  Shape extents(*given);
+  int64_t room = INT64_MAX;
+  for (int axis = extents.rank() - 1; axis >= 0; --axis) {
+    if (axis == 0 && extents[0] == -1) extents[0] = room;
+    if (extents[axis] < 1) {
+      fail("shape is (", join(*given, ","), "), but its sizes must be positive, or the first -1");
+    }
+    room /= extents[axis];
+    if (room == 0) fail("shape (", join(*given, ","), ") has more elements than int64 counts");
+  }
+  return extents;
+}
+
+/// The extents that generated values stay within.
+Shape drawn_extents(const Plan& plan) {
+  Shape extents = ravel_extents(plan.params);
+  if (plan.params.as<RavelParams>().shape.value_or(Tuple{0})[0] == -1) {
+    extents[0] = std::min<int64_t>(extents[0], 1024);
+  }
+  return extents;
+}
+
+void infer_ravel(Inference& x) {
+  const Shape extents = ravel_extents(x.params());
+  x.require_rank(0, 2);
+  const Shape& shape = x.shape(0);
+  if (shape[0] != extents.rank()) {
+    fail("data has shape ", shape, ", but its first axis must hold the ", extents.rank(),
+         " coordinates that the parameter shape calls for");
+  }
+  x.output(lines_along(shape, 0));
+}
+
+void ravel(Call& call) {
+  int64_t* positions = read_coordinates(call, call.in[0], "the data of ravel_multi_index",
+                                        ravel_extents(call.params()), OutOfRange::raise);
+  copy_tensor({{call.out[0].shape, DType::int64}, positions}, call.out[0]);
+  call.impl = "int64";
+}
+
+void infer_unravel(Inference& x) {
+  Shape result = {ravel_extents(x.params()).rank()};
+  for (const int64_t extent : x.shape(0)) result.push_back(extent);
+  x.output(result);
+}
+
+void unravel(Call& call) {
+  constexpr int64_t kBlock = 1024;
+  const Shape extents = ravel_extents(call.params());
+  const Tensor& out = call.out[0];
+  const int64_t count = call.in[0].size();
+  int64_t* rests = read_indices(call, call.in[0], "the data of unravel_index", extents.size(),
+                                OutOfRange::raise);
+  call.impl = "int64";
+  parallel_for(count, kGrain / 4, [&](int64_t begin, int64_t end) {
+    int64_t digits[kBlock];
+    for (int64_t start = begin; start < end; start += kBlock) {
+      const int64_t n = std::min(kBlock, end - start);
+      int64_t* rest = rests + start;
+      for (int axis = extents.rank() - 1; axis >= 0; --axis) {
+        const int64_t base = extents[axis];
+        for (int64_t i = 0; i < n && axis > 0; ++i) {
+          digits[i] = rest[i] % base;
+          rest[i] /= base;
+        }
+        convert_fast(axis > 0 ? digits : rest, DType::int64,
+                     out.as<char>() + (axis * count + start) * size_of(out.dtype), out.dtype, n);
+      }
+    }
+  });
+}
+
+InputSpec nd_indices(Extents extents) {
+  InputSpec indices = coordinate_input("indices", 1, extents);
+  indices.help += " Negative ones count from the end.";
+  indices.dtype = DType::int64;
+  indices.differentiable = false;
+  return indices;
+}
+
+}  // namespace
+
+OPPERF_OPERATORS(registry) {
+  registry.add(exact_op("gather_nd", "indexing", "The elements or slices at given coordinates.")
+                   .differs("Negative coordinates count from the end in the gradient too.")
+                   .input({.name = "data", .help = "The source."})
+                   .input(nd_indices([](const Plan& plan) {
+                     return indexed_axes(plan.in[0].shape, plan.in[1].shape);
+                   }))
+                   .infer(infer_gather)
+                   .kernel(gather)
+                   .gradient({.kernel = gather,
+                              .reads = {.inputs = {1}},
+                              .flops = flops_per_output(1),
+                              .accuracy = Accuracy::linear(4)}));
+  registry.add(
+      exact_op("scatter_nd", "indexing", "Zeros, with elements or slices at given coordinates.")
+          .differs("Where coordinates repeat, the last always wins, and only it gets a gradient.")
+          .differs("A coordinate outside the output is an error.")
+          .params<ScatterParams>()
+          .input({.name = "data", .help = "The values to place."})
+          .input(nd_indices(
+              [](const Plan& plan) { return indexed_axes(plan.out[0].shape, plan.in[1].shape); }))
+          .infer(infer_scatter)
+          .kernel(scatter)
+          .gradient({.kernel = scatter, .reads = {.inputs = {1}}, .accuracy = Accuracy::exact()}));
+
+  const char* outside = "An index outside the shape is an error, as in NumPy.";
+  registry.add(exact_op("ravel_multi_index", "indexing",
+                        "Turns coordinates into row-major positions, rounded to the same dtype.")
+                   .alias("_ravel_multi_index")
+                   .differs(outside)
+                   .params<RavelParams>()
+                   .input(coordinate_input("data", 0, drawn_extents))
+                   .dtypes(kNumbers)
+                   .infer(infer_ravel)
+                   .kernel(ravel)
+                   .flops(flops_per_input(2))
+                   .gradient(cpu_zero_gradient()));
+  registry.add(exact_op("unravel_index", "indexing",
+                        "Turns row-major positions into coordinates along a new first axis.")
+                   .alias("_unravel_index")
+                   .differs(outside)
+                   .differs("The data may have several axes, which MXNet reads wrongly.")
+                   .params<RavelParams>()
+                   .input({.name = "data",
+                           .help = "The positions.",
+                           .domain_for =
+                               [](const Plan& plan) {
+                                 return index_domain(drawn_extents(plan).size(), plan.dtype());
+                               }})
+                   .dtypes(kNumbers)
+                   .infer(infer_unravel)
+                   .kernel(unravel)
+                   .flops(flops_per_output(2))
+                   .gradient(cpu_zero_gradient()));
+}
+
+}  // namespace opperf

@@ -1,0 +1,68 @@
+// Reading tensors of indices, which may have any dtype.
+#pragma once
+
+#include <string_view>
+
+#include "runtime/call.h"
+#include "runtime/domain.h"
+
+namespace opperf {
+
+/// What becomes of an index that lies outside its axis.
+enum class OutOfRange : uint8_t {
+  clip,
+  wrap,
+  raise,
+  from_end,  ///< a negative one counts from the end; what is still outside is an error
+  skip,      ///< it becomes `kNoIndex`
+  keep,
+};
+
+inline constexpr int64_t kNoIndex = -1;
+
+/// The indices as int64 in scratch memory, with fractions cut off. NaN is an error unless the rule
+/// is `skip`. Errors call the tensor `name`. To clip or wrap, `extent` must not be 0.
+int64_t* read_indices(Call& call, const Tensor& indices, std::string_view name, int64_t extent,
+                      OutOfRange rule);
+
+/// The row-major positions in `extents` of the coordinates that lie along the first axis.
+int64_t* read_coordinates(Call& call, const Tensor& coordinates, std::string_view name,
+                          const Shape& extents, OutOfRange rule);
+
+/// Every whole number from 0 to this one is a value of the dtype.
+int64_t largest_index(DType dtype);
+
+/// The positions on an axis, as far as the dtype holds them.
+Domain index_domain(int64_t extent, DType dtype);
+
+/// A tensor seen around one of its axes.
+struct AroundAxis {
+  int64_t outer;
+  int64_t extent;
+  int64_t inner;
+};
+
+inline AroundAxis around_axis(const Shape& shape, int axis) {
+  return {shape.size(0, axis), shape[axis], shape.size(axis + 1, shape.rank())};
+}
+
+/// One element for each line along the axis: `shape` without it, or `(1)` if it has no other.
+Shape lines_along(const Shape& shape, int axis);
+
+/// Stands for any element of that size, where values are only moved.
+template <size_t kSize>
+struct [[gnu::may_alias]] Bytes {
+  std::array<char, kSize> bytes;
+};
+
+/// Calls `visitor` with the `Bytes` that has the size of the dtype.
+template <class Visitor>
+void visit_size(DType dtype, const Visitor& visitor) {
+  const int64_t size = size_of(dtype);
+  if (size == 1) return visitor(Bytes<1>{});
+  if (size == 2) return visitor(Bytes<2>{});
+  if (size == 4) return visitor(Bytes<4>{});
+  visitor(Bytes<8>{});
+}
+
+}  // namespace opperf

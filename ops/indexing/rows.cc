@@ -1,0 +1,280 @@
+#include "ops/indexing/rows.h"
+
+#include <algorithm>
+#include <bitset>
+#include <cstring>
+#include <utility>
+
+#include "ops/common/copy.h"
+#include "ops/common/parallel.h"
+#include "runtime/convert.h"
+
+namespace opperf {
+namespace {
+
+/// The elements of the table that are summed at a time, in the first-level cache.
+constexpr int64_t kTile = 2048;
+
+/// Calls `body(in_table, in_list)` with the offsets of each linked pair of elements, in order.
+template <class Body>
+void for_each_link(Call& call, const Rows& rows, const Body& body) {
+  call.impl = "plain";
+  const auto [outer, extent, inner] = rows.table;
+  int64_t in_list = 0;
+  for (int64_t o = 0; o < outer; ++o) {
+    for (const int64_t position : rows.positions) {
+      for (int64_t i = 0; i < inner; ++i, ++in_list) {
+        if (position != kNoIndex) body((o * extent + position) * inner + i, in_list);
+      }
+    }
+  }
+}
+
+void copy_element(const Tensor& from, int64_t source, const Tensor& to, int64_t target) {
+  visit_size(to.dtype, [&]<class T>(T) { to.as<T>()[target] = from.as<T>()[source]; });
+}
+
+/// Sorts the rows of the list, stably, by the run of table rows that they belong to. One thread
+/// then writes a whole run, so sums need no atomics and keep their order.
+class Buckets {
+ public:
+  Buckets(Call& call, const Rows& rows) : extent_(rows.table.extent) {
+    constexpr int64_t kWideRow = 32;
+    const int64_t inner = std::max<int64_t>(rows.table.inner, 1);
+    while (inner < kWideRow && (inner << (shift_ + 1)) <= kTile) ++shift_;
+    count_ = ((extent_ - 1) >> shift_) + 1;
+    const int64_t size = std::ssize(rows.positions);
+    const int parts = part_count(size, std::max(kGrain, count_));
+    starts_ = call.scratch<int64_t>(count_ + 1);
+    members_ = call.scratch<int64_t>(size);
+    auto* cursors = call.scratch<int64_t>(parts * count_);
+    const int64_t* positions = rows.positions.data();
+    const int shift = shift_;
+    parallel_parts(size, parts, [&](int part, int64_t begin, int64_t end) {
+      int64_t* counts = cursors + part * count_;
+      std::fill_n(counts, count_, 0);
+      for (int64_t j = begin; j < end; ++j) ++counts[positions[j] >> shift];
+    });
+    int64_t next = 0;
+    for (int64_t bucket = 0; bucket < count_; ++bucket) {
+      starts_[bucket] = next;
+      for (int part = 0; part < parts; ++part) {
+        next += std::exchange(cursors[part * count_ + bucket], next);
+      }
+    }
+    starts_[count_] = next;
+    parallel_parts(size, parts, [&](int part, int64_t begin, int64_t end) {
+      int64_t* places = cursors + part * count_;
+      for (int64_t j = begin; j < end; ++j) members_[places[positions[j] >> shift]++] = j;
+    });
+  }
+
+  int64_t count() const { return count_; }
+  int64_t first_row(int64_t bucket) const { return bucket << shift_; }
+  int64_t row_count(int64_t bucket) const {
+    return std::min(int64_t{1} << shift_, extent_ - first_row(bucket));
+  }
+  std::span<const int64_t> members(int64_t bucket) const {
+    return {members_ + starts_[bucket], members_ + starts_[bucket + 1]};
+  }
+
+ private:
+  int64_t extent_;
+  int shift_ = 0;
+  int64_t count_;
+  int64_t* starts_;
+  int64_t* members_;
+};
+
+/// At most `kTile` adjacent elements of the table: whole rows, or a part of one.
+struct TableTile {
+  int64_t table_offset;
+  int64_t list_offset;  ///< of the same columns in the first row of the list
+  int64_t first_row;
+  int64_t size;
+  int64_t width;
+  std::span<const int64_t> members;
+};
+
+/// Clears the tiles that no row of the list belongs to, and gives the others to `body`.
+void for_each_tile(Call& call, const Rows& rows, const Tensor& table,
+                   const std::function<void(const TableTile&)>& body) {
+  call.impl = "bucketed";
+  const Buckets buckets(call, rows);
+  const AroundAxis& view = rows.table;
+  const int64_t count = std::ssize(rows.positions);
+  const int64_t size = size_of(table.dtype);
+  const int64_t strips = ceil_div(view.inner, kTile);
+  const int64_t tiles = view.outer * buckets.count() * strips;
+  const int64_t work = view.outer * (view.extent + count) * view.inner;
+  parallel_for(tiles, grain_for(work / tiles), [&](int64_t begin, int64_t end) {
+    for (int64_t tile = begin; tile < end; ++tile) {
+      const int64_t column = tile % strips * kTile;
+      const int64_t bucket = tile / strips % buckets.count();
+      const int64_t o = tile / strips / buckets.count();
+      const int64_t first = buckets.first_row(bucket);
+      const int64_t width = std::min(kTile, view.inner - column);
+      const TableTile part = {(o * view.extent + first) * view.inner + column,
+                              o * count * view.inner + column,
+                              first,
+                              buckets.row_count(bucket) * width,
+                              width,
+                              buckets.members(bucket)};
+      if (part.members.empty()) {
+        std::memset(table.as<char>() + part.table_offset * size, 0, part.size * size);
+      } else {
+        body(part);
+      }
+    }
+  });
+}
+
+template <class T>
+void sum_tile(const Rows& rows, const TableTile& tile, const T* list, T* table) {
+  const int64_t inner = rows.table.inner;
+  const int64_t width = tile.width;
+  list += tile.list_offset;
+  table += tile.table_offset;
+  if (tile.members.size() == 1 && tile.size == width) {
+    std::memcpy(table, list + tile.members[0] * inner, width * sizeof(T));
+    return;
+  }
+  double sums[kTile];
+  std::fill_n(sums, tile.size, 0);
+  if (inner == 1) {
+    for (const int64_t j : tile.members) {
+      sums[rows.positions[j] - tile.first_row] += convert_value<double>(list[j]);
+    }
+  } else {
+    for (const int64_t j : tile.members) {
+      double* to = sums + (rows.positions[j] - tile.first_row) * width;
+      for (int64_t i = 0; i < width; ++i) to[i] += convert_value<double>(list[j * inner + i]);
+    }
+  }
+  for (int64_t i = 0; i < tile.size; ++i) table[i] = convert_value<T>(sums[i]);
+}
+
+template <class T>
+void gather_elements(const Rows& rows, const T* table, T* list) {
+  const int64_t count = std::ssize(rows.positions);
+  parallel_for(rows.table.outer * count, kGrain / 2, [&](int64_t begin, int64_t end) {
+    const int64_t* positions = rows.positions.data();
+    for (int64_t o = begin / count; o * count < end; ++o) {
+      const T* from = table + o * rows.table.extent;
+      T* to = list + o * count;
+      const int64_t stop = std::min(count, end - o * count);
+      for (int64_t j = std::max<int64_t>(begin - o * count, 0); j < stop; ++j) {
+        to[j] = positions[j] == kNoIndex ? T{} : from[positions[j]];
+      }
+    }
+  });
+}
+
+/// Threads share bytes and not rows, of which there may be only one.
+void gather_runs(const Rows& rows, const Tensor& table, const Tensor& list) {
+  constexpr int64_t kRowsAhead = 4;
+  const int64_t count = std::ssize(rows.positions);
+  const int64_t pitch = rows.table.inner * size_of(list.dtype);
+  parallel_for(list.bytes(), 4 * kGrain, [&](int64_t begin, int64_t end) {
+    const char* from = table.as<char>() + begin / pitch / count * rows.table.extent * pitch;
+    int64_t j = begin / pitch % count;
+    for (int64_t skipped = begin % pitch; begin < end; skipped = 0) {
+      const int64_t bytes = std::min(pitch - skipped, end - begin);
+      if (j + kRowsAhead < count) {
+        __builtin_prefetch(from + std::max<int64_t>(rows.positions[j + kRowsAhead], 0) * pitch);
+      }
+      if (rows.positions[j] == kNoIndex) {
+        std::memset(list.as<char>() + begin, 0, bytes);
+      } else {
+        std::memcpy(list.as<char>() + begin, from + rows.positions[j] * pitch + skipped, bytes);
+      }
+      begin += bytes;
+      if (++j < count) continue;
+      j = 0;
+      from += rows.table.extent * pitch;
+    }
+  });
+}
+
+}  // namespace
+
+void gather_rows(Call& call, const Rows& rows, const Tensor& table, const Tensor& list) {
+  if (call.is_reference) {
+    zero_tensor(list);
+    for_each_link(call, rows, [&](int64_t t, int64_t l) { copy_element(table, t, list, l); });
+  } else if (rows.table.inner == 1) {
+    call.impl = "gather";
+    visit_size(list.dtype, [&]<class T>(T) { gather_elements(rows, table.as<T>(), list.as<T>()); });
+  } else {
+    call.impl = "memcpy";
+    gather_runs(rows, table, list);
+  }
+}
+
+void sum_rows(Call& call, const Rows& rows, const Tensor& list, const Tensor& table) {
+  if (call.is_reference) {
+    zero_tensor(table);
+    return for_each_link(
+        call, rows, [&](int64_t t, int64_t l) { table.as<double>()[t] += list.as<double>()[l]; });
+  }
+  for_each_tile(call, rows, table, [&](const TableTile& tile) {
+    visit_dtype(table.dtype, [&]<class T>(T) {
+      if constexpr (!std::is_integral_v<T>) sum_tile(rows, tile, list.as<T>(), table.as<T>());
+    });
+  });
+}
+
+void scatter_rows(Call& call, const Rows& rows, const Tensor& list, const Tensor& table) {
+  if (call.is_reference) {
+    zero_tensor(table);
+    return for_each_link(call, rows,
+                         [&](int64_t t, int64_t l) { copy_element(list, l, table, t); });
+  }
+  for_each_tile(call, rows, table, [&](const TableTile& tile) {
+    visit_size(table.dtype, [&]<class T>(T) {
+      const T* from = list.as<T>() + tile.list_offset;
+      T* to = table.as<T>() + tile.table_offset;
+      const int64_t inner = rows.table.inner;
+      if (tile.size == tile.width) {
+        std::memcpy(to, from + tile.members.back() * inner, tile.width * sizeof(T));
+        return;
+      }
+      std::memset(to, 0, tile.size * sizeof(T));
+      for (const int64_t j : tile.members) {
+        const int64_t row = rows.positions[j] - tile.first_row;
+        if (inner == 1) {
+          to[row] = from[j];
+        } else {
+          std::memcpy(to + row * inner, from + j * inner, inner * sizeof(T));
+        }
+      }
+    });
+  });
+}
+
+void forget_overwritten(Call& call, const Rows& rows) {
+  if (call.is_reference) {
+    std::vector<bool> taken(rows.table.extent);
+    for (auto position = rows.positions.rbegin(); position != rows.positions.rend(); ++position) {
+      const bool again = taken[*position];
+      taken[*position] = true;
+      if (again) *position = kNoIndex;
+    }
+    return;
+  }
+  const Buckets buckets(call, rows);
+  const int64_t grain = grain_for(std::ssize(rows.positions) / buckets.count());
+  parallel_for(buckets.count(), grain, [&](int64_t begin, int64_t end) {
+    for (int64_t bucket = begin; bucket < end; ++bucket) {
+      const std::span<const int64_t> members = buckets.members(bucket);
+      std::bitset<kTile> taken;
+      for (auto j = members.rbegin(); j != members.rend(); ++j) {
+        const int64_t row = rows.positions[*j] - buckets.first_row(bucket);
+        if (taken[row]) rows.positions[*j] = kNoIndex;
+        taken[row] = true;
+      }
+    }
+  });
+}
+
+}  // namespace opperf

@@ -1,0 +1,294 @@
+// Operators that index one axis.
+#include <algorithm>
+
+#include "ops/common/copy.h"
+#include "ops/common/parallel.h"
+#include "ops/indexing/declare.h"
+#include "ops/indexing/embedding.h"
+#include "ops/indexing/rows.h"
+#include "runtime/convert.h"
+#include "runtime/registry.h"
+
+namespace opperf {
+namespace {
+
+constexpr const char* kNanIndex = "An index that is NaN is an error.";
+
+struct TakeParams {
+  int64_t axis = 0;
+  OutOfRange mode = OutOfRange::clip;
+
+  static void describe(Fields<TakeParams>& f) {
+    f.add("axis", &TakeParams::axis, "The axis to index.").timed({"0", "-1"});
+    f.choice("mode", &TakeParams::mode, {"clip", "wrap", "raise"},
+             "What becomes of an index outside the axis, as a negative one is.");
+  }
+};
+
+struct PickParams {
+  std::optional<int64_t> axis = -1;
+  bool keepdims = false;
+  OutOfRange mode = OutOfRange::clip;
+
+  static void describe(Fields<PickParams>& f) {
+    f.add("axis", &PickParams::axis, "The axis to index; None is refused.");
+    f.add("keepdims", &PickParams::keepdims, "Keeps that axis, with size 1.");
+    f.choice("mode", &PickParams::mode, {"clip", "wrap"},
+             "What becomes of an index outside the axis, as a negative one is.");
+  }
+
+  int axis_in(const Shape& shape) const {
+    if (!axis) fail("axis is None, but must be an axis of data");
+    return shape.axis(*axis);
+  }
+};
+
+struct OneHotParams {
+  int64_t depth = 0;
+  double on_value = 1;
+  double off_value = 0;
+  DType dtype = DType::float32;
+
+  static void describe(Fields<OneHotParams>& f) {
+    f.add("depth", &OneHotParams::depth, "The size of the new last axis.")
+        .required()
+        .at_least(0)
+        .timed({"16"});
+    f.add("on_value", &OneHotParams::on_value, "The value at each index.");
+    f.add("off_value", &OneHotParams::off_value, "The value elsewhere.");
+    f.add("dtype", &OneHotParams::dtype, "The dtype of the output.");
+  }
+};
+
+InputSpec index_input(const char* name, const char* help, size_t position,
+                      int64_t (*extent)(const Plan&), DType dtype = DType::int64) {
+  return {.name = name,
+          .help = help,
+          .domain_for =
+              [=](const Plan& plan) { return index_domain(extent(plan), plan.in[position].dtype); },
+          .dtype = dtype,
+          .differentiable = false};
+}
+
+int64_t last_extent(const Plan& plan) { return plan.in[0].shape.back(); }
+
+/// The indices are input 1.
+void require_something_to_index(const Inference& x, int axis) {
+  if (x.shape(0)[axis] > 0 || x.shape(1).size() == 0) return;
+  fail(x.name(0), " has shape ", x.shape(0), ", so axis ", axis, " has nothing to index");
+}
+
+void infer_take(Inference& x) {
+  const Shape& shape = x.shape(0);
+  const int axis = shape.axis(x.params<TakeParams>().axis);
+  x.suggest(1, {shape[axis]});
+  require_something_to_index(x, axis);
+  Shape result(std::span(shape.begin(), axis));
+  for (const int64_t extent : x.shape(1)) result.push_back(extent);
+  for (int i = axis + 1; i < shape.rank(); ++i) result.push_back(shape[i]);
+  x.output(result);
+}
+
+/// Either pass of a look-up in the input `table`.
+void look_up(Call& call, size_t table, int axis, std::string_view name, OutOfRange rule) {
+  const Tensor& indices = call.in[1 - table];
+  const AroundAxis view = around_axis(call.in[table].shape, axis);
+  const Rows rows = {
+      view, std::span(read_indices(call, indices, name, view.extent, rule), indices.size())};
+  if (call.is_backward) return sum_rows(call, rows, call.out_grad[0], call.in_grad[table]);
+  gather_rows(call, rows, call.in[table], call.out[0]);
+}
+
+void take(Call& call) {
+  const auto& p = call.params<TakeParams>();
+  look_up(call, 0, call.in[0].shape.axis(p.axis), "the indices of take", p.mode);
+}
+
+void infer_embedding(Inference& x) {
+  const auto& p = x.params<EmbeddingParams>();
+  x.suggest(0, DType::float32);
+  x.suggest(1, p.dtype);
+  Shape result = x.shape(0);
+  x.expect_shape(1, {p.input_dim, p.output_dim},
+                 cat("input_dim=", p.input_dim, " and output_dim=", p.output_dim));
+  result.push_back(p.output_dim);
+  x.output(result);
+}
+
+void embed(Call& call) { look_up(call, 1, 0, "the data of Embedding", OutOfRange::clip); }
+
+/// One element of each line along the axis, as rows of the flattened first input.
+Rows chosen_elements(Call& call, const Tensor& indices, int axis, std::string_view name,
+                     OutOfRange rule) {
+  const AroundAxis view = around_axis(call.in[0].shape, axis);
+  int64_t* positions = read_indices(call, indices, name, view.extent, rule);
+  parallel_for(view.outer, grain_for(view.inner), [&, view](int64_t begin, int64_t end) {
+    for (int64_t o = begin; o < end; ++o) {
+      int64_t* line = positions + o * view.inner;
+      for (int64_t i = 0; i < view.inner; ++i)
+        line[i] = (o * view.extent + line[i]) * view.inner + i;
+    }
+  });
+  return {{1, call.in[0].size(), 1}, std::span(positions, indices.size())};
+}
+
+/// For positions that all differ.
+void put_elements(const Rows& rows, const Tensor& list, const Tensor& table) {
+  parallel_for(list.size(), kGrain / 4, [&](int64_t begin, int64_t end) {
+    visit_size(list.dtype, [&]<class T>(T) {
+      for (int64_t j = begin; j < end; ++j) table.as<T>()[rows.positions[j]] = list.as<T>()[j];
+    });
+  });
+}
+
+void infer_pick(Inference& x) {
+  const auto& p = x.params<PickParams>();
+  const int axis = p.axis_in(x.shape(0));
+  const Shape lines = lines_along(x.shape(0), axis);
+  Shape kept = x.shape(0);
+  kept[axis] = 1;
+  if (!x.knows_shape(1) || x.shape(1) != kept) x.expect_shape(1, lines, cat("axis=", axis));
+  require_something_to_index(x, axis);
+  x.output(p.keepdims ? kept : lines);
+}
+
+void pick(Call& call) {
+  const auto& p = call.params<PickParams>();
+  const Rows rows =
+      chosen_elements(call, call.in[1], p.axis_in(call.in[0].shape), "the index of pick", p.mode);
+  if (!call.is_backward) return gather_rows(call, rows, call.in[0], call.out[0]);
+  call.impl = "memset";
+  zero_tensor(call.in_grad[0]);
+  put_elements(rows, call.out_grad[0], call.in_grad[0]);
+}
+
+void infer_batch_take(Inference& x) {
+  x.require_rank(0, 2);
+  const int axis = x.shape(0).rank() - 1;
+  const Shape lines = lines_along(x.shape(0), axis);
+  x.suggest(1, DType::int32);
+  if (!x.knows_shape(1) || x.shape(1).size() != lines.size()) x.expect_shape(1, lines);
+  require_something_to_index(x, axis);
+  x.output(x.shape(1));
+}
+
+void batch_take(Call& call) {
+  const Rows rows = chosen_elements(call, call.in[1], call.in[0].shape.rank() - 1,
+                                    "the indices of batch_take", OutOfRange::clip);
+  gather_rows(call, rows, call.in[0], call.out[0]);
+}
+
+void infer_fill_element(Inference& x) {
+  x.require_rank(0, 2, 2);
+  x.expect(1, {x.shape(0)[0]});
+  x.expect_shape(2, {x.shape(0)[0]});
+  x.output(x.shape(0));
+}
+
+void fill_element(Call& call) {
+  const Rows rows =
+      chosen_elements(call, call.in[2], 1, "the rhs of fill_element_0index", OutOfRange::raise);
+  call.impl = copy_tensor(call.in[0], call.out[0]);
+  put_elements(rows, call.in[1], call.out[0]);
+}
+
+void infer_one_hot(Inference& x) {
+  const auto& p = x.params<OneHotParams>();
+  Shape result = x.shape(0);
+  result.push_back(p.depth);
+  x.output(result, p.dtype);
+}
+
+void one_hot(Call& call) {
+  const auto& p = call.params<OneHotParams>();
+  const int64_t* hot = read_indices(call, call.in[0], "indices", p.depth, OutOfRange::skip);
+  const Tensor& out = call.out[0];
+  call.impl = "fill";
+  parallel_for(out.size(), 2 * kGrain, [&](int64_t begin, int64_t end) {
+    visit_dtype(out.dtype, [&]<class T>(T) {
+      const T on = convert_value<T>(p.on_value);
+      std::fill(out.as<T>() + begin, out.as<T>() + end, convert_value<T>(p.off_value));
+      for (int64_t row = begin / p.depth; row * p.depth < end; ++row) {
+        const int64_t i = row * p.depth + hot[row];
+        if (hot[row] != kNoIndex && i >= begin && i < end) out.as<T>()[i] = on;
+      }
+    });
+  });
+}
+
+Gradient summed_gradient(Kernel kernel, int indices) {
+  return {.kernel = std::move(kernel),
+          .reads = {.inputs = {indices}},
+          .flops = flops_per_output(1),
+          .accuracy = Accuracy::linear(4)};
+}
+
+}  // namespace
+
+OPPERF_OPERATORS(registry) {
+  registry.add(exact_op("take", "indexing", "The slices along an axis that the indices name.")
+                   .differs(kNanIndex)
+                   .params<TakeParams>()
+                   .input({.name = "a", .help = "The source."})
+                   .input(index_input("indices", "Their axes replace the indexed one.", 1,
+                                      [](const Plan& plan) {
+                                        const Shape& shape = plan.in[0].shape;
+                                        return shape[shape.axis(plan.params.as<TakeParams>().axis)];
+                                      }))
+                   .infer(infer_take)
+                   .kernel(take)
+                   .gradient(summed_gradient(take, 1)));
+  registry.add(exact_op("Embedding", "nn", "Replaces each index by that row of the weight.")
+                   .differs(kNanIndex)
+                   .params<EmbeddingParams>()
+                   .input(index_input("data", "Row numbers, which are clipped.", 0,
+                                      [](const Plan& plan) { return plan.in[1].shape[0]; }))
+                   .input({.name = "weight", .help = "input_dim x output_dim."})
+                   .led_by(1)
+                   .dtype_param("dtype")
+                   .infer(infer_embedding)
+                   .kernel(embed)
+                   .gradient(summed_gradient(embed, 0)));
+  registry.add(
+      exact_op("pick", "indexing", "One element of each line along an axis.")
+          .alias("choose_element_0index")
+          .differs(kNanIndex)
+          .params<PickParams>()
+          .input({.name = "data", .help = "The source."})
+          .input(index_input("index", "One for each line.", 1,
+                             [](const Plan& plan) {
+                               const Shape& shape = plan.in[0].shape;
+                               return shape[plan.params.as<PickParams>().axis_in(shape)];
+                             }))
+          .infer(infer_pick)
+          .kernel(pick)
+          .gradient({.kernel = pick, .reads = {.inputs = {1}}, .accuracy = Accuracy::exact()}));
+  registry.add(exact_op("batch_take", "deprecated", "One element of each row; pick replaces it.")
+                   .differs("With more than two axes it indexes the last, where MXNet reads "
+                            "outside the array.")
+                   .input({.name = "a", .help = "The source."})
+                   .input(index_input("indices", "One for each row; they are clipped.", 1,
+                                      last_extent, DType::int32))
+                   .infer(infer_batch_take)
+                   .kernel(batch_take));
+  registry.add(
+      exact_op("fill_element_0index", "indexing", "A copy with one element of each row replaced.")
+          .differs("An index outside the row is an error.")
+          .input({.name = "lhs", .help = "A matrix."})
+          .input({.name = "mhs", .help = "The new value for each row."})
+          .input(index_input("rhs", "Its column.", 2, last_extent))
+          .infer(infer_fill_element)
+          .kernel(fill_element));
+  InputSpec hot = index_input("indices", "One outside the new axis gives only off_value.", 0,
+                              [](const Plan& plan) { return plan.out[0].shape.back(); });
+  hot.dtype.reset();
+  hot.differentiable = true;
+  registry.add(exact_op("one_hot", "indexing", "Marks each index on a new last axis.")
+                   .params<OneHotParams>()
+                   .input(hot)
+                   .infer(infer_one_hot)
+                   .kernel(one_hot)
+                   .gradient(cpu_zero_gradient()));
+}
+
+}  // namespace opperf
