@@ -1,0 +1,170 @@
+// sort, argsort and topk.
+#include <algorithm>
+#include <cmath>
+
+#include "ops/common/parallel.h"
+#include "ops/indexing/declare.h"
+#include "ops/sort/order.h"
+#include "runtime/registry.h"
+
+namespace opperf {
+namespace {
+
+enum class Returns : uint8_t { value, indices, mask, both };
+
+/// What any of the three is asked for. Each has some of these as parameters.
+struct Request {
+  std::optional<int64_t> axis = -1;
+  bool is_ascend = true;
+  int64_t k = 0;
+  Returns ret_typ = Returns::value;
+  DType dtype = DType::float32;
+
+  bool has_values() const { return ret_typ == Returns::value || ret_typ == Returns::both; }
+  bool shows_indices() const { return ret_typ == Returns::indices || ret_typ == Returns::both; }
+  AroundAxis lines(const Shape& shape) const {
+    return axis ? around_axis(shape, shape.axis(*axis)) : AroundAxis{1, shape.size(), 1};
+  }
+  int64_t count(const AroundAxis& lines) const { return k > 0 ? k : lines.extent; }
+};
+
+template <class P>
+void describe_order(Fields<P>& f) {
+  f.add("axis", &Request::axis, "The axis to order along; None flattens the data.")
+      .timed({"-1", "0"});
+  f.add("is_ascend", &Request::is_ascend, "Puts the smallest first, not the largest.");
+}
+
+struct SortParams : Request {
+  static void describe(Fields<SortParams>& f) { describe_order(f); }
+};
+
+struct ArgsortParams : Request {
+  ArgsortParams() : Request{.ret_typ = Returns::indices} {}
+
+  static void describe(Fields<ArgsortParams>& f) {
+    describe_order(f);
+    f.add("dtype", &Request::dtype, "The dtype of the indices.");
+  }
+};
+
+struct TopkParams : Request {
+  TopkParams() : Request{.is_ascend = false, .k = 1, .ret_typ = Returns::indices} {}
+
+  static void describe(Fields<TopkParams>& f) {
+    describe_order(f);
+    f.add("k", &Request::k, "How many elements to keep; below 1 keeps all.").timed({"10"});
+    f.choice("ret_typ", &Request::ret_typ, {"value", "indices", "mask", "both"},
+             "What to return. A mask has the shape of the data, and is 1 at the chosen elements.")
+        .timed({"both"});
+    f.add("dtype", &Request::dtype, "The dtype of the indices.");
+  }
+};
+
+void infer(Inference& x, const Request& request) {
+  const Shape& shape = x.shape(0);
+  const AroundAxis lines = request.lines(shape);
+  if (request.k > lines.extent) {
+    fail("k is ", request.k, ", but data ", shape, " has only ", lines.extent, " to choose from");
+  }
+  if (request.shows_indices() && lines.extent - 1 > largest_index(request.dtype)) {
+    fail("dtype is ", request.dtype, ", which cannot hold every index up to ", lines.extent - 1,
+         "; use int64");
+  }
+  Shape result = request.axis ? shape : Shape{0};
+  result[request.axis ? shape.axis(*request.axis) : 0] = request.count(lines);
+  if (request.ret_typ == Returns::mask) return x.output(shape);
+  if (request.has_values()) x.output(result);
+  const DType narrowest = lines.extent > INT32_MAX ? DType::int64 : DType::int32;
+  x.output(result, request.shows_indices() ? request.dtype : narrowest);
+}
+
+void forward(Call& call, const Request& request) {
+  const AroundAxis lines = request.lines(call.in[0].shape);
+  Ordering job = {lines, request.count(lines), request.is_ascend};
+  if (request.has_values()) job.values = call.out[0];
+  (request.ret_typ == Returns::mask ? job.mask : job.indices) = call.out.back();
+  zero_tensor(job.mask);
+  if (call.is_reference || !order_tuned(call, job)) order_plain(call, job);
+}
+
+template <class T>
+void put_back(const AroundAxis& lines, int64_t k, const int64_t* positions, const T* from, T* to) {
+  parallel_for(lines.outer * k, grain_for(2 * lines.inner), [=](int64_t begin, int64_t end) {
+    const int64_t inner = lines.inner;
+    for (int64_t o = begin / k; o * k < end; ++o) {
+      T* block = to + o * lines.extent * inner;
+      const int64_t first = std::max(begin, o * k);
+      const int64_t last = std::min(end, (o + 1) * k);
+      for (int64_t j = first; j < last && inner == 1; ++j) block[positions[j]] = from[j];
+      for (int64_t j = first; j < last && inner > 1; ++j) {
+        for (int64_t i = 0; i < inner; ++i) {
+          block[positions[j * inner + i] * inner + i] = from[j * inner + i];
+        }
+      }
+    }
+  });
+}
+
+void backward(Call& call, const Request& request) {
+  const Tensor& gradient = call.in_grad[0];
+  const AroundAxis lines = request.lines(gradient.shape);
+  const int64_t k = request.count(lines);
+  call.impl = request.has_values() ? "scatter" : "memset";
+  if (!request.has_values() || k < lines.extent) zero_tensor(gradient);
+  if (!request.has_values()) return;
+  const int64_t* positions =
+      read_indices(call, call.out[1], "the sorted indices", lines.extent, OutOfRange::raise);
+  visit_size(gradient.dtype, [&]<class T>(T) {
+    put_back(lines, k, positions, call.out_grad[0].as<T>(), gradient.as<T>());
+  });
+}
+
+using RequestOf = const Request& (*)(const Params&);
+
+template <class P>
+const Request& request_of(const Params& params) {
+  return params.as<P>();
+}
+
+Op ordering_op(const char* name, const char* help, RequestOf request) {
+  const auto comparisons = [=](const Plan& plan) {
+    const int64_t k = request(plan.params).count(request(plan.params).lines(plan.in[0].shape));
+    return static_cast<double>(plan.in[0].size()) * std::log2(std::max<int64_t>(k, 2));
+  };
+  const auto reads = [=](const Params& params) {
+    return request(params).has_values() ? Reads{.outputs = {1}} : Reads{.out_grads = false};
+  };
+  const auto shows = [=](const Params& params) { return request(params).shows_indices(); };
+  return exact_op(name, "sort", help)
+      .differs("NaN is ordered above every number, where MXNet leaves its line unsorted.")
+      .input({.name = "data", .help = "The values. Equal ones keep their order."})
+      .outputs({{"output"}, {.name = "indices", .differentiable = false, .visible = shows}})
+      .output_count([=](const Params& params) { return request(params).has_values() ? 2 : 1; })
+      .shape_class("reduction")
+      .infer([=](Inference& x) { infer(x, request(x.params())); })
+      .kernel([=](Call& call) { forward(call, request(call.params())); })
+      .flops(comparisons)
+      .gradient({.kernel = [=](Call& call) { backward(call, request(call.params())); },
+                 .reads_for = reads,
+                 .accuracy = Accuracy::exact()});
+}
+
+}  // namespace
+
+OPPERF_OPERATORS(registry) {
+  const char* narrow = "A dtype that cannot hold every index is an error.";
+  registry.add(ordering_op("sort", "The values in order along an axis.", request_of<SortParams>)
+                   .params<SortParams>());
+  registry.add(ordering_op("argsort", "The indices that put the values in order along an axis.",
+                           request_of<ArgsortParams>)
+                   .differs(narrow)
+                   .outputs({{"output"}})
+                   .params<ArgsortParams>());
+  registry.add(ordering_op("topk", "The k largest or smallest values along an axis, in order.",
+                           request_of<TopkParams>)
+                   .differs(narrow)
+                   .params<TopkParams>());
+}
+
+}  // namespace opperf
