@@ -1,0 +1,25 @@
+// Sums of exponentials. The overloads for double are the plain ones, and those for float use SIMD.
+#pragma once
+
+#include <cstdint>
+
+namespace opperf {
+
+/// log(sum(exp(x))), in two parts so that a large maximum costs the rest no precision.
+struct LogSum {
+  double top;
+  double rest;
+
+  double log_probability(double x) const { return (x - top) - rest; }
+};
+
+/// Unless it is null, `y` gets `weight` times the softmax of x. It may be x.
+LogSum softmax_row(const double* x, int64_t n, double* y, double weight);
+LogSum softmax_row(const float* x, int64_t n, float* y, double weight);
+
+/// to[i] = log(exp(from[i]) + exp(from[i - 1]) + exp(from[i - 2] + skip[i])), for values that are
+/// not NaN. The last argument is the type in which what is added to the largest term is computed.
+void add_paths(const double* from, const double* skip, int64_t n, double* to, double);
+void add_paths(const double* from, const double* skip, int64_t n, double* to, float);
+
+}  // namespace opperf
