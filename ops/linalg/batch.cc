@@ -69,10 +69,9 @@ template int64_t solve_each(Call&, WorkspaceSize, bool (*)(const Problem<float>&
 template int64_t solve_each(Call&, WorkspaceSize, bool (*)(const Problem<double>&));
 
 Op linalg_op(const char* name, const char* help) {
-  return Op(name, "linalg", help)
-      .alias(cat("_", name))
-      .dtypes({DType::float32, DType::float64})
-      .shape_class("square");
+  Op op(name, "linalg", help);
+  if (name[0] != '_') op.alias(cat("_", name));
+  return op.dtypes({DType::float32, DType::float64}).shape_class("square");
 }
 
 Op with_flops(Op op, MatrixFlops forward, MatrixFlops backward) {

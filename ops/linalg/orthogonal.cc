@@ -182,7 +182,7 @@ Judge judge_by(bool (*holds)(const Problem<double>&), const char* complaint) {
 
 Op syevd() {
   Op op = matrix_op<Syevd, SyevdGradient>(
-      "linalg_syevd",
+      "_linalg_syevd",
       "U and L of A = U' diag(L) U. The eigenvalues L ascend, and the largest element of each "
       "row of U is positive. Its gradient is symmetric.",
       {.outputs = {0, 1}});

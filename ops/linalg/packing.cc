@@ -8,7 +8,8 @@
 namespace opperf::linalg {
 namespace {
 
-/// Which elements of a matrix its vector holds, row by row.
+/// Which elements of a matrix its vector holds. As in MXNet, a lower triangle is held by rows and
+/// an upper one by columns, so that a matrix and its transpose give the same vector.
 struct Packing {
   bool is_triangle = false;
   int64_t offset = 0;
@@ -20,13 +21,14 @@ struct Packing {
     int64_t packed = 0;  ///< where it starts in the vector
   };
 
+  bool is_by_columns() const { return is_triangle && (offset > 0 || (offset == 0 && !lower)); }
   Run run_of(int64_t row, int64_t side) const {
     const int64_t length = side - std::abs(offset);
     const int64_t i = row + std::min<int64_t>(offset, 0);
     if (i < 0 || i >= length) return {};
     if (!is_triangle) return {row + offset, 1, i};
-    if (offset < 0 || (offset == 0 && lower)) return {0, i + 1, i * (i + 1) / 2};
-    return {row + offset, length - i, i * length - i * (i - 1) / 2};
+    if (!is_by_columns()) return {0, i + 1, i * (i + 1) / 2};
+    return {row + offset, length - i, i * (i + 1) / 2 + i};
   }
   /// The size of the vector, for a diagonal of this length.
   int64_t packed_size(int64_t length) const {
@@ -65,10 +67,17 @@ void move_rows(const Packing& p, const Tensor& matrices, const Tensor& vectors) 
         std::fill_n(values, run.column, T(0));
         std::fill(values + run.column + run.count, values + side, T(0));
       }
-      const T* from = kPacks ? values + run.column : vector + run.packed;
-      T* to = kPacks ? vector + run.packed : values + run.column;
-      if (run.count == 1) *to = *from;
-      if (run.count > 1) std::copy_n(from, run.count, to);
+      T* const first = values + run.column;
+      if (p.is_by_columns() || run.count == 1) {
+        // Each column is one longer than the last.
+        for (int64_t j = 0, at = run.packed; j < run.count; at += row + ++j) {
+          (kPacks ? vector[at] : first[j]) = kPacks ? first[j] : vector[at];
+        }
+      } else if (kPacks) {
+        std::copy_n(first, run.count, vector + run.packed);
+      } else {
+        std::copy_n(vector + run.packed, run.count, first);
+      }
       if (++row < side) continue;
       row = 0;
       vector += size;
@@ -78,12 +87,13 @@ void move_rows(const Packing& p, const Tensor& matrices, const Tensor& vectors) 
 
 template <class P, bool kPacks>
 void move(Call& call) {
+  const Packing& p = call.params<P>();
   const Tensor& from = call.is_backward ? call.out_grad[0] : call.in[0];
   const Tensor& to = call.is_backward ? call.in_grad[0] : call.out[0];
   (to.dtype == DType::float32
        ? move_rows<float, kPacks>
-       : move_rows<double, kPacks>)(call.params<P>(), kPacks ? from : to, kPacks ? to : from);
-  call.impl = "memcpy";
+       : move_rows<double, kPacks>)(p, kPacks ? from : to, kPacks ? to : from);
+  call.impl = p.is_triangle && !p.is_by_columns() ? "memcpy" : "strided";
 }
 
 void infer_vectors(Inference& x, const Packing& p) {
@@ -131,10 +141,12 @@ OPPERF_OPERATORS(registry) {
   registry.add(packing_op<false, true>("linalg_extractdiag", "A diagonal of each matrix."));
   registry.add(packing_op<false, false>("linalg_makediag",
                                         "Matrices that are zero but for the given diagonal."));
-  registry.add(
-      packing_op<true, true>("linalg_extracttrian", "A triangle of each matrix, row after row."));
-  registry.add(packing_op<true, false>(
-      "linalg_maketrian", "Matrices that are zero but for the triangle given row after row."));
+  registry.add(packing_op<true, true>(
+      "linalg_extracttrian",
+      "A triangle of each matrix: a lower one by rows, an upper one by columns."));
+  registry.add(packing_op<true, false>("linalg_maketrian",
+                                       "Matrices that are zero but for the given triangle: a lower "
+                                       "one by rows, an upper one by columns."));
 }
 
 }  // namespace opperf::linalg

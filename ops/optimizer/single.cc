@@ -57,7 +57,10 @@ Op lamb_phase1(const std::string& name, Precision precision) {
   Op op = update_op(name, "The first half of a LAMB step: Adam's direction plus weight decay.",
                     {mean_state("mean"), square_state("var")}, precision);
   op.def().inputs[0].help = "The values being learnt.";
-  if (mixed) op.def().inputs.back().updated = false;
+  if (mixed) {
+    op.def().inputs.back().updated = false;
+    op.differs("The gradient is rescaled in float32; MXNet rounds the product to float16.");
+  }
   return op.params<LambDirectionParams>()
       .infer([mixed](Inference& x) {
         const auto& p = x.params<LambDirectionParams>();

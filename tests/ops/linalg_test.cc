@@ -126,6 +126,7 @@ TEST(Linalg, GivesMxnetsValues) {
       {"extractdiag", "offset=-1", {3, 3}, nine, {3, 7}},
       {"extracttrian", "offset=1", {3, 3}, nine, {1, 2, 5}},
       {"extracttrian", "offset=-1 lower=0", {3, 3}, nine, {3, 6, 7}},
+      {"extracttrian", "lower=0", {3, 3}, nine, {0, 1, 4, 2, 5, 8}},
       {"extracttrian", "", {2, 2}, a, {2, 1, 3}},
       {"makediag", "offset=1", {2}, {1, 2}, {0, 1, 0, 0, 0, 2, 0, 0, 0}},
       {"maketrian", "offset=1", {3}, {1, 2, 3}, {0, 1, 2, 0, 0, 3, 0, 0, 0}}};
@@ -188,7 +189,7 @@ TEST(Linalg, FactorsMultiplyBack) {
     EXPECT_TRUE(near(invoke("linalg_slogdet", {a})[1].values(), {2 * half}, 1e-12));
     EXPECT_TRUE(near(run("linalg_det", {a}).values(), {std::exp(2 * half)}, 1e-11));
   }
-  const std::vector<Array> eigen = invoke("linalg_syevd", {a});
+  const std::vector<Array> eigen = invoke("_linalg_syevd", {a});
   EXPECT_TRUE(same(grid(eigen[0]) * transposed(grid(eigen[0])), identity));
   EXPECT_TRUE(
       same(transposed(grid(eigen[0])) * diagonal(eigen[1].values()) * grid(eigen[0]), grid(a)));
@@ -213,7 +214,7 @@ TEST(Linalg, GradientsMatchFiniteDifferences) {
 TEST(Linalg, SymmetricGradientsMatchSymmetricDifferences) {
   const Values a = input_for("linalg_potrf", {4, 4}).values();
   const std::vector<std::pair<const char*, const char*>> calls = {
-      {"linalg_potrf", "lower=1"}, {"linalg_potrf", "lower=0"}, {"linalg_syevd", ""}};
+      {"linalg_potrf", "lower=1"}, {"linalg_potrf", "lower=0"}, {"_linalg_syevd", ""}};
   for (const auto& [op, text] : calls) {
     const std::vector<Array> in = {array({4, 4}, a, DType::float64)};
     const PlanPtr plan = plan_call(Registry::global().at(op), in, params_of(text));
@@ -284,7 +285,7 @@ TEST(Linalg, SpecialValuesGiveAResultOrAnErrorButNoPrinting) {
   testing::internal::CaptureStderr();
   for (const char* name :
        {"potrf", "potri", "inverse", "det", "slogdet", "gelqf", "syevd", "trsm"}) {
-    const std::string op = cat("linalg_", name);
+    const std::string op = Registry::global().at(cat("_linalg_", name)).name;
     for (const double value : {kNan, kInf, 0.0, 3e38}) {
       for (const int64_t side : {1, 5, 130}) {
         std::vector<Array> in = inputs_for(op, {{side, side}});
