@@ -6,14 +6,15 @@
 namespace opperf {
 
 struct ActivationParams {
-  enum class Type : uint8_t { relu, sigmoid, softrelu, softsign, tanh };
+  enum class Type : uint8_t { relu, sigmoid, softrelu, softsign, tanh, log_sigmoid, mish };
   Type act_type = Type::relu;
 
   static void describe(Fields<ActivationParams>& f) {
-    const std::vector<std::string> names = {"relu", "sigmoid", "softrelu", "softsign", "tanh"};
+    const std::vector<std::string> names = {"relu", "sigmoid",     "softrelu", "softsign",
+                                            "tanh", "log_sigmoid", "mish"};
     f.choice("act_type", &ActivationParams::act_type, names, "The function to apply.")
         .required()
-        .timed(names);
+        .timed({"relu", "sigmoid", "softrelu", "softsign", "tanh"});
   }
 };
 
@@ -30,6 +31,10 @@ auto visit_activation(const Params& params, const Visitor& visitor) {
       return visitor(fn::Softsign{});
     case ActivationParams::Type::tanh:
       return visitor(fn::Tanh{});
+    case ActivationParams::Type::log_sigmoid:
+      return visitor(fn::LogSigmoid{});
+    case ActivationParams::Type::mish:
+      return visitor(fn::Mish{});
     case ActivationParams::Type::relu:
       break;
   }
@@ -55,6 +60,10 @@ template <class On>
 void declare_activations(const On& on) {
   on.add(unary<On, fn::Relu>("relu", "max(x, 0).", "activation").accuracy(Accuracy::exact()));
   on.add(unary<On, fn::Sigmoid>("sigmoid", "1 / (1 + exp(-x)).", "activation"));
+  on.add(unary<On, fn::Softsign>("softsign", "x / (1 + |x|).", "activation"));
+  on.add(
+      unary<On, fn::LogSigmoid>("log_sigmoid", "log(sigmoid(x)).", "activation").dtypes(kFloats));
+  on.add(unary<On, fn::Mish>("mish", "x tanh(log(1 + exp(x))).", "activation").dtypes(kFloats));
 
   Gradient gradient = elementwise_gradient(activation_backward<On>, {});
   gradient.reads_for = activation_reads;

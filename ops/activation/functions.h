@@ -59,4 +59,109 @@ struct Softsign : Unary {
   }
 };
 
+/// x, but no lower than -limit and no higher than limit. NaN stays.
+template <class T>
+OPPERF_HD T within(T x, double limit) {
+  return select(x > T(limit), T(limit), select(x < T(-limit), T(-limit), x));
+}
+
+/// The slope of x sigmoid(u), given u and x du/dx.
+template <class T>
+OPPERF_HD T gated_slope(T u, T growth) {
+  const T e = exp(-abs(u));
+  const T share = T(1) / (T(1) + e);
+  return (select(u >= T(0), T(1), e) + growth * e * share) * share;
+}
+
+struct LogSigmoid : Unary {
+  static constexpr int kEffort = 4;
+  template <class T>
+  OPPERF_HD static T value(T x) {
+    return -Softrelu::value(-x);
+  }
+  template <class T>
+  OPPERF_HD static T slope(T x, T /*y*/) {
+    return Sigmoid::value(-x);
+  }
+};
+
+/// x sigmoid(x)
+struct Silu : Unary {
+  static constexpr int kEffort = 2;
+  template <class T>
+  OPPERF_HD static T times(T x, T factor) {
+    // e^x comes as two factors, since it is subnormal before the result is.
+    const T root = exp(abs(x) * T(-0.5));
+    const T below = select(x >= T(0), T(1), root);
+    return x * below / (T(1) + root * root) * (factor * below);
+  }
+  template <class T>
+  OPPERF_HD static T value(T x) {
+    return times(x, T(1));
+  }
+  template <class T>
+  OPPERF_HD static T slope(T x, T /*y*/) {
+    return gated_slope(x, within(x, 1000));
+  }
+};
+
+/// x tanh(log(1 + e^x)), in which the tanh is n / (n + 2) for n = e^x (e^x + 2).
+struct Mish : Unary {
+  static constexpr int kEffort = 2;
+  /// From here on the tanh is 1 even in float64, and (n + 2)^2 still fits a float.
+  static constexpr double kSaturated = 21;
+  template <class T>
+  OPPERF_HD static T value(T x) {
+    const T root = exp(select(x > T(kSaturated), T(kSaturated), x) * T(0.5));
+    const T e = root * root;
+    const T n = e * (e + T(2));
+    // Below 0 the factors are taken in an order that meets no subnormal.
+    return select(x > T(0), x * (n / (n + T(2))), x * root * ((e + T(2)) / (n + T(2))) * root);
+  }
+  template <class T>
+  OPPERF_HD static T slope(T x, T /*y*/) {
+    const T limited = select(x > T(kSaturated), T(kSaturated), within(x, 1000));
+    const T e = exp(limited);
+    const T n = e * (e + T(2));
+    const T share = T(1) / (n + T(2));
+    return (n + limited * T(4) * e * (e + T(1)) * share) * share;
+  }
+};
+
+/// x times the normal distribution function of x
+struct Gelu : Unary {
+  static constexpr int kEffort = 4;
+  template <class T>
+  OPPERF_HD static T distribution(T x) {
+    return T(0.5) + T(0.5) * erf(x * T(0.70710678118654752440));
+  }
+  template <class T>
+  OPPERF_HD static T value(T x) {
+    return x * distribution(x);
+  }
+  template <class T>
+  OPPERF_HD static T slope(T x, T /*y*/) {
+    const T limited = within(x, 40);
+    return distribution(x) + limited * T(0.39894228040143267794) * exp(limited * limited * T(-0.5));
+  }
+};
+
+/// x (1 + tanh(u / 2)) / 2, which is x sigmoid(u), for u = sqrt(8 / pi) (x + 0.044715 x^3)
+struct GeluTanh : Unary {
+  static constexpr int kEffort = 2;
+  static constexpr double kLinear = 1.59576912160573071176;
+  static constexpr double kCubic = kLinear * 0.044715;
+  template <class T>
+  OPPERF_HD static T value(T x) {
+    return x * Sigmoid::value(x * (T(kLinear) + T(kCubic) * x * x));
+  }
+  template <class T>
+  OPPERF_HD static T slope(T x, T /*y*/) {
+    const T limited = within(x, 40);
+    const T square = limited * limited;
+    return gated_slope(limited * (T(kLinear) + T(kCubic) * square),
+                       limited * (T(kLinear) + T(3 * kCubic) * square));
+  }
+};
+
 }  // namespace opperf::fn

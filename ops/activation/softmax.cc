@@ -35,9 +35,7 @@ void expect_lengths(Inference& inference, int axis) {
 void infer(Inference& inference) {
   const auto& p = inference.params<SoftmaxParams>();
   const int axis = inference.shape(0).axis(p.axis);
-  if (const double t = p.temperature.value_or(1); t == 0 || !std::isfinite(t)) {
-    fail("temperature is ", t, ", but must be finite and not 0");
-  }
+  require_temperature(p.temperature);
   const DType dtype = p.dtype.value_or(inference.dtype());
   if (!is_floating(dtype)) fail("dtype is ", dtype, ", but must be one of ", kFloats);
   if (p.use_length) expect_lengths(inference, axis);
@@ -102,6 +100,12 @@ InputSpec length_input() {
 }
 
 }  // namespace
+
+void require_temperature(std::optional<double> temperature) {
+  if (const double t = temperature.value_or(1); t == 0 || !std::isfinite(t)) {
+    fail("temperature is ", t, ", but must be finite and not 0");
+  }
+}
 
 OPPERF_OPERATORS(registry) {
   registry.add(softmax_op<Variant::softmax>("softmax", "exp(x), divided by its sum along an axis.")

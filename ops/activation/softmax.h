@@ -22,6 +22,9 @@ struct SoftmaxParams {
   }
 };
 
+/// Throws unless the data can be divided by it.
+void require_temperature(std::optional<double> temperature);
+
 /// One call of any of the three: the softmax of `scale` times the data, or its logarithm.
 struct Softmax {
   int axis;

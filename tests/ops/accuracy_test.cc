@@ -26,7 +26,7 @@ struct Bound {
 };
 
 void PrintTo(const Bound& bound, std::ostream* out) {
-  *out << (bound.params.empty() ? bound.op : bound.params[0].second);
+  *out << bound.op << (bound.params.empty() ? "" : "_" + bound.params[0].second);
 }
 
 double error_in_ulps(float actual, double expected, double floor) {
@@ -140,6 +140,9 @@ std::vector<Bound> unary_bounds() {
   bounds.push_back({"digamma", 16, 1, 0});
   bounds.push_back({.op = "Activation", .params = {{"act_type", "softrelu"}}});
   bounds.push_back({.op = "Activation", .params = {{"act_type", "softsign"}}});
+  for (const char* op : {"log_sigmoid", "mish", "silu"}) bounds.push_back({op, 6});
+  bounds.push_back({"gelu", 4, 1});
+  bounds.push_back({.op = "gelu", .floor = 1, .params = {{"approximate", "tanh"}}});
   return bounds;
 }
 

@@ -1,0 +1,107 @@
+// The activations of transformers, which multiply a value by a gate. Their names are PyTorch's.
+#pragma once
+
+#include "ops/activation/functions.h"
+
+namespace opperf {
+
+struct GeluParams {
+  enum class Approximation : uint8_t { none, tanh };
+  Approximation approximate = Approximation::none;
+
+  static void describe(Fields<GeluParams>& f) {
+    f.choice("approximate", &GeluParams::approximate, {"none", "tanh"},
+             "What stands for the normal distribution function.")
+        .timed({"none", "tanh"});
+  }
+};
+
+inline bool is_exact_gelu(const Call& call) {
+  return call.params<GeluParams>().approximate == GeluParams::Approximation::none;
+}
+
+template <class On>
+void gelu_forward(Call& call) {
+  (is_exact_gelu(call) ? unary_forward<On, fn::Gelu> : unary_forward<On, fn::GeluTanh>)(call);
+}
+
+template <class On>
+void gelu_backward(Call& call) {
+  (is_exact_gelu(call) ? unary_backward<On, fn::Gelu> : unary_backward<On, fn::GeluTanh>)(call);
+}
+
+/// Also the gradient of `up`, with the output gradient as the second operand.
+struct Swiglu : fn::Formula {
+  static constexpr unsigned kUses = fn::kFirst | fn::kSecond;
+  static constexpr int kEffort = 2;
+  template <class T>
+  OPPERF_HD static T apply(T gate, T up, T /*c*/) {
+    return fn::Silu::times(gate, up);
+  }
+};
+
+struct SwigluGateGradient : fn::Formula {
+  static constexpr unsigned kUses = fn::kFirst | fn::kSecond | fn::kThird;
+  static constexpr int kEffort = 4;
+  template <class T>
+  OPPERF_HD static T apply(T gate, T up, T gradient) {
+    using fn::abs, fn::exp, fn::expm1, fn::select;
+    // Below 0 the slope is e^x (1 + x + e^x) / (1 + e^x)^2. The sum is taken from its zero, where
+    // it would cancel and a large `up` would magnify the error.
+    constexpr double kZero = -1.2784645427610738;
+    constexpr double kZeroHigh = static_cast<float>(kZero);
+    const T size = abs(fn::within(gate, 1000));
+    const T e = exp(-size);
+    const T distance = -size - T(kZeroHigh) - T(kZero - kZeroHigh);
+    const T below = e * (distance + T(-1 - kZero) * expm1(distance));
+    const T slope = select(gate < T(0), below, T(1) + e + size * e) / ((T(1) + e) * (T(1) + e));
+    return gradient * up * slope;
+  }
+};
+
+template <class On>
+void swiglu_forward(Call& call) {
+  map<On, Swiglu>(call, call.out[0], {call.in[0], call.in[1]});
+}
+
+template <class On>
+void swiglu_backward(Call& call) {
+  const Tensor& gate = call.in[0];
+  const Tensor& gradient = call.out_grad[0];
+  const std::array jobs = {
+      On::template job<SwigluGateGradient>(call.in_grad[0], {gate, call.in[1], gradient}),
+      On::template job<Swiglu>(call.in_grad[1], {gate, gradient})};
+  On::run(call, jobs);
+}
+
+inline Op with_first_input(const char* name, const char* help, Op op) {
+  op.def().inputs[0] = {.name = name, .help = help};
+  return std::move(op.dtypes(kFloats));
+}
+
+template <class On>
+void declare_gated(const On& on) {
+  on.add(with_first_input("input", "The input.",
+                          unary<On, fn::Silu>("silu", "x sigmoid(x).", "activation"))
+             .familiar("swish"));
+  on.add(with_first_input(
+             "input", "The input.",
+             elementwise_op("gelu", "activation", "x times the normal distribution function of x."))
+             .params<GeluParams>()
+             .kernel(gelu_forward<On>)
+             .gradient(elementwise_gradient(gelu_backward<On>, {.inputs = {0}}))
+             // For negative x, 1 + erf cancels.
+             .accuracy(Accuracy::elementwise(4, 1)));
+
+  Gradient gradient = elementwise_gradient(swiglu_backward<On>, {.inputs = {0, 1}});
+  gradient.flops = flops_per_output(5);
+  on.add(with_first_input("gate", "The argument of silu.",
+                          elementwise_op("swiglu", "activation",
+                                         "silu(gate) times up, as in a gated feed-forward layer."))
+             .input({.name = "up", .help = "The gated values, of the same shape."})
+             .kernel(swiglu_forward<On>)
+             .gradient(gradient)
+             .flops(flops_per_output(2)));
+}
+
+}  // namespace opperf
