@@ -1,0 +1,105 @@
+#include "ops/common/tile_product.h"
+
+#include <algorithm>
+
+#include "ops/common/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/common/tile_product.cc"
+#include <hwy/foreach_target.h>  // before highway.h
+
+#include "ops/common/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opperf::HWY_NAMESPACE {
+namespace {
+
+struct Panel {
+  int64_t m;
+  int64_t k;
+  blas::Matrix<const float> a;
+  blas::Matrix<const float> b;
+  blas::Matrix<float> c;
+  bool accumulate;
+};
+
+/// `kRows` by `kVectors` sums, which stay in registers.
+template <int64_t kRows, int64_t kVectors, class Lanes>
+HWY_INLINE void multiply_rows(const Panel& p, int64_t first, Lanes lanes) {
+  const FloatTag tag;
+  hn::Vec<FloatTag> sums[kRows * kVectors];
+#pragma GCC unroll 24
+  for (int64_t i = 0; i < kRows * kVectors; ++i) sums[i] = hn::Zero(tag);
+  const blas::Matrix<const float> a = p.a.from(first, 0);
+  for (int64_t l = 0; l < p.k; ++l) {
+    hn::Vec<FloatTag> right[kVectors];
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < kVectors; ++v) {
+      right[v] = lanes.read(tag, p.b.data + l * p.b.row_stride + v * kLanes);
+    }
+#pragma GCC unroll 6
+    for (int64_t row = 0; row < kRows; ++row) {
+      const auto left = hn::Set(tag, a.data[row * a.row_stride + l * a.column_stride]);
+#pragma GCC unroll 4
+      for (int64_t v = 0; v < kVectors; ++v) {
+        sums[row * kVectors + v] = hn::MulAdd(left, right[v], sums[row * kVectors + v]);
+      }
+    }
+  }
+  const blas::Matrix<float> c = p.c.from(first, 0);
+  const bool accumulate = p.accumulate;
+#pragma GCC unroll 24
+  for (int64_t i = 0; i < kRows * kVectors; ++i) {
+    float* to = c.data + i / kVectors * c.row_stride + i % kVectors * kLanes;
+    lanes.write(accumulate ? Vec(sums[i]) + lanes.read(to) : Vec(sums[i]), to);
+  }
+}
+
+template <int64_t kVectors, class Lanes>
+HWY_NOINLINE void multiply_panel(const Panel& p, Lanes lanes) {
+  int64_t row = 0;
+  // Eight rows are better taken as two fours than as six and two.
+  for (; p.m - row >= 6 && p.m - row != 8; row += 6) multiply_rows<6, kVectors>(p, row, lanes);
+  for (; p.m - row >= 4; row += 4) multiply_rows<4, kVectors>(p, row, lanes);
+  for (; row < p.m; ++row) multiply_rows<1, kVectors>(p, row, lanes);
+}
+
+void multiply_panels(Panel p, int64_t n) {
+  // AVX-512 and NEON have 32 vector registers, and the others 16.
+  constexpr int64_t kVectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
+  while (n > 0) {
+    int64_t width = std::min(n, kLanes);
+    if (n >= kVectors * kLanes) {
+      width = kVectors * kLanes;
+      multiply_panel<kVectors>(p, AllLanes());
+    } else if (n >= 2 * kLanes) {
+      width = 2 * kLanes;
+      multiply_panel<2>(p, AllLanes());
+    } else {
+      multiply_panel<1>(p, FirstLanes{static_cast<size_t>(width)});
+    }
+    p.b.data += width;
+    p.c.data += width;
+    n -= width;
+  }
+}
+
+void tile_loop(int64_t m, int64_t n, int64_t k, blas::Matrix<const float> a,
+               blas::Matrix<const float> b, blas::Matrix<float> c, bool accumulate) {
+  multiply_panels({m, k, a, b, c, accumulate}, n);
+}
+
+}  // namespace
+}  // namespace opperf::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opperf {
+
+void multiply_tile(int64_t m, int64_t n, int64_t k, blas::Matrix<const float> a,
+                   blas::Matrix<const float> b, blas::Matrix<float> c, bool accumulate) {
+  OPPERF_SIMD(tile_loop)(m, n, k, a, b, c, accumulate);
+}
+
+}  // namespace opperf
+#endif
