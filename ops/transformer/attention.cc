@@ -1,0 +1,236 @@
+#include "ops/transformer/attention.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/common/map.h"
+#include "ops/common/simd.h"
+#include "ops/common/widen.h"
+#include "runtime/registry.h"
+
+namespace opperf::attention {
+namespace {
+
+Shape leading_axes(const Shape& shape, int dropped) {
+  return Shape(std::span(shape.begin(), std::max(shape.rank() - dropped, 0)));
+}
+
+Shape with_last(Shape shape, int64_t extent) {
+  shape[shape.rank() - 1] = extent;
+  return shape;
+}
+
+double scale_of(const Call& call) {
+  const auto depth = static_cast<double>(std::max<int64_t>(call.in[kQuery].shape.back(), 1));
+  return call.params<Settings>().scale.value_or(1 / std::sqrt(depth));
+}
+
+void require_matching_key(const Settings& p, const Shape& query, const Shape& key) {
+  if (key.rank() != query.rank() || key.back() != query.back() ||
+      leading_axes(key, 3) != leading_axes(query, 3)) {
+    fail("key has shape ", key, ", but may differ from query ", query,
+         " only in its heads and its length");
+  }
+  if (query.rank() == 2) return;
+  const int64_t heads = key[key.rank() - 3];
+  const int64_t query_heads = query[query.rank() - 3];
+  if (heads == query_heads || heads == 1) return;
+  if (!p.enable_gqa || heads == 0 || query_heads % heads != 0) {
+    fail("key has ", heads, " heads and query has ", query_heads,
+         p.enable_gqa ? ", which is no multiple of that" : ", which needs enable_gqa");
+  }
+}
+
+void expect_mask(Inference& inference, const Shape& scores) {
+  inference.suggest(kMask, {scores[scores.rank() - 2], scores.back()});
+  const Shape& mask = inference.shape(kMask);
+  if (Shape both; !broadcast_shapes(scores, mask, both) || both != scores) {
+    fail("attn_mask has shape ", mask, ", which does not broadcast to the scores, ", scores);
+  }
+  const DType dtype = inference.dtype(kMask);
+  if (dtype != DType::boolean && dtype != DType::float32 && dtype != inference.dtype()) {
+    fail("attn_mask is ", dtype, ", but must be bool, float32 or the dtype of query");
+  }
+}
+
+void infer(Inference& inference) {
+  const auto& p = inference.params<Settings>();
+  if (p.dropout_p != 0)
+    fail<Unsupported>("dropout_p is ", p.dropout_p, ", but only 0 is supported");
+  if (p.is_causal && p.use_attn_mask) fail("is_causal and attn_mask cannot be given together");
+  if (const double scale = p.scale.value_or(1); !std::isfinite(scale)) {
+    fail("scale is ", scale, ", but must be finite");
+  }
+  inference.require_rank(kQuery, 2);
+  const Shape& query = inference.shape(kQuery);
+  inference.suggest(kKey, query);
+  const Shape& key = inference.shape(kKey);
+  require_matching_key(p, query, key);
+  inference.suggest(kValue, key);
+  const Shape& value = inference.shape(kValue);
+  if (value.rank() != key.rank() || with_last(value, key.back()) != key) {
+    fail("value has shape ", value, ", but may differ from key ", key, " only in its last axis");
+  }
+  inference.expect_dtype(kKey, inference.dtype());
+  inference.expect_dtype(kValue, inference.dtype());
+  if (p.use_attn_mask) expect_mask(inference, with_last(query, key[key.rank() - 2]));
+  inference.output(with_last(query, value.back()));
+  inference.output(with_last(query, 1), accumulator_dtype(inference.dtype()));
+}
+
+/// Products of the pairs that a causal mask leaves, and `extra` operations for each.
+FlopCount flops(double products, double extra) {
+  return [=](const Plan& plan) {
+    const Shape& query = plan.in[kQuery].shape;
+    const Shape& value = plan.in[kValue].shape;
+    const auto queries = static_cast<double>(query[query.rank() - 2]);
+    const auto keys = static_cast<double>(value[value.rank() - 2]);
+    const double side = std::min(queries, keys);
+    const double pairs = plan.params.as<Settings>().is_causal
+                             ? side * (side + 1) / 2 + (queries - side) * keys
+                             : queries * keys;
+    const double depth = static_cast<double>(query.back()) + static_cast<double>(value.back());
+    return static_cast<double>(leading_axes(query, 2).size()) * pairs *
+           (2 * products * depth + extra);
+  };
+}
+
+Positions batched(const Plan& plan) {
+  const Shape& query = plan.in[kQuery].shape;
+  if (query.rank() < 3 || query[0] != plan.in[kKey].shape[0]) return {};
+  const bool mask_has_batch = plan.in.size() > kMask &&
+                              plan.in[kMask].shape.rank() == query.rank() &&
+                              plan.in[kMask].shape[0] > 1;
+  return mask_has_batch ? Positions::all() : Positions{kQuery, kKey, kValue};
+}
+
+bool tuned(Call& call) {
+  if (!std::isnormal(static_cast<float>(scale_of(call)))) return false;
+  if (call.in[kQuery].size() == 0 || call.in[kValue].size() == 0) return false;
+  call.is_backward ? tuned_backward(call) : tuned_forward(call);
+  call.impl = simd::active_name();
+  return true;
+}
+
+Op declaration() {
+  const Kernel kernel = cpu_kernel({plain, tuned});
+  Op op("scaled_dot_product_attention", "transformer",
+        "softmax(scale query key' + mask) value, as in PyTorch. A query that sees no key gives 0.");
+  op.familiar("sdpa")
+      .params<Settings>()
+      .input({.name = "query", .help = "Any batch axes, then heads, length and depth."})
+      .input({.name = "key", .help = "As query, with its own heads and length."})
+      .input({.name = "value", .help = "As key, with its own depth."})
+      .input({.name = "attn_mask",
+              .help = "With use_attn_mask: true where a query sees a key, or numbers to add to the "
+                      "scores. It broadcasts to the scores.",
+              .domain_for =
+                  [](const Plan& plan) {
+                    return is_floating(plan.in[kMask].dtype) ? Domain::normal()
+                                                             : Domain::indices(0, 1);
+                  },
+              .present = [](const Params& params) { return params.as<Settings>().use_attn_mask; },
+              .dtype = DType::boolean})
+      .outputs({{"output"}, {"logsumexp", false, [](const Params& /*params*/) { return false; }}})
+      .shape_class("attention")
+      .infer(infer)
+      .batched_if(batched)
+      .kernel(kernel)
+      .flops(flops(1, 5))
+      .accuracy(Accuracy::summed(16))
+      .terms(terms)
+      .gradient({.kernel = kernel,
+                 .reads = {Positions::all(), Positions::all()},
+                 .flops = flops(2, 4),
+                 .accuracy = Accuracy::summed(32),
+                 .terms = terms});
+  return op;
+}
+
+}  // namespace
+
+void Settings::describe(Fields<Settings>& f) {
+  f.add("use_attn_mask", &Settings::use_attn_mask, "Takes the attn_mask input.");
+  f.add("dropout_p", &Settings::dropout_p, "The rate of dropout on the weights. It must be 0.");
+  f.add("is_causal", &Settings::is_causal, "Query i sees keys 0 to i only.")
+      .timed({"true", "false"});
+  f.add("scale", &Settings::scale, "Multiplies the scores; None for 1 / sqrt(depth).");
+  f.add("enable_gqa", &Settings::enable_gqa,
+        "Lets each key head serve several neighbouring query heads.");
+}
+
+Problem::Problem(const Call& call)
+    : heads(leading_axes(call.in[kKey].shape, 2).size()),
+      queries(call.in[kQuery].shape[call.in[kQuery].shape.rank() - 2]),
+      rows(heads == 0 ? 0 : call.out[kLogSumExp].size() / heads),
+      keys(call.in[kKey].shape[call.in[kKey].shape.rank() - 2]),
+      depth(call.in[kKey].shape.back()),
+      value_depth(call.in[kValue].shape.back()),
+      scale(scale_of(call)),
+      is_causal(call.params<Settings>().is_causal) {
+  if (call.in.size() <= kMask) return;
+  mask_ = call.in[kMask];
+  if (call.is_backward) mask_gradient_ = call.in_grad[kMask];
+  const Shape mask_rows = leading_axes(mask_.shape, 1);
+  mask_rows_ = Strides::broadcast(mask_rows, leading_axes(call.in[kQuery].shape, 1));
+  mask_width_ = mask_.shape.rank() == 0 ? 1 : mask_.shape.back();
+  mask_step_ = mask_width_ == 1 ? 0 : 1;
+  is_mask_stretched_ = mask_rows.size() != heads * rows || mask_width_ != keys;
+}
+
+int64_t Problem::keys_seen_by(Range some_rows) const {
+  if (!is_causal) return keys;
+  const int64_t last = some_rows.end - 1;
+  const bool one_head = some_rows.begin / queries == last / queries;
+  return std::min(keys, one_head ? last % queries + 1 : queries);
+}
+
+template <class T>
+void Problem::mask(const Block<T>& scores) const {
+  constexpr T kHidden = -std::numeric_limits<T>::infinity();
+  const int64_t count = scores.key_count();
+  const int64_t stride = scores.key_stride;
+  int64_t position = scores.rows.begin % queries;
+  for (int64_t row = 0; row < scores.row_count() && (is_causal || mask_); ++row) {
+    T* line = scores.data + row * scores.row_stride;
+    if (is_causal) {
+      const int64_t seen = std::max<int64_t>(++position - scores.keys.begin, 0);
+      for (int64_t j = seen; j < count; ++j) line[j * stride] = kHidden;
+      if (position == queries) position = 0;
+      continue;
+    }
+    const int64_t offset = mask_offset(scores.head, scores.rows.begin + row, scores.keys.begin);
+    if (mask_.dtype == DType::boolean) {
+      // An index in place of a branch, which a random mask would defeat.
+      const uint8_t* sees = mask_.as<uint8_t>() + offset;
+      for (int64_t j = 0; j < count; ++j) {
+        const T choices[2] = {kHidden, line[j * stride]};
+        line[j * stride] = choices[sees[j * mask_step_] != 0 ? 1 : 0];
+      }
+    } else {
+      for (int64_t j = 0; j < count; ++j)
+        line[j * stride] += mask_.as<T>()[offset + j * mask_step_];
+    }
+  }
+}
+
+template <class T>
+void Problem::add_to_mask_gradient(const Block<T>& gradients) const {
+  for (int64_t row = 0; row < gradients.row_count(); ++row) {
+    const T* line = gradients.data + row * gradients.row_stride;
+    T* to = mask_gradient_.as<T>() +
+            mask_offset(gradients.head, gradients.rows.begin + row, gradients.keys.begin);
+    for (int64_t j = 0; j < gradients.key_count(); ++j) {
+      to[j * mask_step_] += line[j * gradients.key_stride];
+    }
+  }
+}
+
+template void Problem::mask(const Block<float>&) const;
+template void Problem::mask(const Block<double>&) const;
+template void Problem::add_to_mask_gradient(const Block<float>&) const;
+template void Problem::add_to_mask_gradient(const Block<double>&) const;
+
+OPPERF_OPERATORS(registry) { registry.add(declaration()); }
+
+}  // namespace opperf::attention

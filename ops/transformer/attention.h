@@ -1,0 +1,103 @@
+// What the kernels of scaled_dot_product_attention share.
+//
+// The query heads that share a key head lie side by side, so they count as one head with that many
+// times the rows. That is all there is to grouped heads.
+#pragma once
+
+#include <limits>
+#include <optional>
+
+#include "ops/common/broadcast.h"
+#include "ops/common/groups.h"
+#include "runtime/call.h"
+
+namespace opperf::attention {
+
+enum Input : uint8_t { kQuery, kKey, kValue, kMask };
+/// The log of the softmax's denominator lets the backward pass find the weights block by block.
+enum Output : uint8_t { kOutput, kLogSumExp };
+
+struct Settings {
+  bool use_attn_mask = false;
+  double dropout_p = 0;
+  bool is_causal = false;
+  std::optional<double> scale;
+  bool enable_gqa = false;
+
+  static void describe(Fields<Settings>& f);
+};
+
+/// A block of one head's scores, or of their gradients.
+template <class T>
+struct Block {
+  int64_t head;
+  Range rows;
+  Range keys;
+  T* data;
+  int64_t row_stride;
+  int64_t key_stride;
+
+  int64_t row_count() const { return rows.end - rows.begin; }
+  int64_t key_count() const { return keys.end - keys.begin; }
+};
+
+class Problem {
+ public:
+  explicit Problem(const Call& call);
+
+  int64_t heads;    ///< of the keys, in the whole batch
+  int64_t queries;  ///< of one query head
+  int64_t rows;     ///< of all the query heads that share a key head
+  int64_t keys;
+  int64_t depth;
+  int64_t value_depth;
+  double scale;
+  bool is_causal;
+
+  // Row `row` of a head, in the tensor given or in one of the same shape.
+  template <class T>
+  T* query_row(const Tensor& tensor, int64_t head, int64_t row) const {
+    return tensor.as<T>() + (head * rows + row) * depth;
+  }
+  template <class T>
+  T* output_row(const Tensor& tensor, int64_t head, int64_t row) const {
+    return tensor.as<T>() + (head * rows + row) * value_depth;
+  }
+  template <class T>
+  T* key_row(const Tensor& tensor, int64_t head, int64_t row) const {
+    return tensor.as<T>() + (head * keys + row) * tensor.shape.back();
+  }
+
+  /// No key from this one on is seen by any of the rows.
+  int64_t keys_seen_by(Range some_rows) const;
+  /// Makes hidden scores minus infinity, and adds a floating mask.
+  template <class T>
+  void mask(const Block<T>& scores) const;
+  /// Null unless it is wanted.
+  const Tensor& mask_gradient() const { return mask_gradient_; }
+  /// Whether several scores add to one element of the mask's gradient.
+  bool shares_mask_gradient() const { return mask_gradient_ && is_mask_stretched_; }
+  template <class T>
+  void add_to_mask_gradient(const Block<T>& gradients) const;
+
+ private:
+  int64_t mask_offset(int64_t head, int64_t row, int64_t key) const {
+    return mask_rows_.offset(head * rows + row) * mask_width_ + key * mask_step_;
+  }
+
+  Tensor mask_;
+  Tensor mask_gradient_;
+  Strides mask_rows_;
+  int64_t mask_width_ = 0;
+  int64_t mask_step_ = 0;
+  bool is_mask_stretched_ = false;
+};
+
+void plain(Call& call);
+/// See `OpDef::terms`.
+void terms(Call& call);
+// No operand may be empty.
+void tuned_forward(Call& call);
+void tuned_backward(Call& call);
+
+}  // namespace opperf::attention

@@ -1,0 +1,126 @@
+#include "ops/transformer/rms_norm.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/common/map.h"
+#include "ops/common/parallel.h"
+#include "ops/common/plain_groups.h"
+#include "ops/common/widen.h"
+#include "runtime/registry.h"
+
+namespace opperf::rms_norm {
+namespace {
+
+Shape normalized_shape(const Settings& p, const Shape& input) {
+  return p.normalized_shape ? Shape(*p.normalized_shape) : Shape{input.back()};
+}
+
+void infer(Inference& inference) {
+  const auto& p = inference.params<Settings>();
+  inference.require_rank(kInput, 1);
+  const Shape& shape = inference.shape(kInput);
+  const Shape last = normalized_shape(p, shape);
+  if (last.rank() == 0 || last.rank() > shape.rank() ||
+      !std::equal(last.begin(), last.end(), shape.end() - last.rank())) {
+    fail("normalized_shape is ", last, ", but must be one or more last axes of input ", shape);
+  }
+  if (!p.no_weight) inference.expect(kWeight, last);
+  inference.output(shape);
+}
+
+template <class Term>
+double mean_of(int64_t count, const Term& term) {
+  CompensatedSum sum;
+  for (int64_t i = 0; i < count; ++i) sum.add(term(i));
+  return sum.value() / static_cast<double>(count);
+}
+
+double inverse_rms(const Rows& rows, const double* x) {
+  return 1 / std::sqrt(mean_of(rows.width, [&](int64_t i) { return x[i] * x[i]; }) + rows.eps);
+}
+
+double weight_at(const Rows& rows, int64_t i) {
+  return rows.weight ? rows.weight.as<double>()[i] : 1;
+}
+
+void plain_forward(Call& call) {
+  const Rows rows(call);
+  parallel_for(rows.count, grain_for(rows.width), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const double* x = call.in[kInput].as<double>() + row * rows.width;
+      double* y = call.out[0].as<double>() + row * rows.width;
+      const double factor = inverse_rms(rows, x);
+      for (int64_t i = 0; i < rows.width; ++i) y[i] = x[i] * factor * weight_at(rows, i);
+    }
+  });
+}
+
+/// With `kTerms`, it gives the sizes of the terms in place of the gradients.
+template <bool kTerms>
+void plain_backward(Call& call) {
+  const Rows rows(call);
+  const auto term = [](double value) { return kTerms ? std::abs(value) : value; };
+  auto* sums = call.scratch<CompensatedSum>(rows.weight_gradient ? rows.width : 0);
+  if (rows.weight_gradient) std::fill_n(sums, rows.width, CompensatedSum());
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const double* x = call.in[kInput].as<double>() + row * rows.width;
+    const double* g = call.out_grad[0].as<double>() + row * rows.width;
+    const double factor = inverse_rms(rows, x);
+    const auto z = [&](int64_t i) { return term(x[i] * factor); };
+    const auto dz = [&](int64_t i) { return term(g[i] * weight_at(rows, i)); };
+    for (int64_t i = 0; rows.weight_gradient && i < rows.width; ++i) sums[i].add(term(g[i]) * z(i));
+    if (!call.in_grad[kInput]) continue;
+    double* dx = call.in_grad[kInput].as<double>() + row * rows.width;
+    const double mean = mean_of(rows.width, [&](int64_t i) { return dz(i) * z(i); });
+    for (int64_t i = 0; i < rows.width; ++i) dx[i] = (dz(i) + term(-z(i) * mean)) * factor;
+  }
+  for (int64_t i = 0; rows.weight_gradient && i < rows.width; ++i) {
+    rows.weight_gradient.as<double>()[i] = sums[i].value();
+  }
+}
+
+Positions batched(const Plan& plan) {
+  const Shape& shape = plan.in[kInput].shape;
+  const bool has_rows = normalized_shape(plan.params.as<Settings>(), shape).rank() < shape.rank();
+  return has_rows ? Positions{kInput} : Positions{};
+}
+
+Op declaration() {
+  Op op("rms_norm", "norm",
+        "Divides by the root of the mean square along the last axes, then scales each position.");
+  op.params<Settings>()
+      .input({.name = "input", .help = "The values to normalise."})
+      .input({.name = "weight",
+              .help = "The scale of each position on those axes.",
+              .domain = Domain::uniform(0.5, 1.5),
+              .present = [](const Params& params) { return !params.as<Settings>().no_weight; }})
+      .shape_class("sequence")
+      .infer(infer)
+      .batched_if(batched)
+      .kernel(cpu_kernel({plain_forward, tuned_forward}))
+      .flops(flops_per_input(4))
+      .accuracy(Accuracy::summed(4))
+      .gradient({.kernel = cpu_kernel({plain_backward<false>, tuned_backward}),
+                 .reads = {.inputs = {kInput, kWeight}},
+                 .flops = flops_per_input(9),
+                 .accuracy = Accuracy::summed(16),
+                 .terms = plain_backward<true>});
+  return op;
+}
+
+}  // namespace
+
+Rows::Rows(const Call& call)
+    : width(normalized_shape(call.params<Settings>(), call.in[kInput].shape).size()),
+      count(width == 0 ? 0 : call.in[kInput].size() / width),
+      eps(call.params<Settings>().eps.value_or(
+          float_limits(accumulator_dtype(call.data_dtype)).epsilon)) {
+  if (call.in.size() <= kWeight) return;
+  weight = call.in[kWeight];
+  if (call.is_backward) weight_gradient = call.in_grad[kWeight];
+}
+
+OPPERF_OPERATORS(registry) { registry.add(declaration()); }
+
+}  // namespace opperf::rms_norm
