@@ -1,0 +1,286 @@
+#include <cmath>
+
+#include "ops/common/copy.h"
+#include "ops/random/bits.h"
+#include "ops/random/declarations.h"
+#include "ops/random/evidence.h"
+#include "ops/random/probability.h"
+#include "runtime/registry.h"
+
+namespace opperf::rng {
+namespace {
+
+struct CategoricalParams {
+  std::optional<Tuple> shape = Tuple();
+  bool get_prob = false;
+  DType dtype = DType::int32;
+
+  static void describe(Fields<CategoricalParams>& f) {
+    f.add("shape", &CategoricalParams::shape, "The shape of the draws from each row.").at_least(0);
+    f.add("get_prob", &CategoricalParams::get_prob,
+          "Whether to give the log of each draw's entry in data too.");
+    f.add("dtype", &CategoricalParams::dtype, "The dtype of the draws.");
+  }
+};
+
+/// The dtype holds every whole number from 0 to this.
+int64_t largest_index(DType dtype) {
+  if (is_floating(dtype)) return static_cast<int64_t>(2 / float_limits(dtype).epsilon);
+  if (dtype == DType::boolean) return 1;
+  if (dtype == DType::uint8) return UINT8_MAX;
+  return INT64_MAX >> (64 - 8 * size_of(dtype));
+}
+
+void infer(Inference& x) {
+  const auto& params = x.params<CategoricalParams>();
+  x.require_rank(0, 1);
+  const Shape& data = x.shape(0);
+  if (data.back() == 0) fail("data has shape ", data, ", so there is no class to draw");
+  if (data.back() - 1 > largest_index(params.dtype)) {
+    fail("dtype=", params.dtype, " cannot number the ", data.back(), " classes of data ", data);
+  }
+  Shape shape = with_draws(Shape(std::span(data.begin(), data.end() - 1)), params.shape);
+  if (shape.rank() == 0 && !is_numpy_shape()) shape.push_back(1);
+  x.output(shape, params.dtype);
+  if (params.get_prob) x.output(shape);
+}
+
+struct Sizes {
+  int64_t classes;
+  int64_t rows;
+  int64_t run;  ///< the draws from each row
+
+  explicit Sizes(const Call& call)
+      : classes(call.in[0].shape.back()),
+        rows(call.in[0].size() / classes),
+        run(rows > 0 ? call.out[0].size() / rows : 0) {}
+};
+
+void read(const Tensor& tensor, int64_t first, int64_t count, double* values) {
+  convert_fast(tensor.as<char>() + first * size_of(tensor.dtype), tensor.dtype, values,
+               DType::float64, count);
+}
+
+void write(const double* values, const Tensor& tensor, int64_t first, int64_t count) {
+  convert_fast(values, DType::float64, tensor.as<char>() + first * size_of(tensor.dtype),
+               tensor.dtype, count);
+}
+
+/// Returns false if the weights are not a distribution.
+bool accumulate(const double* weights, int64_t count, double* sums) {
+  double sum = 0;
+  bool has_negative = false;
+  for (int64_t i = 0; i < count; ++i) {
+    has_negative |= weights[i] < 0;
+    sums[i] = sum += weights[i];
+  }
+  return !has_negative && sum > 0 && std::isfinite(sum);
+}
+
+/// The first class whose sum reaches a target above 0, which so has a weight. The search has no
+/// branch to mispredict.
+int64_t find_class(const double* sums, int64_t count, double target) {
+  int64_t first = 0;
+  while (count > 1) {
+    const int64_t half = count / 2;
+    first += sums[first + half - 1] < target ? half : 0;
+    count -= half;
+  }
+  return first;
+}
+
+/// Draws the elements in [begin, end), with room for two rows. Returns a bad row, or -1.
+int64_t draw_part(const Call& call, int64_t begin, int64_t end, double* weights) {
+  const Sizes sizes(call);
+  const Bits bits(call);
+  double* sums = weights + sizes.classes;
+  std::array<double, kChunk> indices;
+  std::array<double, kChunk> logs;
+  const bool gives_logs = call.out.size() > 1;
+  int64_t row_end = begin;
+  for (int64_t first = begin; first < end; first += kChunk) {
+    const int64_t count = std::min(kChunk, end - first);
+    const ReadyBlocks<1> blocks(bits, first, count);
+    for (int64_t i = 0; i < count; ++i) {
+      if (first + i == row_end) {
+        const int64_t row = row_end / sizes.run;
+        row_end = (row + 1) * sizes.run;
+        read(call.in[0], row * sizes.classes, sizes.classes, weights);
+        if (!accumulate(weights, sizes.classes, sums)) return row;
+      }
+      const double target = std::max(blocks.draws(i).unit() * sums[sizes.classes - 1], 0x1p-1074);
+      const int64_t index = find_class(sums, sizes.classes, target);
+      indices[i] = static_cast<double>(index);
+      if (gives_logs) logs[i] = std::log(weights[index]);
+    }
+    write(indices.data(), call.out[0], first, count);
+    if (gives_logs) write(logs.data(), call.out[1], first, count);
+  }
+  return -1;
+}
+
+void forward(Call& call) {
+  const Sizes sizes(call);
+  const int64_t size = call.out[0].size();
+  const int parts = part_count(size, grain_for(16 + 4 * sizes.classes / sizes.run));
+  auto* room = call.scratch<double>(2 * sizes.classes * parts);
+  std::vector<int64_t> bad_rows(parts);
+  parallel_parts(size, parts, [&](int part, int64_t begin, int64_t end) {
+    bad_rows[part] = draw_part(call, begin, end, room + 2 * sizes.classes * part);
+  });
+  for (const int64_t row : bad_rows) {
+    if (row < 0) continue;
+    fail("sample_multinomial: row ", row,
+         " of data needs finite weights, none negative and not all 0");
+  }
+  call.impl = Bits(call).impl();
+}
+
+/// Writes the gradient of one row, with room for another. Returns false for a draw that is no
+/// class.
+bool row_gradient(const Call& call, const Sizes& sizes, int64_t row, double* gradient,
+                  double* weights) {
+  std::fill_n(gradient, sizes.classes, 0.0);
+  read(call.in[0], row * sizes.classes, sizes.classes, weights);
+  std::array<double, kChunk> indices;
+  std::array<double, kChunk> heads;
+  for (int64_t first = row * sizes.run, end = first + sizes.run; first < end; first += kChunk) {
+    const int64_t count = std::min(kChunk, end - first);
+    read(call.out[0], first, count, indices.data());
+    read(call.out_grad[1], first, count, heads.data());
+    for (int64_t i = 0; i < count; ++i) {
+      if (!(indices[i] >= 0 && indices[i] < static_cast<double>(sizes.classes))) return false;
+      const auto index = static_cast<int64_t>(indices[i]);
+      gradient[index] += heads[i] / weights[index];
+    }
+  }
+  return true;
+}
+
+void backward(Call& call) {
+  const Sizes sizes(call);
+  if (call.out.size() == 1 || sizes.run == 0) {
+    call.impl = "memset";
+    return zero_tensor(call.in_grad[0]);
+  }
+  const int parts = part_count(sizes.rows, grain_for(sizes.classes + 4 * sizes.run));
+  auto* room = call.scratch<double>(2 * sizes.classes * parts);
+  std::vector<int64_t> bad_rows(parts, -1);
+  parallel_parts(sizes.rows, parts, [&](int part, int64_t begin, int64_t end) {
+    double* gradient = room + 2 * sizes.classes * part;
+    for (int64_t row = begin; row < end; ++row) {
+      if (!row_gradient(call, sizes, row, gradient, gradient + sizes.classes)) bad_rows[part] = row;
+      write(gradient, call.in_grad[0], row * sizes.classes, sizes.classes);
+    }
+  });
+  for (const int64_t row : bad_rows) {
+    if (row >= 0)
+      fail("sample_multinomial: a draw from row ", row, " is not one of its ", sizes.classes,
+           " classes");
+  }
+  call.impl = call.is_reference ? "plain" : "scatter";
+}
+
+void judge(Call& call) {
+  const Sizes sizes(call);
+  const double epsilon = std::max(float_limits(call.data_dtype).epsilon, 0x1p-23);
+  const Closeness is_close(call.data_dtype);
+  std::vector<double> sums(sizes.classes);
+  std::vector<double> draws(sizes.run);
+  Evidence evidence;
+  for (int64_t row = 0; row < sizes.rows && sizes.run > 0; ++row) {
+    const double* weights = call.in[0].as<double>() + row * sizes.classes;
+    if (!accumulate(weights, sizes.classes, sums.data())) continue;
+    read(call.out[0], row * sizes.run, sizes.run, draws.data());
+    for (int64_t i = 0; i < sizes.run; ++i) {
+      const double x = draws[i];
+      const int64_t element = row * sizes.run + i;
+      const bool is_class = x >= 0 && x < static_cast<double>(sizes.classes) && x == std::floor(x);
+      const double weight = is_class ? weights[static_cast<int64_t>(x)] : 0;
+      if (weight == 0)
+        fail("element ", element, " of output0 is ", x, ", which its row never gives");
+      if (call.out.size() > 1)
+        is_close.require("output1", element, call.out[1].as<double>()[element], std::log(weight));
+    }
+    Cuts cuts;
+    for (size_t i = 0; i < cuts.size(); ++i) {
+      const int64_t index =
+          find_class(sums.data(), sizes.classes, sums.back() * normal_cdf(kCutScores[i]));
+      // Other libraries take the row, whose sum is 1 but for rounding, as it is.
+      const double chance = sums[index] / sums.back();
+      cuts[i] = {static_cast<double>(index), chance - epsilon, std::min(1.0, chance + epsilon)};
+    }
+    evidence.add(draws, cuts);
+  }
+  evidence.require_fit("output0", sizes.run);
+}
+
+void judge_gradient(Call& call) {
+  if (!call.in_grad[0]) return;
+  const Sizes sizes(call);
+  const double epsilon = std::max(float_limits(call.data_dtype).epsilon, 0x1p-23);
+  const Closeness is_close(call.data_dtype);
+  std::vector<double> draws(sizes.run);
+  for (int64_t row = 0; row < sizes.rows; ++row) {
+    std::vector<double> sums(sizes.classes);
+    std::vector<double> terms(sizes.classes);
+    if (call.out.size() > 1) read(call.out[0], row * sizes.run, sizes.run, draws.data());
+    for (int64_t i = 0; i < sizes.run && call.out.size() > 1; ++i) {
+      const auto index = static_cast<int64_t>(draws[i]);
+      const double term = call.out_grad[1].as<double>()[row * sizes.run + i] /
+                          call.in[0].as<double>()[row * sizes.classes + index];
+      sums.at(index) += term;
+      terms.at(index) += std::abs(term);
+    }
+    for (int64_t i = 0; i < sizes.classes; ++i) {
+      const double actual = call.in_grad[0].as<double>()[row * sizes.classes + i];
+      if (std::abs(actual - sums[i]) <= 4 * epsilon * terms[i]) continue;
+      is_close.require("the gradient of data", row * sizes.classes + i, actual, sums[i]);
+    }
+  }
+}
+
+Op categorical(const std::string& name, const char* help) {
+  Op op(name, "random", help);
+  op.alias("_" + name)
+      .differs(
+          "A row is divided by its sum, and one that is no distribution is an error, where MXNet "
+          "may draw past the last class.")
+      .params<CategoricalParams>()
+      .input({.name = "data",
+              .help = "The probabilities of the classes, along the last axis.",
+              .domain = Domain::positive(),
+              .shaping = rows_that_sum_to_one()})
+      .outputs({{.name = "output0"}, {.name = "output1"}})
+      .output_count([](const Params& params) -> size_t {
+        return params.as<CategoricalParams>().get_prob ? 2 : 1;
+      })
+      .infer(infer)
+      .kernel(forward)
+      .random()
+      .flops([](const Plan& plan) {
+        return static_cast<double>(plan.in[0].size()) +
+               static_cast<double>(plan.out[0].size()) * std::log2(plan.in[0].shape.back());
+      })
+      .judge({.kind = "distribution", .check = judge})
+      .gradient({.kernel = backward,
+                 .reads_for =
+                     [](const Params& params) {
+                       return params.as<CategoricalParams>().get_prob
+                                  ? Reads{.inputs = {0}, .outputs = {0}}
+                                  : Reads{.out_grads = false};
+                     },
+                 .flops = flops_per_output(2),
+                 .judge = {.kind = "invariant", .check = judge_gradient}});
+  return op;
+}
+
+}  // namespace
+
+OPPERF_OPERATORS(registry) {
+  registry.add(
+      categorical("sample_multinomial", "Draws class numbers from each row of probabilities."));
+  registry.add(categorical("sample_categorical", "MXNet 2.0's name for sample_multinomial."));
+}
+
+}  // namespace opperf::rng
