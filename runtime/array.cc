@@ -7,6 +7,7 @@
 #include "runtime/engine.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
+#include "runtime/sparse.h"
 #include "runtime/storage.h"
 
 namespace opperf {
@@ -25,12 +26,25 @@ void require_whole(const TensorType& type, int64_t bytes) {
   }
 }
 
+/// The tensors differ in storage at most.
+void copy_between(const Tensor& from, Device from_device, const Tensor& to, Device to_device) {
+  if (from.sparse == nullptr && to.sparse == nullptr) {
+    return copy_bytes(to.data, to_device, from.data, from_device, to.bytes());
+  }
+  if (!from_device.is_gpu() && !to_device.is_gpu()) return copy_storage(from, to);
+  const Buffer buffer(Pool::of(Device::cpu()), to.bytes());
+  const Tensor host{with_storage(to, Storage::dense), buffer.data()};
+  copy_between(from, from_device, host, Device::cpu());
+  copy_between(host, Device::cpu(), to, to_device);
+}
+
 }  // namespace
 
 struct Array::Memory {
   Buffer buffer;
   std::shared_ptr<const void> owner;  ///< of borrowed memory
   void* data = nullptr;
+  std::unique_ptr<SparseData> sparse;
   Var var;
   std::atomic<uint64_t> version{0};
 };
@@ -49,6 +63,11 @@ struct Array::State {
 Array::Array(const TensorType& type, Device device) {
   type.shape.validate();
   state_ = std::make_shared<State>(type, device, std::make_shared<Memory>());
+  if (type.storage != Storage::dense) {
+    if (device.is_gpu()) fail<Unsupported>("an array of ", type, " cannot be on ", device);
+    state_->memory->sparse = std::make_unique<SparseData>(type);
+    return;
+  }
   state_->memory->buffer = Buffer(Pool::of(device), type.bytes());
   state_->memory->data = state_->memory->buffer.data();
   note_use(device);
@@ -56,6 +75,7 @@ Array::Array(const TensorType& type, Device device) {
 
 Array Array::borrow(const Tensor& tensor, Device device, std::shared_ptr<const void> owner) {
   tensor.shape.validate();
+  if (tensor.storage != Storage::dense) fail("only dense memory can be borrowed");
   require_device(device);
   Array array;
   array.state_ = std::make_shared<State>(tensor, device, std::make_shared<Memory>());
@@ -78,7 +98,9 @@ Array Array::from_values(const TensorType& type, std::span<const double> values,
 
 const TensorType& Array::type() const { return state_->type; }
 Device Array::device() const { return state_->device; }
-Tensor Array::tensor() const { return {state_->type, state_->memory->data}; }
+Tensor Array::tensor() const {
+  return {state_->type, state_->memory->data, state_->memory->sparse.get()};
+}
 Var& Array::var() const { return state_->memory->var; }
 uint64_t Array::version() const { return state_->memory->version; }
 bool Array::is_writable() const { return state_->writable; }
@@ -95,6 +117,7 @@ bool Array::overlaps(const Array& other) const {
   if (!state_ || !other.state_) return false;
   if (state_->memory == other.state_->memory) return true;
   if (!state_->memory->owner && !other.state_->memory->owner) return false;
+  if (state_->memory->sparse || other.state_->memory->sparse) return false;
   const auto start = reinterpret_cast<uintptr_t>(state_->memory->data);
   const auto other_start = reinterpret_cast<uintptr_t>(other.state_->memory->data);
   return device() == other.device() && start < other_start + other.type().bytes() &&
@@ -123,15 +146,18 @@ void Array::copy_from_host(const void* data, int64_t bytes) const {
   require_whole(type(), bytes);
   note_write();
   const Access access{&var(), Access::write};
-  Engine::global().wait_and_run(
-      {&access, 1}, [&] { copy_bytes(tensor().data, device(), data, Device::cpu(), bytes); });
+  Engine::global().wait_and_run({&access, 1}, [&] {
+    copy_between({with_storage(type(), Storage::dense), const_cast<void*>(data)}, Device::cpu(),
+                 tensor(), device());
+  });
 }
 
 void Array::copy_to_host(void* data, int64_t bytes) const {
   require_whole(type(), bytes);
   const Access access{&var(), Access::read};
-  Engine::global().wait_and_run(
-      {&access, 1}, [&] { copy_bytes(data, Device::cpu(), tensor().data, device(), bytes); });
+  Engine::global().wait_and_run({&access, 1}, [&] {
+    copy_between(tensor(), device(), {with_storage(type(), Storage::dense), data}, Device::cpu());
+  });
 }
 
 std::vector<double> Array::values() const {
@@ -160,11 +186,11 @@ Array Array::copy_to(Device device) const {
 }
 
 void Array::copy_into(const Array& target) const {
-  if (target.type() != type()) fail("cannot copy ", type(), " into ", target.type());
+  if (!same_elements(target.type(), type())) fail("cannot copy ", type(), " into ", target.type());
   target.note_write();
   const std::array<Access, 2> accesses = {{{&var(), Access::read}, {&target.var(), Access::write}}};
   Engine::Work work = [from = *this, to = target] {
-    copy_bytes(to.tensor().data, to.device(), from.tensor().data, from.device(), to.type().bytes());
+    copy_between(from.tensor(), from.device(), to.tensor(), to.device());
   };
   if (!Engine::global().try_run(accesses, work)) Engine::global().push(accesses, std::move(work));
 }

@@ -6,6 +6,7 @@
 
 #include "runtime/invoke.h"
 #include "runtime/registry.h"
+#include "runtime/sparse_form.h"
 
 namespace opperf::autograd {
 
@@ -55,8 +56,9 @@ Array apply(Role role, const std::vector<Array>& inputs, const Array& output = {
   return execute(plan_call(Registry::global().at(role), inputs), inputs, {&output, 1})[0];
 }
 
+/// The result is dense, whatever `type` says.
 Array filled(Role role, const TensorType& type, Device device) {
-  const Array array(type, device);
+  const Array array(with_storage(type, Storage::dense), device);
   return apply(role, {array}, array);
 }
 
@@ -173,7 +175,8 @@ void propagate(const Node& node, const std::unordered_set<const Node*>& direct,
   for (size_t i = 0; i < in_grads.size(); ++i) {
     const Node* source = node.sources[i].node.get();
     if (source == nullptr) continue;
-    in_grads[i] = direct.contains(source) ? source->gradient : Array(plan.in[i], node.device);
+    in_grads[i] = direct.contains(source) ? source->gradient
+                                          : Array(gradient_type(plan, i, node.device), node.device);
   }
   execute_backward(node.plan, out_grads, arrays_of(node.inputs), arrays_of(node.outputs), in_grads,
                    {.training = node.training});
@@ -193,7 +196,7 @@ Gradients start_at(const std::vector<Array>& heads, const std::vector<Array>& he
       fail("backward: head ", i, " was not computed while recording");
     Array gradient = head_gradients.empty() ? Array() : head_gradients[i];
     if (!gradient) gradient = filled(Role::ones_like, head.type(), head.device());
-    if (gradient.type() != head.type() || gradient.device() != head.device()) {
+    if (!same_elements(gradient.type(), head.type()) || gradient.device() != head.device()) {
       fail("backward: head ", i, " is ", head.type(), " on ", head.device(),
            ", but its gradient is ", gradient.type(), " on ", gradient.device());
     }
@@ -262,7 +265,7 @@ void mark_variable(const Array& array, const Array& gradient, GradReq request) {
   if (!array || !gradient) fail("a variable and its gradient must not be null");
   if (!is_floating(array.dtype())) fail("a variable must be floating, not ", array.dtype());
   if (!gradient.is_writable()) fail("the gradient of a variable must not be read-only");
-  if (gradient.type() != array.type() || gradient.device() != array.device()) {
+  if (!same_elements(gradient.type(), array.type()) || gradient.device() != array.device()) {
     fail("the gradient of a variable of ", array.type(), " on ", array.device(), " cannot be ",
          gradient.type(), " on ", gradient.device());
   }
@@ -273,7 +276,9 @@ void mark_variable(const Array& array, const Array& gradient, GradReq request) {
 }
 
 Array attach_gradient(const Array& array, GradReq request) {
-  Array gradient = filled(Role::zeros_like, array.type(), array.device());
+  Array gradient = array.type().storage == Storage::dense
+                       ? filled(Role::zeros_like, array.type(), array.device())
+                       : Array(array.type(), array.device());
   mark_variable(array, gradient, request);
   return gradient;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/plan.h"
+#include "runtime/sparse.h"
 
 namespace opperf {
 namespace {
@@ -36,7 +37,8 @@ void infer(const OpDef& forward, Inference& inference) {
   for (size_t i = 0; i < counts.inputs; ++i) inputs.push_back(type_at(counts.gradients + i));
   const Plan plan = make_plan(forward, inference.params(), inputs);
   const auto require = [&](size_t i, const TensorType& type) {
-    if (type_at(i) != type) fail(inference.name(i), " is ", type_at(i), ", but must be ", type);
+    if (!same_elements(type_at(i), type))
+      fail(inference.name(i), " is ", type_at(i), ", but must be ", type);
   };
   for (size_t i = 0; i < counts.gradients; ++i) require(i, plan.out[i]);
   for (size_t i = 0; i < counts.outputs; ++i) {

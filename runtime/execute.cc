@@ -4,6 +4,7 @@
 
 #include "runtime/arena.h"
 #include "runtime/engine.h"
+#include "runtime/sparse_form.h"
 
 namespace opperf {
 namespace {
@@ -23,7 +24,7 @@ class Submission {
   void add(const Array& array, const TensorType& type, Access::Mode mode) {
     const std::string& name = plan_->op->name;
     if (!array) fail(name, ": an array is missing");
-    if (array.type() != type)
+    if (!same_elements(array.type(), type))
       fail(name, ": got an array of ", array.type(), " where ", type, " is needed");
     if (arrays_.empty()) launch_.device = array.device();
     if (array.device() != launch_.device) {
@@ -112,7 +113,7 @@ std::vector<Array> execute(const PlanPtr& plan, std::span<const Array> inputs,
   results.reserve(plan->out.size());
   for (size_t i = 0; i < plan->out.size(); ++i) {
     const Array& given = i < outputs.size() ? outputs[i] : none;
-    if (given && given.type() != plan->out[i]) {
+    if (given && !same_elements(given.type(), plan->out[i])) {
       fail(op.name, ": the array given for ", plan->output_name(i), " is ", given.type(),
            ", but the result is ", plan->out[i]);
     }
@@ -168,7 +169,7 @@ void execute_backward(const PlanPtr& plan, std::span<const Array> out_grads,
 std::vector<Array> allocate_gradients(const Plan& plan, Device device) {
   std::vector<Array> gradients(plan.in.size());
   for (size_t i = 0; i < gradients.size(); ++i) {
-    if (plan.has_gradient(i)) gradients[i] = Array(plan.in[i], device);
+    if (plan.has_gradient(i)) gradients[i] = Array(gradient_type(plan, i, device), device);
   }
   return gradients;
 }

@@ -4,6 +4,7 @@
 
 #include "runtime/gpu.h"
 #include "runtime/profiler.h"
+#include "runtime/sparse_form.h"
 
 namespace opperf {
 namespace {
@@ -18,19 +19,33 @@ const Kernel& kernel_of(const Launch& launch) {
   return launch.device.is_gpu() ? op.gradient.gpu_kernel : op.gradient.kernel;
 }
 
-void run_profiled(const Launch& launch, Call& call) {
+bool involves_sparse(const Launch& launch, std::span<const Tensor> operands) {
+  if (launch.device.is_gpu()) return false;
+  return launch.plan->sparse_form != nullptr ||
+         std::any_of(operands.begin(), operands.end(),
+                     [](const Tensor& operand) { return operand.storage != Storage::dense; });
+}
+
+void run_kernel(const Launch& launch, Call& call, bool is_sparse) {
+  if (is_sparse) return run_sparse(*launch.plan, call);
   const Kernel& kernel = kernel_of(launch);
+  kernel(call);
+}
+
+void run_profiled(const Launch& launch, Call& call, bool is_sparse) {
+  const auto kernel = [&] { run_kernel(launch, call, is_sparse); };
   ProfileRecord record{
       .name = name_of(launch), .device = launch.device, .start_ns = Profiler::now_ns()};
   if (launch.device.is_gpu()) {
-    record.duration_ns = gpu_backend().elapsed_ns(launch.device.index, [&] { kernel(call); });
+    record.duration_ns = gpu_backend().elapsed_ns(launch.device.index, kernel);
   } else {
-    kernel(call);
+    kernel();
     record.duration_ns = static_cast<double>(Profiler::now_ns() - record.start_ns);
   }
   record.impl = call.impl;
   record.inputs = launch.plan->in;
-  record.cost = launch.plan->cost(launch.pass);
+  record.cost = is_sparse ? stored_cost(*launch.plan, launch.pass, holdings_of(call))
+                          : launch.plan->cost(launch.pass);
   record.workspace_bytes = call.workspace_bytes();
   Profiler::add(std::move(record));
 }
@@ -62,7 +77,8 @@ void Launch::run(std::span<const Tensor> operands) const {
   call.leading_input = plan->op->leading_input;
   call.random = random;
   if (device.is_gpu()) call.stream = gpu_backend().activate(device.index);
-  Profiler::active() ? run_profiled(*this, call) : kernel_of (*this)(call);
+  const bool is_sparse = involves_sparse(*this, operands);
+  Profiler::active() ? run_profiled(*this, call, is_sparse) : run_kernel(*this, call, is_sparse);
 }
 
 }  // namespace opperf

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "runtime/parse.h"
+#include "runtime/sparse_form.h"
 
 namespace opperf {
 namespace {
@@ -170,8 +171,10 @@ Plan make_plan(const OpDef& op, const Params& params, std::span<const PartialTyp
     plan.in.reserve(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       inference.shape(i).validate();
-      plan.in.push_back({inference.shape(i), inference.dtype(i)});
+      plan.in.push_back({inference.shape(i), inference.dtype(i), inputs[i].storage});
+      require_storable(plan.in[i]);
     }
+    choose_sparse_form(plan);
     return plan;
   });
 }
@@ -179,7 +182,7 @@ Plan make_plan(const OpDef& op, const Params& params, std::span<const PartialTyp
 Plan make_plan(const OpDef& op, const Params& params, std::span<const TensorType> inputs) {
   std::vector<PartialType> known;
   known.reserve(inputs.size());
-  for (const TensorType& type : inputs) known.push_back({type.shape, type.dtype});
+  for (const TensorType& type : inputs) known.push_back({type.shape, type.dtype, type.storage});
   return make_plan(op, params, known);
 }
 

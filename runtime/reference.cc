@@ -1,17 +1,40 @@
 #include "runtime/reference.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "runtime/convert.h"
+#include "runtime/sparse_array.h"
+#include "runtime/sparse_form.h"
 
 namespace opperf {
 namespace {
+
+Array dense_on_cpu(const Array& array) {
+  if (!array.device().is_gpu() && array.type().storage == Storage::dense) return array;
+  Array copy(with_storage(array.type(), Storage::dense));
+  array.copy_into(copy);
+  return copy;
+}
+
+/// Copies the rows that `selector` does not store.
+void restore_other_rows(const Array& selector, const Array& from, const Array& to) {
+  const Array indices = get_part(selector, SparseData::Part::indices);
+  const std::span stored(indices.tensor().as<int64_t>(), indices.type().size());
+  to.wait_to_write();
+  const int64_t bytes = to.shape().size(1, to.shape().rank()) * size_of(to.dtype());
+  for (int64_t row = 0; row < to.shape()[0]; ++row) {
+    if (std::binary_search(stored.begin(), stored.end(), row)) continue;
+    std::copy_n(from.tensor().as<char>() + row * bytes, bytes,
+                to.tensor().as<char>() + row * bytes);
+  }
+}
 
 std::vector<Array> converted(std::span<const Array> arrays, const std::vector<TensorType>& types,
                              bool absolute) {
   std::vector<Array> results;
   for (size_t i = 0; i < arrays.size(); ++i) {
-    const Array source = arrays[i].device().is_gpu() ? arrays[i].copy_to(Device::cpu()) : arrays[i];
+    const Array source = dense_on_cpu(arrays[i]);
     source.wait();
     const Tensor result =
         results.emplace_back(TensorType{source.shape(), types.at(i).dtype}).tensor();
@@ -30,8 +53,11 @@ Reference::Reference(const Plan& plan, bool training, Quantity quantity)
   for (auto* types : {&widened.in, &widened.out}) {
     for (TensorType& type : *types) {
       if (is_floating(type.dtype)) type.dtype = DType::float64;
+      type.storage = Storage::dense;
     }
   }
+  if (plan.sparse_form != nullptr) lazy_input_ = plan.sparse_form->lazy_input;
+  widened.sparse_form = nullptr;
   plan_ = std::make_shared<Plan>(widened);
   if (quantity == Quantity::values) return;
   const OpDef& op = *plan.op;
@@ -50,6 +76,14 @@ std::vector<Array> Reference::forward(std::span<const Array> inputs) {
   outputs_.clear();
   inputs_ = converted(inputs, plan_->in, on_absolute_values_);
   outputs_ = execute(plan_, inputs_, {}, mode_);
+  if (lazy_input_) {
+    const std::vector<Array> before = converted(inputs, plan_->in, on_absolute_values_);
+    restore_other_rows(inputs[*lazy_input_], before[0], outputs_[0]);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!plan_->input_specs[i]->updated) continue;
+      restore_other_rows(inputs[*lazy_input_], before[i], inputs_[i]);
+    }
+  }
   return terms_op_ && terms_op_->kernel ? execute(terms_plan_, inputs_, {}, mode_) : outputs_;
 }
 

@@ -9,6 +9,7 @@ namespace opperf {
 
 /// Runs a planned call on the CPU by its plain kernel, with floating operands widened to float64.
 /// Integer operands keep their dtype, since wrapping and truncation are part of their meaning.
+/// Sparse operands are made dense, and so are all results.
 class Reference {
  public:
   enum class Quantity : uint8_t {
@@ -31,6 +32,7 @@ class Reference {
   std::unique_ptr<OpDef> terms_op_;
   PlanPtr terms_plan_;
   bool on_absolute_values_ = false;
+  std::optional<size_t> lazy_input_;
   RunMode mode_;
   std::vector<Array> inputs_;
   std::vector<Array> outputs_;

@@ -158,6 +158,32 @@ int MXNDArrayFromDLPackEx(DLManagedTensorHandle dlpack, bool transient_handle,
 int MXNDArrayFromDLPack(DLManagedTensorHandle dlpack, NDArrayHandle* out_handle);
 int MXNDArrayCallDLPackDeleter(DLManagedTensorHandle dlpack);
 
+/* ---- Sparse arrays ------------------------------------------------------------------------- */
+
+/* A sparse array has data and int64 "aux" arrays: indptr (0) and indices (1) for csr, indices (0)
+ * for row_sparse. It is on the CPU. The copies above read and write all its elements, as if it were
+ * dense, and convert between storage types. It has no address and no DLPack form. */
+
+/* An array of zeros, without entries. A size of 0 is a size, however shapes are read. `aux_ndims`
+ * and `aux_shape` are hints, and may be null. */
+int MXNDArrayCreateSparseEx(int storage_type, const uint32_t* shape, uint32_t ndim, int dev_type,
+                            int dev_id, int delay_alloc, int dtype, uint32_t num_aux, int* aux_type,
+                            uint32_t* aux_ndims, const uint32_t* aux_shape, NDArrayHandle* out);
+int MXNDArrayCreateSparseEx64(int storage_type, const int64_t* shape, int ndim, int dev_type,
+                              int dev_id, int delay_alloc, int dtype, uint32_t num_aux,
+                              int* aux_type, int* aux_ndims, const int64_t* aux_shape,
+                              NDArrayHandle* out);
+int MXNDArrayGetAuxType(NDArrayHandle handle, uint32_t i, int* out_type);
+/* These wait, and give out dense copies. */
+int MXNDArrayGetAuxNDArray(NDArrayHandle handle, uint32_t i, NDArrayHandle* out);
+int MXNDArrayGetDataNDArray(NDArrayHandle handle, NDArrayHandle* out);
+/* Waits, and replaces aux array `i`, or for -1 the data, by a copy of a dense array. While the
+ * parts are malformed, whatever reads the array's elements fails. */
+int MXNDArraySyncCopyFromNDArray(NDArrayHandle handle_dst, NDArrayHandle handle_src, int i);
+/* Fails if the sizes of the parts disagree or, with `full_check`, if indices are out of range, out
+ * of order or repeated. */
+int MXNDArraySyncCheckFormat(NDArrayHandle handle, bool full_check);
+
 /* ---- Autograd ------------------------------------------------------------------------------ */
 
 /* `prev` may be null. */

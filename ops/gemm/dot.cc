@@ -1,31 +1,11 @@
+#include "ops/gemm/dot.h"
+
 #include "ops/common/product.h"
 #include "ops/common/widen.h"
 #include "runtime/registry.h"
 
 namespace opperf {
 namespace {
-
-struct DotParams {
-  enum class Storage : uint8_t { dense, row_sparse, csr };
-
-  bool transpose_a = false;
-  bool transpose_b = false;
-  std::optional<Storage> forward_stype;
-
-  static void describe(Fields<DotParams>& f) {
-    f.add("transpose_a", &DotParams::transpose_a, "Transposes lhs before the product.");
-    f.add("transpose_b", &DotParams::transpose_b, "Transposes rhs before the product.");
-    f.choice("forward_stype", &DotParams::forward_stype, {"default", "row_sparse", "csr"},
-             "The storage type of the output. Only default, which is dense, is supported.");
-  }
-};
-
-void require_dense(const DotParams& p) {
-  if (p.forward_stype.value_or(DotParams::Storage::dense) == DotParams::Storage::dense) return;
-  fail<Unsupported>(
-      "forward_stype=", p.forward_stype == DotParams::Storage::csr ? "csr" : "row_sparse",
-      " is not supported; the output is always dense");
-}
 
 std::string transposes(const DotParams& p) {
   if (p.transpose_a && p.transpose_b) return " with transpose_a and transpose_b";
@@ -48,7 +28,6 @@ Product dot_product(const DotParams& p, const Shape& lhs, const Shape& rhs) {
 
 void infer_dot(Inference& inference) {
   const auto& p = inference.params<DotParams>();
-  require_dense(p);
   inference.require_rank(0, 1);
   const Shape& lhs = inference.shape(0);
   const int64_t k = p.transpose_a ? lhs[0] : lhs.back();
@@ -78,7 +57,9 @@ Product batch_product(const DotParams& p, const Shape& lhs, const Shape& rhs) {
 
 void infer_batch_dot(Inference& inference) {
   const auto& p = inference.params<DotParams>();
-  require_dense(p);
+  if (const Storage storage = p.forward_stype.value_or(Storage::dense); storage != Storage::dense) {
+    fail<Unsupported>("forward_stype=", storage, " is not supported; the output is always dense");
+  }
   inference.require_rank(0, 3);
   const Shape& lhs = inference.shape(0);
   const int rows = lhs.rank() - 2;

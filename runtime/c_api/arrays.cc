@@ -176,7 +176,14 @@ int MXNDArrayGetStorageType(NDArrayHandle handle, int* out_storage_type) {
 }
 
 int MXNDArrayGetData(NDArrayHandle handle, void** out_pdata) {
-  return guarded([&] { deref(out_pdata, "out_pdata") = array_at(handle).tensor().data; });
+  return guarded([&] {
+    const Array& array = array_at(handle);
+    if (array.type().storage != Storage::dense) {
+      fail<BadArgument>("an array of ", array.type(),
+                        " has no address; use MXNDArrayGetDataNDArray");
+    }
+    deref(out_pdata, "out_pdata") = array.tensor().data;
+  });
 }
 
 int MXNDArrayWaitToRead(NDArrayHandle handle) {

@@ -149,7 +149,7 @@ TEST(Gemm, ErrorsSayWhatWouldWork) {
       {"dot",
        {{{2, 3}, {3, 4}}, "transpose_b=1"},
        "dot: rhs has shape 3x4, but lhs 2x3 with transpose_b needs its last axis to be 3"},
-      {"dot", {{{2, 2}}, "forward_stype=csr"}, "forward_stype=csr is not supported"},
+      {"batch_dot", {{{2, 2, 2}}, "forward_stype=csr"}, "forward_stype=csr is not supported"},
       {"batch_dot", {{{2, 3}, {3, 2}}}, "needs 3 or more axes"},
       {"batch_dot", {{{2, 2, 3}, {1, 3, 2}}}, "rhs has shape 1x3x2, but lhs 2x2x3 needs 2x3x2"},
       {"khatri_rao", {{{2, 3}, {4, 2}}}, "args1 has shape 4x2, but args0 2x3 needs 4x3"},

@@ -1,0 +1,146 @@
+#include "ops/sparse/lists.h"
+
+#include <algorithm>
+
+#include "ops/common/parallel.h"
+
+namespace opperf::sparse {
+namespace {
+
+/// Whether a table with a slot for each of `extent` keys costs less than searching or sorting. It
+/// does not for a few rows of a huge vocabulary.
+bool suits_table(int64_t extent, int64_t lookups) { return extent <= 16 * lookups; }
+
+}  // namespace
+
+Lists group_by_key(Call& call, std::span<const int64_t> keys, int64_t extent) {
+  const int64_t size = std::ssize(keys);
+  auto* order = call.scratch<int64_t>(size);
+  auto* targets = call.scratch<int64_t>(std::min(size, extent) + 1);
+  auto* starts = call.scratch<int64_t>(std::min(size, extent) + 1);
+  int64_t count = 0;
+  if (suits_table(extent, size)) {
+    auto* next = call.scratch<int64_t>(extent);
+    std::fill_n(next, extent, 0);
+    for (const int64_t key : keys) ++next[key];
+    for (int64_t key = 0, start = 0; key < extent; ++key) {
+      targets[count] = key;
+      starts[count] = start;
+      count += next[key] > 0 ? 1 : 0;
+      start += std::exchange(next[key], start);
+    }
+    for (int64_t i = 0; i < size; ++i) order[next[keys[i]]++] = i;
+  } else {
+    auto* pairs = call.scratch<std::array<int64_t, 2>>(size);
+    for (int64_t i = 0; i < size; ++i) pairs[i] = {keys[i], i};
+    std::sort(pairs, pairs + size, [](const auto& a, const auto& b) {
+      return a[0] != b[0] ? a[0] < b[0] : a[1] < b[1];
+    });
+    for (int64_t i = 0; i < size; ++i) {
+      order[i] = pairs[i][1];
+      if (i > 0 && pairs[i][0] == pairs[i - 1][0]) continue;
+      targets[count] = pairs[i][0];
+      starts[count++] = i;
+    }
+  }
+  starts[count] = size;
+  return {.count = count, .starts = starts, .targets = targets, .sources = order};
+}
+
+Lists rows_of(const SparseData& csr) {
+  return {.count = csr.type().shape[0], .starts = csr.indptr(), .sources = csr.indices()};
+}
+
+Lists columns_of(Call& call, const SparseData& csr) {
+  const Shape& shape = csr.type().shape;
+  Lists lists = group_by_key(call, std::span(csr.indices(), csr.count()), shape[1]);
+  auto* row_of = call.scratch<int64_t>(csr.count());
+  const int64_t* starts = csr.indptr();
+  parallel_for(shape[0], kGrain, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      std::fill(row_of + starts[row], row_of + starts[row + 1], row);
+    }
+  });
+  auto* sources = call.scratch<int64_t>(csr.count());
+  parallel_for(csr.count(), kGrain, [&](int64_t begin, int64_t end) {
+    for (int64_t term = begin; term < end; ++term) sources[term] = row_of[lists.sources[term]];
+  });
+  lists.factors = std::exchange(lists.sources, sources);
+  return lists;
+}
+
+Lists with_every_row(Call& call, const Lists& lists, int64_t rows) {
+  if (lists.targets == nullptr) return lists;
+  auto* starts = call.scratch<int64_t>(rows + 1);
+  int64_t row = 0;
+  for (int64_t i = 0; i < lists.count; ++i) {
+    for (; row <= lists.targets[i]; ++row) starts[row] = lists.starts[i];
+  }
+  std::fill(starts + row, starts + rows + 1, lists.terms());
+  return {.count = rows, .starts = starts, .sources = lists.sources, .factors = lists.factors};
+}
+
+int64_t* find_entries(Call& call, const SparseData& data, std::span<const int64_t> rows) {
+  const int64_t size = std::ssize(rows);
+  const int64_t extent = data.type().shape[0];
+  auto* entries = call.scratch<int64_t>(size);
+  const int64_t* first = data.indices();
+  const int64_t* last = first + data.count();
+  if (data.count() == extent) {
+    std::copy(rows.begin(), rows.end(), entries);
+  } else if (suits_table(extent, size)) {
+    auto* table = call.scratch<int64_t>(extent);
+    std::fill_n(table, extent, -1);
+    for (const int64_t* at = first; at != last; ++at) table[*at] = at - first;
+    parallel_for(size, kGrain, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) entries[i] = table[rows[i]];
+    });
+  } else {
+    parallel_for(size, kGrain / 16, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t* at = std::lower_bound(first, last, rows[i]);
+        entries[i] = at != last && *at == rows[i] ? at - first : -1;
+      }
+    });
+  }
+  return entries;
+}
+
+Lists restricted_to(Call& call, const Lists& lists, const SparseData& data) {
+  if (data.count() == data.type().shape[0]) return lists;
+  int64_t* sources = find_entries(call, data, std::span(lists.sources, lists.terms()));
+  auto* factors = call.scratch<int64_t>(lists.terms());
+  auto* starts = call.scratch<int64_t>(lists.count + 1);
+  int64_t* targets = lists.targets != nullptr ? call.scratch<int64_t>(lists.count + 1) : nullptr;
+  int64_t count = 0;
+  int64_t kept = 0;
+  for (int64_t i = 0; i < lists.count; ++i) {
+    starts[count] = kept;
+    for (int64_t term = lists.starts[i], end = lists.starts[i + 1]; term < end; ++term) {
+      const int64_t entry = sources[term];
+      sources[kept] = entry;
+      factors[kept] = lists.factors != nullptr ? lists.factors[term] : term;
+      kept += entry >= 0 ? 1 : 0;
+    }
+    if (targets != nullptr) targets[count] = lists.targets[i];
+    if (targets == nullptr || kept > starts[count]) ++count;
+  }
+  starts[count] = kept;
+  return {count, starts, targets, sources, factors};
+}
+
+void sum_lists_into(Call& call, const Lists& lists, const Tensor& factors, const Tensor& rows,
+                    const Tensor& result) {
+  const int64_t width = result.shape.size(1, result.shape.rank());
+  if (result.sparse == nullptr) {
+    return sum_lists(call, with_every_row(call, lists, result.shape[0]), factors, rows, width,
+                     result);
+  }
+  SparseData sums(result);
+  sums.allocate(lists.count);
+  std::copy_n(lists.targets, lists.count, sums.indices());
+  sum_lists(call, lists, factors, rows, width, sums.values());
+  *result.sparse = std::move(sums);
+}
+
+}  // namespace opperf::sparse
