@@ -1,58 +1,78 @@
 // The cells' formulas. `at` reads and writes some units of an array, as a number or a vector.
+// Every function is forced inline, and none is a lambda: GCC would otherwise leave each vector
+// operation in it as a call.
 #pragma once
 
 #include "ops/activation/functions.h"
 #include "ops/rnn/cells.h"
+#include "ops/unary/exponential.h"
 
 namespace opperf::rnn {
 
 template <class T, class At>
-void forward_units(const Cell<T>& cell, const At& at) {
-  using fn::select, fn::Sigmoid, fn::tanh;
-  using V = decltype(at.read(cell.gates));
-  const int64_t n = cell.units;
-  const auto input = [&](int64_t gate) { return at.read(cell.gates + gate * n); };
-  const auto recurrent = [&](int64_t gate) {
-    return at.read(cell.recurrent + gate * n) + at.read(cell.bias + gate * n);
-  };
-  const auto kept = [&](int64_t gate, V value) {
-    at.write(value, cell.gates + gate * n);
-    return value;
-  };
-  const auto opening = [&](int64_t gate) {
-    return kept(gate, Sigmoid::value(input(gate) + recurrent(gate)));
-  };
-  if (cell.mode == Mode::lstm) {
-    const V candidate = kept(2, tanh(input(2) + recurrent(2)));
-    V c = opening(1) * at.read(cell.previous) + opening(0) * candidate;
-    if (cell.clips)
-      c = select(c > V(cell.high), V(cell.high), select(c < V(cell.low), V(cell.low), c));
-    if (cell.clips_nan) c = select(fn::is_nan(c), V(cell.low), c);
-    at.write(c, cell.memory);
-    at.write(opening(3) * tanh(c), cell.hidden);
-  } else if (cell.mode == Mode::gru) {
-    const V z = opening(1);
-    const V term = recurrent(2);
-    const V candidate = kept(2, tanh(input(2) + opening(0) * term));
-    at.write(term, cell.memory);
-    at.write((V(1) - z) * candidate + z * at.read(cell.previous), cell.hidden);
-  } else {
-    const V sum = input(0) + recurrent(0);
-    at.write(cell.mode == Mode::rnn_relu ? fn::Relu::value(sum) : tanh(sum), cell.hidden);
-  }
+OPPERF_HD auto recurrent_term(const Cell<T>& cell, const At& at, int64_t gate) {
+  return at.read(cell.recurrent + gate * cell.units) + at.read(cell.bias + gate * cell.units);
+}
+
+/// Gives a gate's value for this recurrent term, and keeps it in the place of the input's term.
+template <class F, class T, class At, class V>
+OPPERF_HD V activate(const Cell<T>& cell, const At& at, int64_t gate, V recurrent) {
+  const V value = F::value(at.read(cell.gates + gate * cell.units) + recurrent);
+  at.write(value, cell.gates + gate * cell.units);
+  return value;
+}
+
+template <class F, class T, class At>
+OPPERF_HD auto activate(const Cell<T>& cell, const At& at, int64_t gate) {
+  return activate<F>(cell, at, gate, recurrent_term(cell, at, gate));
 }
 
 template <class T, class At>
-void backward_units(const Cell<T>& cell, const At& at) {
+OPPERF_HD void forward_units(const Cell<T>& cell, const At& at) {
+  using fn::select, fn::Sigmoid, fn::Tanh;
+  using V = decltype(at.read(cell.gates));
+  if (cell.mode == Mode::lstm) {
+    V c = activate<Sigmoid>(cell, at, 1) * at.read(cell.previous) +
+          activate<Sigmoid>(cell, at, 0) * activate<Tanh>(cell, at, 2);
+    if (cell.clips) {
+      c = select(c > V(cell.high), V(cell.high), select(c < V(cell.low), V(cell.low), c));
+    }
+    if (cell.clips_nan) c = select(fn::is_nan(c), V(cell.low), c);
+    at.write(c, cell.memory);
+    at.write(activate<Sigmoid>(cell, at, 3) * Tanh::value(c), cell.hidden);
+  } else if (cell.mode == Mode::gru) {
+    const V z = activate<Sigmoid>(cell, at, 1);
+    const V term = recurrent_term(cell, at, 2);
+    const V candidate = activate<Tanh>(cell, at, 2, activate<Sigmoid>(cell, at, 0) * term);
+    at.write(term, cell.memory);
+    at.write((V(1) - z) * candidate + z * at.read(cell.previous), cell.hidden);
+  } else {
+    const V sum = at.read(cell.gates) + recurrent_term(cell, at, 0);
+    at.write(cell.mode == Mode::rnn_relu ? fn::Relu::value(sum) : Tanh::value(sum), cell.hidden);
+  }
+}
+
+template <class V>
+OPPERF_HD V sigmoid_slope(V y) {
+  return fn::Sigmoid::slope(y, y);
+}
+
+template <class V>
+OPPERF_HD V tanh_slope(V y) {
+  return V(1) - y * y;
+}
+
+template <class T, class At>
+OPPERF_HD void backward_units(const Cell<T>& cell, const At& at) {
   using fn::select, fn::tanh;
   using V = decltype(at.read(cell.gates));
   const int64_t n = cell.units;
-  const auto gate = [&](int64_t index) { return at.read(cell.gates + index * n); };
-  const auto sigmoid_slope = [](V y) { return y * (V(1) - y); };
-  const auto tanh_slope = [](V y) { return V(1) - y * y; };
   const V dh = at.read(cell.d_hidden);
   if (cell.mode == Mode::lstm) {
-    const V i = gate(0), f = gate(1), g = gate(2), o = gate(3);
+    const V i = at.read(cell.gates);
+    const V f = at.read(cell.gates + n);
+    const V g = at.read(cell.gates + 2 * n);
+    const V o = at.read(cell.gates + 3 * n);
     const V c = at.read(cell.memory);
     const V squashed = tanh(c);
     V dc = at.read(cell.d_previous) + dh * o * tanh_slope(squashed);
@@ -64,7 +84,9 @@ void backward_units(const Cell<T>& cell, const At& at) {
     at.write(dc * f, cell.d_previous);
     if (cell.hidden != nullptr) at.write(o * squashed, cell.hidden);
   } else if (cell.mode == Mode::gru) {
-    const V r = gate(0), z = gate(1), candidate = gate(2);
+    const V r = at.read(cell.gates);
+    const V z = at.read(cell.gates + n);
+    const V candidate = at.read(cell.gates + 2 * n);
     const V dn = dh * (V(1) - z) * tanh_slope(candidate);
     const V dr = dn * at.read(cell.memory) * sigmoid_slope(r);
     const V dz = dh * (at.read(cell.previous) - candidate) * sigmoid_slope(z);
@@ -76,7 +98,7 @@ void backward_units(const Cell<T>& cell, const At& at) {
     at.write(dn * r, cell.d_recurrent + 2 * n);
     at.write(dh * z, cell.d_previous);
   } else {
-    const V y = gate(0);
+    const V y = at.read(cell.gates);
     at.write(dh * (cell.mode == Mode::rnn_relu ? fn::Relu::slope(y, y) : tanh_slope(y)),
              cell.d_gates);
   }
