@@ -88,13 +88,15 @@ class CaseList {
   }
 
   /// Returns false if the suite has nothing for the operator. A timed value that does not fit a
-  /// shape, such as a second axis for a vector, is left out, as long as another one fits.
-  bool add_from_suite(const OpDef& op, const Notify& notify) {
+  /// shape, such as a second axis for a vector, is left out, as long as another one fits. So is
+  /// an operator that a shape does not fit, unless it is `required`.
+  bool add_from_suite(const OpDef& op, bool required, const Notify& notify) {
     const std::vector<CaseRequest> requests = suite_.requests_for(op);
     for (const CaseRequest& request : requests) {
       std::string message;
       try {
         add(request);
+        fitting_places_.insert(request.place);
         continue;
       } catch (const Error& error) {
         message = cat(request.place, ": ", error.what());
@@ -102,10 +104,25 @@ class CaseList {
       const auto stands_in = [&](const CaseRequest& other) {
         return other.place == request.place && !error_in(other);
       };
-      if (std::none_of(requests.begin(), requests.end(), stands_in)) fail(message);
-      notify("left out " + message);
+      if (std::any_of(requests.begin(), requests.end(), stands_in)) {
+        notify("left out " + message);
+      } else if (required) {
+        fail(message);
+      } else {
+        misfits_.emplace_back(request.place, message);
+      }
     }
     return !requests.empty();
+  }
+
+  /// An entry that fits no operator at all is a mistake in the suite.
+  void report_misfits(const Notify& notify) const {
+    for (const auto& [place, message] : misfits_) {
+      if (!fitting_places_.contains(place)) fail(message);
+    }
+    if (misfits_.empty()) return;
+    notify(cat("left out ", misfits_.size(), " cases whose shapes do not fit, such as ",
+               misfits_[0].second));
   }
 
   /// Adds all of the operator's cases, or throws and adds none.
@@ -138,6 +155,8 @@ class CaseList {
   std::vector<ParamStrings> sweeps_;
   std::vector<Case> cases_;
   std::unordered_set<std::string> ids_;
+  std::unordered_set<std::string> fitting_places_;
+  std::vector<std::pair<std::string, std::string>> misfits_;  ///< a place and its error
 };
 
 }  // namespace
@@ -155,7 +174,8 @@ std::vector<Case> list_cases(const CaseQuery& query, const Suite& suite, const N
 
   std::vector<Selected> selected;
   if (!selection.names.empty() || query.selection.names.empty()) {
-    selected = select(selection, notify, [&](const OpDef& op) { return suite.lists(op); });
+    selected = select(selection, notify,
+                      [&](const OpDef& op) { return !suite.is_built_in && suite.lists(op); });
   }
   std::vector<std::string> unfit;
   for (const auto& [named, by_name] : selected) {
@@ -163,7 +183,7 @@ std::vector<Case> list_cases(const CaseQuery& query, const Suite& suite, const N
     if (&op != named && by_name)
       notify(cat(named->name, " is timed as the backward pass of ", op.name));
     if (query.assignments.empty()) {
-      if (!list.add_from_suite(op, notify) && by_name) {
+      if (!list.add_from_suite(op, by_name, notify) && by_name) {
         fail(suite.name, " has no case for ", op.name, ", and no shapes of class ",
              in_quotes(op.shape_class));
       }
@@ -176,6 +196,7 @@ std::vector<Case> list_cases(const CaseQuery& query, const Suite& suite, const N
       unfit.emplace_back(error.what());
     }
   }
+  list.report_misfits(notify);
   if (!unfit.empty() && unfit.size() == selected.size()) fail(unfit[0]);
   if (!unfit.empty())
     notify(

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <mutex>
 
 #include "bench/blocks.h"
 
@@ -36,16 +37,21 @@ double typical_size(const Tensor& tensor) {
 }
 
 double largest_size(const Tensor& tensor) {
+  std::mutex mutex;
   double largest = 0;
-  Block block;
   for_blocks(tensor.size(), [&](int64_t start, int64_t count) {
+    Block block;
+    double here = 0;
     for (const double value : read_block(tensor, start, count, block)) {
-      if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+      if (std::isfinite(value)) here = std::max(here, std::abs(value));
     }
+    const std::lock_guard lock(mutex);
+    largest = std::max(largest, here);
   });
   return largest;
 }
 
+/// Compares blocks, on several threads at once, and keeps the worst element.
 class Comparer {
  public:
   explicit Comparer(const Comparison& comparison) : c_(comparison), floor_(c_.tolerance.absolute) {
@@ -55,17 +61,21 @@ class Comparer {
 
   /// Compares `count` elements, from these positions in the result and in the reference.
   void compare(int64_t actual_start, int64_t expected_start, int64_t count) {
-    const std::span<const double> actual = read_block(c_.actual, actual_start, count, actual_);
-    const std::span<const double> expected =
-        read_block(c_.expected, expected_start, count, expected_);
-    if (c_.terms) read_block(c_.terms, expected_start, count, terms_);
+    static constexpr Block kNoTerms{};
+    std::array<Block, 3> blocks;
+    const auto actual = read_block(c_.actual, actual_start, count, blocks[0]);
+    const auto expected = read_block(c_.expected, expected_start, count, blocks[1]);
+    const std::span<const double> terms =
+        c_.terms ? read_block(c_.terms, expected_start, count, blocks[2]) : kNoTerms;
+    const double relative = c_.tolerance.relative;
+    const double floor = floor_;
     for (int64_t i = 0; i < count; ++i) {
-      const double allowed =
-          c_.tolerance.relative * std::abs(expected[i]) + floor_ +
-          (std::isfinite(terms_[i]) ? c_.tolerance.of_terms * std::abs(terms_[i]) : 0);
       const double error = std::abs(actual[i] - expected[i]);
+      double allowed = relative * std::abs(expected[i]) + floor;
       if (error <= allowed && error < kInfinity) continue;
-      if (!is_excused(actual[i], expected[i], terms_[i], allowed))
+      if (std::isfinite(terms[i])) allowed += c_.tolerance.of_terms * std::abs(terms[i]);
+      if (error <= allowed && error < kInfinity) continue;
+      if (!is_excused(actual[i], expected[i], terms[i], allowed))
         note(actual_start + i, actual[i], expected[i], allowed);
     }
   }
@@ -76,11 +86,12 @@ class Comparer {
     const char* actual = c_.actual.as<char>() + actual_start * size;
     const char* expected = c_.expected.as<char>() + expected_start * size;
     if (std::memcmp(actual, expected, count * size) == 0) return;
-    read_block(c_.actual, actual_start, count, actual_);
-    read_block(c_.expected, expected_start, count, expected_);
+    std::array<Block, 2> blocks;
+    const auto actual_values = read_block(c_.actual, actual_start, count, blocks[0]);
+    const auto expected_values = read_block(c_.expected, expected_start, count, blocks[1]);
     for (int64_t i = 0; i < count; ++i) {
       if (std::memcmp(actual + i * size, expected + i * size, size) != 0)
-        note(actual_start + i, actual_[i], expected_[i], 0);
+        note(actual_start + i, actual_values[i], expected_values[i], 0);
     }
   }
 
@@ -110,16 +121,16 @@ class Comparer {
   void note(int64_t index, double actual, double expected, double allowed) {
     const double error = std::abs(actual - expected);
     const double excess = std::isfinite(error) ? error / std::max(allowed, 1e-200) : kInfinity;
-    if (mismatches_++ == 0 || excess > worst_.excess) {
+    const std::lock_guard lock(mutex_);
+    if (mismatches_++ == 0 || excess > worst_.excess ||
+        (excess == worst_.excess && index < worst_.index)) {
       worst_ = {index, actual, expected, std::isfinite(expected) ? allowed : 0, excess};
     }
   }
 
   const Comparison& c_;
   double floor_;
-  Block actual_{};
-  Block expected_{};
-  Block terms_{};
+  std::mutex mutex_;
   int64_t mismatches_ = 0;
   struct {
     int64_t index;
@@ -171,16 +182,18 @@ std::string element_name(const std::string& name, const Shape& shape, int64_t in
 
 std::optional<int64_t> find_nan(const Tensor& tensor) {
   if (!is_floating(tensor.dtype)) return std::nullopt;
-  std::optional<int64_t> first;
-  Block block;
-  for_blocks(tensor.size(), [&](int64_t start, int64_t count) {
-    if (first) return;
-    const std::span<const double> values = read_block(tensor, start, count, block);
-    const auto nan =
-        std::find_if(values.begin(), values.end(), [](double x) { return std::isnan(x); });
-    if (nan != values.end()) first = start + (nan - values.begin());
+  return find_first(tensor.size(), [&](int64_t first, int64_t count) {
+    Block block;
+    int64_t index = first;
+    while (index < first + count) {
+      for (const double value :
+           read_block(tensor, index, std::min(kBlockSize, first + count - index), block)) {
+        if (std::isnan(value)) return index;
+        ++index;
+      }
+    }
+    return index;
   });
-  return first;
 }
 
 std::optional<std::string> find_mismatch(const Comparison& comparison) {

@@ -4,6 +4,10 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <numeric>
+#include <vector>
+
+#include "bench/blocks.h"
 
 namespace opperf::bench {
 namespace {
@@ -16,13 +20,34 @@ auto with_poison(DType dtype, const Body& body) {
   return body(static_cast<uint16_t>(dtype == DType::float16 ? 0x7f2d : 0x7fe5));
 }
 
+/// A bijection of either argument, so that no single change is lost.
+uint64_t mix(uint64_t state, uint64_t word) {
+  return std::rotl((state ^ word) * 0x9e3779b97f4a7c15U, 29);
+}
+
+uint64_t hash_bytes(const char* bytes, size_t size) {
+  // Four lanes keep the multiplier busy.
+  std::array<uint64_t, 4> lanes = {1, 2, 3, 4};
+  const auto absorb = [&](size_t offset, size_t count) {
+    std::array<uint64_t, 4> words{};
+    std::memcpy(words.data(), bytes + offset, count);
+    for (size_t i = 0; i < lanes.size(); ++i) lanes[i] = mix(lanes[i], words[i]);
+  };
+  size_t offset = 0;
+  for (; offset + sizeof(lanes) <= size; offset += sizeof(lanes)) absorb(offset, sizeof(lanes));
+  absorb(offset, size - offset);
+  return std::accumulate(lanes.begin(), lanes.end(), uint64_t{0}, mix);
+}
+
 }  // namespace
 
 void poison(const Tensor& tensor, int round) {
   if (tensor.size() == 0) return;
   if (is_floating(tensor.dtype)) {
     with_poison(tensor.dtype, [&]<class Word>(Word word) {
-      std::fill_n(tensor.as<Word>(), tensor.size(), word);
+      for_chunks(tensor.size(), [&](int64_t start, int64_t count) {
+        std::fill_n(tensor.as<Word>() + start, count, word);
+      });
     });
   } else {
     const int pattern = round % 2 == 0 ? 0x5a : 0xa5;
@@ -33,32 +58,20 @@ void poison(const Tensor& tensor, int round) {
 
 std::optional<int64_t> find_poison(const Tensor& tensor) {
   if (!is_floating(tensor.dtype)) return std::nullopt;
-  const int64_t index = with_poison(tensor.dtype, [&]<class Word>(Word word) -> int64_t {
+  return with_poison(tensor.dtype, [&]<class Word>(Word word) {
     const Word* words = tensor.as<Word>();
-    return std::find(words, words + tensor.size(), word) - words;
+    return find_first(tensor.size(), [&](int64_t start, int64_t count) {
+      return std::find(words + start, words + start + count, word) - words;
+    });
   });
-  return index < tensor.size() ? std::optional(index) : std::nullopt;
 }
 
 uint64_t fingerprint(const Tensor& tensor) {
-  // Each step is a bijection of its lane, and four lanes keep the multiplier busy.
-  const auto mix = [](uint64_t state, uint64_t word) {
-    return std::rotl((state ^ word) * 0x9e3779b97f4a7c15U, 29);
-  };
-  std::array<uint64_t, 4> lanes = {1, 2, 3, 4};
-  std::array<uint64_t, 4> words{};
-  const auto absorb = [&] {
-    for (size_t i = 0; i < lanes.size(); ++i) lanes[i] = mix(lanes[i], words[i]);
-  };
-  const auto size = static_cast<size_t>(tensor.bytes());
-  size_t offset = 0;
-  for (; offset + sizeof(words) <= size; offset += sizeof(words)) {
-    std::memcpy(words.data(), tensor.as<char>() + offset, sizeof(words));
-    absorb();
-  }
-  if (offset < size) std::memcpy(words.data(), tensor.as<char>() + offset, size - offset);
-  absorb();
-  return mix(mix(mix(lanes[0], lanes[1]), lanes[2]), lanes[3]);
+  std::vector<uint64_t> hashes((tensor.bytes() + kChunkSize - 1) / kChunkSize);
+  for_chunks(tensor.bytes(), [&](int64_t start, int64_t count) {
+    hashes[start / kChunkSize] = hash_bytes(tensor.as<char>() + start, count);
+  });
+  return std::accumulate(hashes.begin(), hashes.end(), uint64_t{0}, mix);
 }
 
 }  // namespace opperf::bench

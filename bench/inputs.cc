@@ -18,10 +18,11 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 /// must mean the same inputs everywhere.
 class Random {
  public:
-  explicit Random(uint64_t seed) : state_(seed) {}
+  /// The numbers for the elements from `start` on, which may take four each.
+  explicit Random(uint64_t seed, int64_t start = 0) : state_(seed + 4 * kStep * start) {}
 
   uint64_t bits() {
-    uint64_t z = state_ += 0x9e3779b97f4a7c15U;
+    uint64_t z = state_ += kStep;
     z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9U;
     z = (z ^ (z >> 27)) * 0x94d049bb133111ebU;
     return z ^ (z >> 31);
@@ -32,6 +33,7 @@ class Random {
   double sign() { return 1 - 2 * static_cast<double>(static_cast<int>(bits() & 1U)); }
 
  private:
+  static constexpr uint64_t kStep = 0x9e3779b97f4a7c15U;
   uint64_t state_;
 };
 
@@ -141,9 +143,9 @@ bool holds_every_value(DType dtype, const Domain& domain) {
 
 void fill(const Tensor& tensor, const Domain& asked, uint64_t seed) {
   const Domain domain = storable(asked, tensor.dtype);
-  Random random(seed);
   const bool floating = is_floating(tensor.dtype);
-  write_blocks(tensor, [&](std::span<double> values) {
+  write_blocks(tensor, [&](int64_t start, std::span<double> values) {
+    Random random(seed, start);
     draw(values, domain, random);
     if (floating && domain.zero_share == 0 && domain.nan_share == 0) return;
     for (double& value : values) {
@@ -157,16 +159,16 @@ void fill(const Tensor& tensor, const Domain& asked, uint64_t seed) {
 
 void make_whole(const Tensor& tensor, double scale) {
   if (!is_floating(tensor.dtype)) return;
-  update_blocks(tensor, [&](std::span<double> values) {
+  update_blocks(tensor, [&](int64_t /*start*/, std::span<double> values) {
     for (double& value : values) value = std::rint(value * scale);
   });
 }
 
 void harden_throughout(const Tensor& tensor, Flavour flavour, uint64_t seed) {
   if (flavour == Flavour::ordinary || !is_floating(tensor.dtype)) return;
-  Random random(seed);
   const double largest_exponent = tensor.dtype == DType::float16 ? 11 : 21;
-  update_blocks(tensor, [&](std::span<double> values) {
+  update_blocks(tensor, [&](int64_t start, std::span<double> values) {
+    Random random(seed, start);
     for (double& value : values) {
       if (random.unit() >= 0.25) continue;
       if (flavour == Flavour::large) {
@@ -188,7 +190,7 @@ void harden_sparingly(const Tensor& tensor, const Domain& domain, Flavour flavou
     // Other domains are narrow for a reason, such as keeping a product finite.
     if (domain.kind != Domain::Kind::normal) return;
     const double scale = tensor.dtype == DType::float16 ? 8 : 8192;
-    return update_blocks(tensor, [&](std::span<double> values) {
+    return update_blocks(tensor, [&](int64_t /*start*/, std::span<double> values) {
       for (double& value : values) value *= scale;
     });
   }

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <set>
 
-#include "bench/machine.h"
+#include "bench/blocks.h"
 #include "bench/providers.h"
 #include "runtime/judge.h"
 
@@ -71,26 +71,6 @@ bool sums_terms(const Plan& plan) {
 
 }  // namespace
 
-void ReferenceService::ask(const std::string& provider,
-                           const std::vector<worker::Request>& requests, double seconds) {
-  std::unique_ptr<WorkerProcess>& process = processes_[provider];
-  TimeLimit limit{seconds};
-  try {
-    if (!process || !process->alive()) {
-      // Its threads must sleep, not spin, while the provider is timed.
-      process = std::make_unique<WorkerProcess>(
-          provider, provider == kJudgeProvider ? tested_ : memory_,
-          std::vector<std::string>{cat("OMP_NUM_THREADS=", default_threads()),
-                                   "OMP_WAIT_POLICY=passive", "GOMP_SPINCOUNT=0"});
-    }
-    for (const worker::Request& request : requests) process->ask(request, limit);
-  } catch (const Fault& fault) {
-    if (fault.status() == reports::Status::wrong) throw;
-    process.reset();
-    throw Fault(fault.status(), cat("in the reference: ", fault.what()));
-  }
-}
-
 Oracle::Oracle(const Case& checked, const Layout& tested, ReferenceService& service,
                const CheckOptions& options, uint64_t seed)
     : plan_(checked.plan),
@@ -138,8 +118,10 @@ void Oracle::copy_operands(const Layout& target) const {
           is_batched(group, target.slots(group)[i]) ? rows_ : std::vector<int64_t>{0};
       const int64_t row_bytes = to.bytes() / std::ssize(rows);
       for (int64_t row = 0; row < std::ssize(rows); ++row) {
-        std::memcpy(to.as<char>() + row * row_bytes, from.as<char>() + rows[row] * row_bytes,
-                    row_bytes);
+        for_chunks(row_bytes, [&](int64_t start, int64_t count) {
+          std::memcpy(to.as<char>() + row * row_bytes + start,
+                      from.as<char>() + rows[row] * row_bytes + start, count);
+        });
       }
     }
   }
@@ -158,7 +140,6 @@ void Oracle::silence_other_rows() const {
 }
 
 void Oracle::compute(const std::string& provider, const Layout& layout) const {
-  copy_operands(layout);
   std::vector<worker::Request> requests = {{.kind = Kind::prepare, .spec = layout.spec()},
                                            {.kind = Kind::evaluate, .seed = random_seed_}};
   if (is_compared(plan_, Pass::backward))
@@ -190,12 +171,14 @@ void Oracle::prepare(Flavour flavour, uint64_t seed, double seconds) {
   if (!needs_reference()) return;
   service_.memory().resize(shared_bytes());
   if (is_sampled()) silence_other_rows();
+  copy_operands(values_);
   compute(kReferenceProvider, values_);
   if (flavour == Flavour::ordinary && !invites_nan(plan_)) require_numbers();
-  if (terms_) compute(kTermsProvider, *terms_);
+  if (terms_) copy_operands(*terms_);
+  has_terms_ = false;
 }
 
-std::optional<std::string> Oracle::judge(Pass pass, Group group, size_t index) const {
+std::optional<std::string> Oracle::judge(Pass pass, Group group, size_t index) {
   const Slot& slot = tested_.slots(group)[index];
   Comparison comparison{.name = slot.name,
                         .actual = tested_.tensor(slot),
@@ -210,9 +193,14 @@ std::optional<std::string> Oracle::judge(Pass pass, Group group, size_t index) c
   if (flavour_ == Flavour::whole && accuracy_of(plan_, pass).is_linear)
     comparison.tolerance.of_terms = 0;
   const bool sums = comparison.tolerance.of_terms > 0;
-  if (terms_ && sums) comparison.terms = terms_->tensor(terms_->slots(group)[index]);
   comparison.tolerance.allows_overflow =
       flavour_ == Flavour::large && (sums || pass == Pass::backward);
+  if (terms_ && sums) {
+    // Terms only ever widen the tolerance, so they are computed once a result needs them.
+    if (!has_terms_ && !find_mismatch(comparison)) return std::nullopt;
+    if (!std::exchange(has_terms_, true)) compute(kTermsProvider, *terms_);
+    comparison.terms = terms_->tensor(terms_->slots(group)[index]);
+  }
   return find_mismatch(comparison);
 }
 
@@ -230,7 +218,7 @@ std::optional<std::string> Oracle::ask_judge(Pass pass) const {
   return std::nullopt;
 }
 
-std::optional<std::string> Oracle::judge(Pass pass) const {
+std::optional<std::string> Oracle::judge(Pass pass) {
   // The judge of a gradient learns the inputs and outputs from the forward pass.
   if (pass == Pass::forward ? has_judge(plan_) : !is_compared(plan_, pass)) {
     if (auto objection = ask_judge(pass)) return objection;

@@ -2,14 +2,12 @@
 // touch the answers, and so that a fault in the reference also costs only one case.
 #pragma once
 
-#include <map>
-#include <memory>
 #include <optional>
 
 #include "bench/compare.h"
 #include "bench/inputs.h"
 #include "bench/layout.h"
-#include "bench/worker_process.h"
+#include "bench/reference_service.h"
 
 namespace opperf::bench {
 
@@ -24,23 +22,6 @@ struct CheckOptions {
   /// Either one replaces the scaled tolerance by `atol + rtol * |reference|`.
   std::optional<double> rtol;
   std::optional<double> atol;
-};
-
-/// The reference workers and their memory, which serve one case after another.
-class ReferenceService {
- public:
-  /// `tested` is the memory of the provider that is checked, which judges read.
-  explicit ReferenceService(const SharedMemory& tested) : tested_(tested) {}
-
-  SharedMemory& memory() { return memory_; }
-  /// Sends the requests to the provider's worker, one after another. Throws `Fault`.
-  void ask(const std::string& provider, const std::vector<worker::Request>& requests,
-           double seconds);
-
- private:
-  const SharedMemory& tested_;
-  SharedMemory memory_;
-  std::map<std::string, std::unique_ptr<WorkerProcess>> processes_;
 };
 
 /// Knows the right results for one case.
@@ -63,7 +44,7 @@ class Oracle {
   /// Computes the reference for the operands now in `tested`, with the random numbers of `seed`.
   void prepare(Flavour flavour, uint64_t seed, double seconds);
   /// What is wrong with the pass's results in `tested`, if anything. Forward comes first.
-  std::optional<std::string> judge(Pass pass) const;
+  std::optional<std::string> judge(Pass pass);
 
  private:
   bool needs_reference() const;
@@ -73,7 +54,7 @@ class Oracle {
   bool is_batched(Group group, const Slot& slot) const;
   void copy_operands(const Layout& target) const;
   void silence_other_rows() const;
-  std::optional<std::string> judge(Pass pass, Group group, size_t index) const;
+  std::optional<std::string> judge(Pass pass, Group group, size_t index);
 
   const Plan& plan_;
   const Layout& tested_;
@@ -82,6 +63,7 @@ class Oracle {
   std::vector<int64_t> rows_;
   Layout values_;
   std::optional<Layout> terms_;  ///< the sizes of the terms behind the values
+  bool has_terms_ = false;
   Flavour flavour_ = Flavour::ordinary;
   uint64_t random_seed_ = 0;
   double seconds_ = 0;

@@ -1,6 +1,9 @@
 #include "bench/providers.h"
 
+#include <cstring>
+
 #include "bench/machine.h"
+#include "ops/common/parallel.h"
 #include "runtime/autograd.h"
 #include "runtime/convert.h"
 #include "runtime/gpu.h"
@@ -33,10 +36,20 @@ auto translating(const Body& body) {
 
 TensorType type_of(const Slot& slot) { return {Shape(slot.shape), parse_dtype(slot.dtype)}; }
 
+void copy_in_parallel(void* to, const void* from, int64_t bytes) {
+  if (bytes == 0) return;
+  parallel_for(bytes, int64_t{256} << 10, [&](int64_t begin, int64_t end) {
+    std::memcpy(static_cast<char*>(to) + begin, static_cast<const char*>(from) + begin,
+                end - begin);
+  });
+}
+
 /// A workload whose tensors are the runtime's arrays.
 class ArrayWorkload : public worker::Workload {
  public:
-  ArrayWorkload(const worker::CaseSpec& spec, Device device) : device_(device) {
+  /// When it ends, the pool is emptied unless it holds `kept_bytes` or less.
+  ArrayWorkload(const worker::CaseSpec& spec, Device device, int64_t kept_bytes)
+      : device_(device), kept_bytes_(kept_bytes) {
     // The harness cannot foresee a kernel's workspace.
     Pool::of(Device::cpu()).set_limit(available_memory());
     for (const Slot& slot : spec[Group::inputs]) allocate(Group::inputs, slot);
@@ -45,18 +58,25 @@ class ArrayWorkload : public worker::Workload {
   }
   ArrayWorkload(const ArrayWorkload&) = delete;
   ArrayWorkload& operator=(const ArrayWorkload&) = delete;
-  /// The next case starts with an empty pool, as it would in a new process.
   ~ArrayWorkload() override {
     groups_ = {};
-    Pool::of(device_).trim();
+    if (Pool& pool = Pool::of(device_); pool.stats().cached_bytes > kept_bytes_) pool.trim();
   }
 
   void load(Group group, const Slot& slot, const void* bytes) override {
-    translating([&] { allocate(group, slot).copy_from_host(bytes, slot.bytes); });
+    translating([&] {
+      const Array& array = allocate(group, slot);
+      if (device_.is_gpu()) return array.copy_from_host(bytes, slot.bytes);
+      copy_in_parallel(host_data(array, slot), bytes, slot.bytes);
+    });
   }
 
   void store(Group group, const Slot& slot, void* bytes) override {
-    translating([&] { arrays(group).at(slot.position).copy_to_host(bytes, slot.bytes); });
+    translating([&] {
+      const Array& array = arrays(group).at(slot.position);
+      if (device_.is_gpu()) return array.copy_to_host(bytes, slot.bytes);
+      copy_in_parallel(bytes, host_data(array, slot), slot.bytes);
+    });
   }
 
   void reseed(uint64_t seed) override { seed_random(seed); }
@@ -67,6 +87,13 @@ class ArrayWorkload : public worker::Workload {
   Device device() const { return device_; }
 
  private:
+  static void* host_data(const Array& array, const Slot& slot) {
+    if (array.type() != type_of(slot))
+      fail(slot.name, " is ", array.type(), ", but its slot is ", type_of(slot));
+    array.wait();
+    return array.tensor().data;
+  }
+
   const Array& allocate(Group group, const Slot& slot) {
     std::vector<Array>& members = arrays(group);
     members.resize(std::max(members.size(), slot.position + 1));
@@ -76,14 +103,16 @@ class ArrayWorkload : public worker::Workload {
   }
 
   Device device_;
+  int64_t kept_bytes_;
   PlanPtr plan_;
   std::array<std::vector<Array>, worker::kGroups.size()> groups_;
 };
 
 class NativeWorkload : public ArrayWorkload {
  public:
+  /// The next case starts with an empty pool, as it would in a new process.
   explicit NativeWorkload(const worker::CaseSpec& spec)
-      : ArrayWorkload(spec, parse_device(spec.ctx)), spec_(spec) {}
+      : ArrayWorkload(spec, parse_device(spec.ctx), 0), spec_(spec) {}
 
   worker::Evaluation evaluate(bool backward) override {
     return translating([&] {
@@ -159,14 +188,23 @@ class NativeWorkload : public ArrayWorkload {
 class ReferenceWorkload : public ArrayWorkload {
  public:
   ReferenceWorkload(const worker::CaseSpec& spec, Reference::Quantity quantity)
-      : ArrayWorkload(spec, Device::cpu()), reference_(*plan(), kTraining.training, quantity) {}
+      : ArrayWorkload(spec, Device::cpu(), kKeptBytes),
+        reference_(*plan(), kTraining.training, quantity) {}
 
   void load(Group group, const Slot& slot, const void* bytes) override {
     if (group == Group::inputs || group == Group::out_grads)
       ArrayWorkload::load(group, slot, bytes);
   }
 
+  /// It works on copies, so only results need storing.
+  void store(Group group, const Slot& slot, void* bytes) override {
+    const bool is_result =
+        was_backward_ ? group == Group::in_grads : group == Group::outputs || slot.updated;
+    if (is_result) ArrayWorkload::store(group, slot, bytes);
+  }
+
   worker::Evaluation evaluate(bool backward) override {
+    was_backward_ = backward;
     translating([&] {
       if (backward) {
         arrays(Group::in_grads) = reference_.backward(arrays(Group::out_grads));
@@ -175,7 +213,7 @@ class ReferenceWorkload : public ArrayWorkload {
       }
       wait_all();
     });
-    for (size_t i = 0; i < plan()->in.size(); ++i) {
+    for (size_t i = 0; i < plan()->in.size() && !backward; ++i) {
       if (!plan()->input_specs[i]->updated) continue;
       const Tensor from = reference_.inputs()[i].tensor();
       const Tensor to = arrays(Group::inputs)[i].tensor();
@@ -189,7 +227,11 @@ class ReferenceWorkload : public ArrayWorkload {
   }
 
  private:
+  /// New pages cost more than most references do.
+  static constexpr int64_t kKeptBytes = int64_t{512} << 20;
+
   Reference reference_;
+  bool was_backward_ = false;
 };
 
 class JudgeWorkload : public worker::Workload {

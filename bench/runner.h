@@ -1,25 +1,10 @@
-// Takes a case through its steps: inputs, check, timing, and a second check on fresh inputs.
+// Runs one case after another, each in a worker that cannot take the others down.
 #pragma once
 
-#include <memory>
-
-#include "bench/oracle.h"
+#include "bench/case_result.h"
+#include "bench/trial.h"
 
 namespace opperf::bench {
-
-struct RunOptions {
-  Device device;
-  /// Check on ordinary and hard inputs, and time nothing.
-  bool verify = false;
-  bool whole_call = false;
-  worker::Sampling sampling;
-  CheckOptions check;
-  uint64_t seed = 0;
-  double timeout_seconds = 60;
-};
-
-/// A result with everything that is known before the case runs.
-reports::CaseResult blank_result(const Case& described, Device device, int threads);
 
 class Runner {
  public:
@@ -29,14 +14,9 @@ class Runner {
   reports::CaseResult run(const Case& chosen, int threads);
 
  private:
-  class Trial;
-  void start_worker(int threads);
-
   RunOptions options_;
-  SharedMemory memory_;
-  ReferenceService reference_{memory_};
-  std::unique_ptr<WorkerProcess> worker_;
-  int worker_threads_ = 0;
+  TestedWorker worker_;
+  ReferenceService reference_{worker_.memory()};
 };
 
 }  // namespace opperf::bench

@@ -23,7 +23,7 @@ SharedMemory::~SharedMemory() {
 void SharedMemory::resize(int64_t bytes) {
   bytes = std::max<int64_t>(bytes, 4096);
   // New pages are slow to get, so a size that is near enough is kept.
-  if (bytes <= size_ && size_ <= 2 * bytes) return;
+  if (bytes <= size_ && size_ <= std::max(2 * bytes, int64_t{256} << 20)) return;
   if (data_ != nullptr) munmap(data_, size_);
   data_ = nullptr;
   size_ = 0;

@@ -12,9 +12,12 @@ namespace opperf::bench {
 
 struct Suite {
   std::string name;
+  /// It lists internal operators too, so listing one does not lift the prefix filter.
+  bool is_built_in = false;
   /// Whether to cross all the timed values of the parameters, or take the first of each.
   bool sweep_params = true;
   worker::Sampling sampling;
+  double timeout_seconds = 60;
   /// By shape class. The requests have no operator yet.
   std::map<std::string, std::vector<CaseRequest>> shapes;
   /// An operator that has cases here gets no others, unless they only measure overhead.

@@ -109,8 +109,9 @@ CaseRequest request_of(const Json& json, bool with_op) {
   return request;
 }
 
-void read_timing(const Json& json, worker::Sampling& sampling) {
-  require_keys(json, {"warmup_ms", "least_ms", "most_ms", "precision_percent"});
+void read_timing(const Json& json, Suite& suite) {
+  worker::Sampling& sampling = suite.sampling;
+  require_keys(json, {"warmup_ms", "least_ms", "most_ms", "precision_percent", "timeout_s"});
   const auto read = [&](const char* key, double scale, double& value) {
     if (!json.contains(key)) return;
     at(key, [&] {
@@ -123,6 +124,7 @@ void read_timing(const Json& json, worker::Sampling& sampling) {
   read("least_ms", 1e-3, sampling.least_seconds);
   read("most_ms", 1e-3, sampling.most_seconds);
   read("precision_percent", 1e-2, sampling.precision);
+  read("timeout_s", 1, suite.timeout_seconds);
   if (!json.contains("most_ms"))
     sampling.most_seconds = std::max(sampling.most_seconds, sampling.least_seconds);
   if (!json.contains("least_ms"))
@@ -191,7 +193,7 @@ Suite read_suite(std::string_view text, const std::string& name) {
     require_keys(json, {"schema", "description", "sweep_params", "timing", "shapes", "cases"});
     at("sweep_params",
        [&] { suite.sweep_params = parse_bool(text_of(json.value("sweep_params", Json(true)))); });
-    at("timing", [&] { read_timing(json.value("timing", Json::object()), suite.sampling); });
+    at("timing", [&] { read_timing(json.value("timing", Json::object()), suite); });
     read_entries(json, name, suite);
   });
   return suite;
@@ -209,6 +211,7 @@ Suite parse_suite(std::string_view text, const std::string& name) {
 Suite assemble_suite(const std::string& name,
                      const std::map<std::string, std::string_view>& configs) {
   Suite suite = read_suite(configs.at(name), name);
+  suite.is_built_in = true;
   for (const auto& config : configs) {
     if (!config.first.starts_with(name + "/")) continue;
     const std::string file = cat("configs/", config.first, ".json");

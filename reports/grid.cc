@@ -18,6 +18,8 @@ struct Field {
 
 bool is_disturbed(const PassResult& pass) { return pass.timing && pass.timing->disturbed == true; }
 
+bool is_overhead(const CaseResult& result) { return result.overhead == true; }
+
 /// The larger side of the interval, as a share of the median.
 std::string spread_text(const PassResult& pass) {
   if (!pass.timing || !pass.timing->ci_ns) return "";
@@ -51,6 +53,11 @@ std::vector<Field> fields_for(const Run& run) {
   add_if_it_varies({{"ctx"}, [](const CaseResult& r) { return r.ctx; }});
   add_if_it_varies(
       {{"threads", true}, [](const CaseResult& r) { return std::to_string(r.threads); }});
+
+  if (std::any_of(run.results.begin(), run.results.end(), is_overhead)) {
+    fields.push_back(
+        {{"measures"}, [](const CaseResult& r) { return is_overhead(r) ? "overhead" : ""; }});
+  }
 
   const bool timed = run.command != "verify";
   fields.push_back(

@@ -77,6 +77,7 @@ void fields(auto& io, Is<CaseResult> auto& result) {
   io("inputs", result.inputs);
   io("outputs", result.outputs);
   io("params", result.params);
+  io("overhead", result.overhead);
   io("memory", result.forward.memory);
   io("forward", result.forward);
   io("backward", result.backward);

@@ -7,8 +7,16 @@
 namespace opperf::reports {
 namespace {
 
-/// Keeps text as text. An underscore inside a word means nothing to Markdown, so it is left alone.
-std::string escaped(const std::string& text) {
+std::string bullets(const std::vector<std::string>& lines) {
+  std::string text;
+  for (const std::string& line : lines) text += "- " + markdown_escaped(line) + "\n";
+  return text;
+}
+
+}  // namespace
+
+// An underscore inside a word means nothing to Markdown, so it is left alone.
+std::string markdown_escaped(const std::string& text) {
   const auto is_word = [&](size_t i) {
     return i < text.size() && std::isalnum(static_cast<unsigned char>(text[i])) != 0;
   };
@@ -23,14 +31,6 @@ std::string escaped(const std::string& text) {
   return result;
 }
 
-std::string bullets(const std::vector<std::string>& lines) {
-  std::string text;
-  for (const std::string& line : lines) text += "- " + escaped(line) + "\n";
-  return text;
-}
-
-}  // namespace
-
 std::string to_markdown(const Run& run) {
   const Grid grid = make_grid(run);
   std::string header = "|";
@@ -44,10 +44,10 @@ std::string to_markdown(const Run& run) {
   std::string text = "# opperf results\n\n" + grid.summary + "\n\n" + bullets(grid.heading);
   if (!grid.remarks.empty()) text += "\n## Notes\n\n" + bullets(grid.remarks);
   for (const Section& section : grid.sections) {
-    text += "\n## " + escaped(section.category) + "\n\n" + header;
+    text += "\n## " + markdown_escaped(section.category) + "\n\n" + header;
     for (const auto& row : section.rows) {
       text += "|";
-      for (const std::string& cell : row) text += " " + escaped(cell) + " |";
+      for (const std::string& cell : row) text += " " + markdown_escaped(cell) + " |";
       text += "\n";
     }
   }

@@ -81,6 +81,8 @@ struct CaseResult {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   std::vector<std::pair<std::string, std::string>> params;
+  /// The suite made the case tiny, to show what a call costs. Older results do not say.
+  std::optional<bool> overhead;
   PassResult forward;
   PassResult backward;
 

@@ -36,7 +36,8 @@ void add_selection(CLI::App& app, SelectionArguments& a, const char* help) {
 
 void add_run_options(CLI::App& app, RunArguments& a) {
   add_selection(app, a.selection, "Operators or case ids; none means every public operator");
-  add_single(app, "--suite", a.suite, "NAME|FILE", "standard, smoke, or a JSON file");
+  add_single(app, "--suite", a.suite, "NAME|FILE", "standard, smoke, mxnet, large, or a JSON file");
+  add_single(app, "--int64-tensor", a.int64_tensor, "on|off", "on means --suite large");
   add_repeated(
       app, "--set", a.assignments, "KEY=VALUE",
       "A shape (data=64x128) or parameter (axis=1) in place of the suite's; repeat to sweep");
@@ -59,7 +60,7 @@ void add_run_options(CLI::App& app, RunArguments& a) {
   add_single(app, "--atol", a.atol, "X", "Absolute tolerance, in place of the scaled one");
   add_single(app, "--seed", a.seed, "N", "Seed of the inputs");
   add_single(app, "--timeout", a.timeout, "SECONDS",
-             "Limit for each case, not counting its checks");
+             "Limit for each case, not counting its checks; 60 unless the suite says");
   add_single(app, "-f,--output-format", a.format, "FORMAT",
              "table, json or md; by default the file's extension decides");
   add_single(app, "-o,--output-file", a.output, "FILE", "Write the results here");
@@ -97,8 +98,14 @@ int parse_and_run(std::vector<std::string> words) {
       ->required();
   add_single(describe_app, "--suite", suite, "NAME|FILE", "The suite whose cases to show");
 
-  const std::vector<std::string> first_words = {"run", "verify", "list",     "describe",
-                                                "-h",  "--help", "--version"};
+  std::string folder;
+  app.add_subcommand("document", "Write the operator reference, as Markdown")
+      ->add_option("folder", folder, "Gets operators.md and operators/")
+      ->type_name("FOLDER")
+      ->required();
+
+  const std::vector<std::string> first_words = {"run",      "verify", "list",   "describe",
+                                                "document", "-h",     "--help", "--version"};
   if (!words.empty() && words[0] == "help")
     words = words.size() > 1 ? std::vector<std::string>{words[1], "--help"}
                              : std::vector<std::string>{"--help"};
@@ -116,6 +123,7 @@ int parse_and_run(std::vector<std::string> words) {
     return kExitBadInput;
   }
   if (command == "list") return list_command(list);
+  if (command == "document") return document_command(folder);
   if (command == "describe") return describe_command(described, suite);
   return run_command(command == "verify" ? verify : run);
 }

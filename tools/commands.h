@@ -25,6 +25,7 @@ struct RunArguments {
   bool verify = false;
   SelectionArguments selection;
   std::string suite = "standard";
+  std::string int64_tensor = "off";
   std::vector<std::string> assignments;
   std::string ctx = "cpu";
   std::vector<std::string> dtypes;
@@ -37,7 +38,7 @@ struct RunArguments {
   std::optional<std::string> rtol;
   std::optional<std::string> atol;
   std::string seed = "0";
-  std::string timeout = "60";
+  std::optional<std::string> timeout;
   std::string format;
   std::string output;
   std::optional<std::string> label;
@@ -55,6 +56,7 @@ struct ListArguments {
 int run_command(const RunArguments& arguments);
 int list_command(const ListArguments& arguments);
 int describe_command(const std::string& name, const std::string& suite);
+int document_command(const std::string& folder);
 
 /// Parses the command line and runs it; the whole of `main`.
 int run_command_line(int argc, char** argv);

@@ -5,6 +5,7 @@
 #include "bench/layout.h"
 #include "reports/units.h"
 #include "tools/console.h"
+#include "tools/operator_text.h"
 
 namespace opperf::tools {
 namespace {
@@ -34,10 +35,7 @@ std::string inputs_text(const OpDef& op) {
                                                         : to_text(input.domain)};
     if (input.shaping.apply) traits.push_back(input.shaping.description);
     if (input.dtype) traits.push_back(to_text(*input.dtype));
-    if (input.variadic) traits.emplace_back("any number");
-    if (input.present) traits.emplace_back("optional");
-    if (input.updated) traits.emplace_back("updated in place");
-    if (!input.differentiable) traits.emplace_back("no gradient");
+    for (std::string& trait : traits_of(input)) traits.push_back(std::move(trait));
     text += entry(input.name, input.help) + entry("", join(traits, "; "));
   }
   return text;
@@ -46,11 +44,7 @@ std::string inputs_text(const OpDef& op) {
 std::string params_text(const OpDef& op) {
   std::string text = op.params.specs().empty() ? "" : "\nParameters\n";
   for (const ParamSpec& spec : op.params.specs()) {
-    std::vector<std::string> traits = {spec.choices.empty() ? spec.type
-                                                            : join(spec.choices, " | ")};
-    if (spec.minimum) traits.push_back(cat("at least ", *spec.minimum));
-    if (spec.maximum) traits.push_back(cat("at most ", *spec.maximum));
-    traits.push_back(spec.is_required ? "required" : "default " + op.params.spell_default(spec));
+    std::vector<std::string> traits = traits_of(spec, op.params);
     if (!spec.timed_values.empty()) traits.push_back("timed at " + join(spec.timed_values, ", "));
     text += entry(spec.name, spec.help) + entry("", join(traits, "; "));
   }
@@ -76,10 +70,7 @@ int describe_command(const std::string& name, const std::string& suite) {
   if (!op.familiar_names.empty()) text += entry("also selected by", join(op.familiar_names, ", "));
   text += entry("devices", op.on_gpu ? "cpu, gpu" : "cpu") + entry("dtypes", to_text(op.dtypes));
   if (op.forward == nullptr) {
-    std::vector<std::string> outputs;
-    outputs.reserve(op.outputs.size());
-    for (const OutputSpec& output : op.outputs) outputs.push_back(output.name);
-    text += entry("outputs", outputs.empty() ? "none" : join(outputs, ", "));
+    text += entry("outputs", outputs_text(op));
     text += entry("shape class", op.shape_class) +
             entry("forward check", check_text(op.accuracy, op.judge));
     text += entry("backward check", op.has_gradient()
@@ -91,7 +82,7 @@ int describe_command(const std::string& name, const std::string& suite) {
     text += cat("\nDifferences from MXNet\n  ", join(op.differences, "\n  "), "\n");
   text += is_id ? "\nCase\n" : cat("\nCases in ", suite, "\n");
   for (const bench::Case& listed : cases) {
-    text += cat("  ", listed.id, "\n      ",
+    text += cat("  ", listed.id, listed.request.is_overhead ? "  (overhead)" : "", "\n      ",
                 listed.unsupported.value_or("forward " + cost_text(listed.plan, Pass::forward)));
     if (!listed.unsupported && bench::has_backward(listed.plan))
       text += "; backward " + cost_text(listed.plan, Pass::backward);

@@ -26,7 +26,7 @@ double estimated_seconds(const bench::Case& chosen, const bench::RunOptions& opt
   const auto bytes = static_cast<double>(cost.bytes);
   if (chosen.unsupported || bytes > 1e11) return 0.001;
   const double call = 1e-6 + (bytes / 1e10 + cost.flops / 4e10) / threads;
-  const double round = bytes / 1.5e8 + 4 * call;
+  const double round = bytes / 3e8 + 4 * call;
   if (options.verify) return 0.02 + 4 * round;
   const worker::Sampling& sampling = options.sampling;
   const double samples = sampling.samples > 0
@@ -58,7 +58,7 @@ void run_jobs(const std::vector<Job>& jobs, const bench::RunOptions& options,
 }  // namespace
 
 int run_command(const RunArguments& arguments) {
-  const bench::Suite suite = bench::load_suite(arguments.suite);
+  const bench::Suite suite = suite_of(arguments);
   const bench::RunOptions options = options_of(arguments, suite);
   const std::vector<int> thread_counts = thread_counts_of(arguments);
   const std::vector<bench::Case> cases = bench::list_cases(query_of(arguments), suite, say);

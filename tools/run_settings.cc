@@ -40,6 +40,14 @@ size_t choice(const char* option, const std::string& text,
 
 }  // namespace
 
+bench::Suite suite_of(const RunArguments& arguments) {
+  if (choice("--int64-tensor", arguments.int64_tensor, {"off", "on"}) == 0)
+    return bench::load_suite(arguments.suite);
+  if (arguments.suite != "standard" && arguments.suite != "large")
+    fail("--int64-tensor on means --suite large, so it cannot go with --suite ", arguments.suite);
+  return bench::load_suite("large");
+}
+
 bench::CaseQuery query_of(const RunArguments& arguments) {
   bench::CaseQuery query{.selection = selection_of(arguments.selection),
                          .assignments = arguments.assignments,
@@ -60,7 +68,9 @@ bench::RunOptions options_of(const RunArguments& arguments, const bench::Suite& 
       .check = {.mode = static_cast<Mode>(choice("--check", arguments.check, kCheckModes))},
       .seed = static_cast<uint64_t>(
           number<int64_t>("--seed", arguments.seed, 0, std::numeric_limits<int64_t>::max())),
-      .timeout_seconds = number("--timeout", arguments.timeout, 0.001, 1e7)};
+      .timeout_seconds = suite.timeout_seconds};
+  if (arguments.timeout)
+    options.timeout_seconds = number("--timeout", *arguments.timeout, 0.001, 1e7);
   if (arguments.warmup)
     options.sampling.warmup_calls = number<int64_t>("--warmup", *arguments.warmup, 0, kMostRuns);
   if (arguments.runs)

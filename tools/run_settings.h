@@ -9,6 +9,7 @@
 
 namespace opperf::tools {
 
+bench::Suite suite_of(const RunArguments& arguments);
 bench::CaseQuery query_of(const RunArguments& arguments);
 bench::RunOptions options_of(const RunArguments& arguments, const bench::Suite& suite);
 std::vector<int> thread_counts_of(const RunArguments& arguments);

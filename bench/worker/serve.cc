@@ -1,6 +1,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 
@@ -17,29 +18,53 @@ double wall_ns(const std::function<void()>& work) {
   return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// A prepared case and the shared memory that its tensors lie in.
-class Session {
+/// The start of the shared memory. Mapping pages is slow, so it serves one case after another.
+class Mapping {
  public:
-  Session(const Provider& provider, CaseSpec spec)
-      : spec_(std::move(spec)), workload_(provider(spec_)) {
+  Mapping() = default;
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  ~Mapping() { unmap(); }
+
+  /// Returns an address from which all of the slots can be reached.
+  char* cover(const CaseSpec& spec) {
     struct stat status {};
     if (fstat(kMemoryDescriptor, &status) != 0)
       throw std::runtime_error("there is no shared memory");
-    size_ = status.st_size;
+    int64_t end = 1;
     for (const Group group : kGroups) {
-      for (const Slot& slot : spec_[group]) {
-        if (slot.offset < 0 || slot.bytes < 0 || slot.bytes > size_ - slot.offset) {
+      for (const Slot& slot : spec[group]) {
+        if (slot.offset < 0 || slot.bytes < 0 || slot.bytes > status.st_size - slot.offset) {
           throw std::runtime_error(slot.name + " lies outside the shared memory");
         }
+        end = std::max(end, slot.offset + slot.bytes);
       }
     }
-    memory_ = mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
+    if (end > size_) {
+      unmap();
+      data_ = mmap(nullptr, end, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
                    kMemoryDescriptor, 0);
-    if (memory_ == MAP_FAILED) throw std::bad_alloc();
+      if (data_ == MAP_FAILED) throw std::bad_alloc();
+      size_ = end;
+    }
+    return static_cast<char*>(data_);
   }
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
-  ~Session() { munmap(memory_, size_); }
+
+ private:
+  void unmap() {
+    if (size_ > 0) munmap(data_, size_);
+    size_ = 0;
+  }
+
+  void* data_ = nullptr;
+  int64_t size_ = 0;
+};
+
+/// A prepared case.
+class Session {
+ public:
+  Session(const Provider& provider, CaseSpec spec, Mapping& mapping)
+      : spec_(std::move(spec)), workload_(provider(spec_)), memory_(mapping.cover(spec_)) {}
 
   Reply evaluate(bool backward, uint64_t seed) {
     if (!backward) workload_->reseed(seed);
@@ -57,17 +82,23 @@ class Session {
     if (backward) load(Group::out_grads);
     const std::function<void()> call = workload_->timed_call(backward);
     const ContentionWatch watch;
+    double restoring_ns = 0;
+    double unrestored_ns = 0;
     const Samples samples = sample(sampling, [&](int64_t calls) {
       const double elapsed = workload_->elapsed_ns([&] {
         for (int64_t i = 0; i < calls; ++i) call();
       });
-      // Updated inputs start afresh, so that they cannot drift over the repetitions.
-      for (const Slot& slot : spec_[Group::inputs]) {
-        if (slot.updated && !backward) workload_->load(Group::inputs, slot, at(slot));
+      // Updated inputs start afresh, so that they cannot drift over the repetitions. Where that is
+      // slow, it takes a fifth of the time.
+      unrestored_ns += elapsed;
+      if (!backward && unrestored_ns >= 4 * restoring_ns) {
+        restoring_ns = wall_ns([&] { restore_updated_inputs(); });
+        unrestored_ns = 0;
       }
       return elapsed;
     });
     const double waiting_share = watch.waiting_share();
+    if (!backward) restore_updated_inputs();
     store_operands(backward);
     return {.samples_ns = samples.per_call_ns,
             .calls_per_sample = samples.calls_per_sample,
@@ -75,12 +106,17 @@ class Session {
   }
 
  private:
-  void* at(const Slot& slot) const { return static_cast<char*>(memory_) + slot.offset; }
+  void* at(const Slot& slot) const { return memory_ + slot.offset; }
   void load(Group group) {
     for (const Slot& slot : spec_[group]) workload_->load(group, slot, at(slot));
   }
   void store(Group group) {
     for (const Slot& slot : spec_[group]) workload_->store(group, slot, at(slot));
+  }
+  void restore_updated_inputs() {
+    for (const Slot& slot : spec_[Group::inputs]) {
+      if (slot.updated) workload_->load(Group::inputs, slot, at(slot));
+    }
   }
   /// Lets the harness see whether the pass changed what it should only read.
   void store_operands(bool backward) {
@@ -92,18 +128,17 @@ class Session {
 
   CaseSpec spec_;
   std::unique_ptr<Workload> workload_;
-  void* memory_ = nullptr;
-  int64_t size_ = 0;
+  char* memory_;
 };
 
-Reply answer(const Provider& provider, std::unique_ptr<Session>& session,
+Reply answer(const Provider& provider, Mapping& mapping, std::unique_ptr<Session>& session,
              const std::string& message) {
   try {
     const Request request = decode_request(message);
     if (request.kind == Request::Kind::prepare || request.kind == Request::Kind::release) {
       session.reset();
       if (request.kind == Request::Kind::prepare)
-        session = std::make_unique<Session>(provider, request.spec);
+        session = std::make_unique<Session>(provider, request.spec, mapping);
       return {};
     }
     if (!session) throw std::runtime_error("no case is prepared");
@@ -129,11 +164,13 @@ int serve(const Provider& provider) {
     std::fputs("opperf: a worker is started by the harness, not by hand\n", stderr);
     return 2;
   }
+  Mapping mapping;
   std::unique_ptr<Session> session;
   Inbox inbox;
   while (inbox.read_from(kSocketDescriptor)) {
     while (const std::optional<std::string> message = inbox.take_message()) {
-      if (!send_message(kSocketDescriptor, encode(answer(provider, session, *message)))) return 0;
+      if (!send_message(kSocketDescriptor, encode(answer(provider, mapping, session, *message))))
+        return 0;
     }
   }
   return 0;

@@ -1,10 +1,5 @@
 #include "bench/case_list.h"
 
-#include <filesystem>
-#include <fstream>
-#include <set>
-
-#include "runtime/registry.h"
 #include "tests/support/arrays.h"
 
 namespace opperf::test {
@@ -59,35 +54,6 @@ TEST(Selection, NarrowsByCategoryAndExclusion) {
   EXPECT_TRUE(fails_with([] { operators({.names = {"relu"}, .categories = {"gemm"}}); },
                          "no operator is left"));
   EXPECT_TRUE(fails_with([] { operators({.excluded = {"sofmax"}}); }, "did you mean \"softmax\""));
-}
-
-TEST(Suites, GiveEveryOperatorAValidCaseThatItsIdReproduces) {
-  for (const std::string suite : {"smoke", "standard"}) {
-    std::set<const OpDef*> covered;
-    for (const Case& listed : list_cases({.selection = {.skip_prefixes = {}}}, load_suite(suite),
-                                         [](const std::string&) {})) {
-      covered.insert(listed.plan.op);
-      EXPECT_FALSE(listed.unsupported) << listed.id;
-      const Case again = make_case(parse_id(listed.id));
-      EXPECT_EQ(again.id, listed.id);
-      EXPECT_EQ(again.plan.in, listed.plan.in) << listed.id;
-    }
-    for (const OpDef* op : Registry::global().operators()) {
-      EXPECT_TRUE(op->forward != nullptr || op->is_foreign || covered.contains(op))
-          << suite << " lacks " << op->name;
-    }
-  }
-}
-
-// Stored results are matched by id, so an id in these files must never change.
-TEST(Ids, AreThoseOfEarlierVersions) {
-  std::set<std::string> known;
-  for (const auto& entry : std::filesystem::directory_iterator(OPPERF_TESTS_FOLDER "/bench/ids")) {
-    std::ifstream file(entry.path());
-    for (std::string id; std::getline(file, id); known.insert(id))
-      EXPECT_EQ(make_case(parse_id(id)).id, id);
-  }
-  EXPECT_GT(known.size(), 100);
 }
 
 TEST(Ids, DoNotDependOnHowACaseIsSpelt) {
@@ -163,6 +129,17 @@ TEST(SuiteFile, ATimedValueThatDoesNotFitIsLeftOutButAShapeMustFit) {
       parse_suite(R"({"shapes": {"reduction": [[64]], "convolution": [[64]]}})", "mine");
   EXPECT_EQ(ids({.selection = {.names = {"moments"}}}, suite).size(), 2);
   EXPECT_TRUE(fails_with([&] { ids({}, suite); }, "mine: shapes.convolution[0]: Convolution: "));
+}
+
+TEST(SuiteFile, AnOperatorThatAShapeDoesNotFitIsLeftOutUnlessNamed) {
+  const Suite suite = parse_suite(R"({"shapes": {"matrix": [[4, 4]]}})", "mine");
+  EXPECT_EQ(ids({.selection = {.names = {"rel[u]", "_arang[e]"}, .skip_prefixes = {}}}, suite),
+            Names({"relu(data=4x4)/float32"}));
+  EXPECT_TRUE(fails_with(
+      [&] {
+        ids({.selection = {.names = {"relu", "_arange"}}}, suite);
+      },
+      "mine: shapes.matrix[0]: _arange: "));
 }
 
 TEST(SuiteFile, PartsAddUpButDefineAClassOnce) {

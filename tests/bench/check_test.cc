@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "bench/blocks.h"
 #include "bench/case.h"
 #include "bench/compare.h"
 #include "bench/guards.h"
@@ -96,6 +97,29 @@ TEST(Compare, AFailureGivesTheWorstElementTheErrorAndTheTolerance) {
       mismatch("exp(data=3)", {1.25, 4, 3}, {1, 2, 3}),
       "y[1] is 4, but the reference is 2: error 2, tolerance 9.54e-07 (2 of 3 elements differ)");
   EXPECT_EQ(element_name("y", {2, 3, 4}, 23), "y[1,2,3]");
+}
+
+TEST(Chunks, TheFirstFaultIsFoundWhicheverThreadMeetsIt) {
+  Values values(5 * kChunkSize, 1);
+  const Array ones = vector(values, DType::float64);
+  values[kChunkSize + 1] = values[2 * kChunkSize] = values.back() = kNan;
+  const Array spoilt = vector(values, DType::float64);
+  EXPECT_EQ(find_nan(ones.tensor()), std::nullopt);
+  EXPECT_EQ(find_nan(spoilt.tensor()), kChunkSize + 1);
+  const std::string text = find_mismatch({"y", spoilt.tensor(), ones.tensor()}).value_or("");
+  EXPECT_TRUE(text.starts_with(cat("y[", kChunkSize + 1, "]"))) << text;
+  EXPECT_NE(text.find("(3 of"), std::string::npos) << text;
+  const uint64_t before = fingerprint(ones.tensor());
+  ones.tensor().as<double>()[3 * kChunkSize] = 2;
+  EXPECT_NE(fingerprint(ones.tensor()), before);
+}
+
+TEST(Chunks, DrawnValuesDoNotRepeat) {
+  const Array array({{5 * kChunkSize}, DType::float64});
+  fill(array.tensor(), Domain::uniform(0, 1), 1);
+  Values values = array.values();
+  std::sort(values.begin(), values.end());
+  EXPECT_EQ(std::adjacent_find(values.begin(), values.end()), values.end());
 }
 
 TEST(Guards, PoisonIsToldFromAnHonestNan) {

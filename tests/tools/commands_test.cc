@@ -191,6 +191,21 @@ TEST_F(Commands, OptionsMultiplyCasesAndChooseWhatIsTimed) {
   EXPECT_EQ(outcome.json().settings.at("profiler"), "wall");
 }
 
+TEST_F(Commands, ACaseThatMeasuresOverheadSaysSo) {
+  const std::string command = "opperf relu -r 1 --check off";
+  const reports::Run result = run(command + " -f json").json();
+  EXPECT_EQ(result.results.front().overhead, false);
+  EXPECT_EQ(result.results.back().overhead, true);
+  EXPECT_TRUE(has(run(command).out, " overhead "));
+  EXPECT_FALSE(has(run(command + " --suite smoke").out, "overhead"));
+}
+
+TEST_F(Commands, Int64TensorMeansTheLargeSuite) {
+  EXPECT_EQ(run("opperf relu --int64-tensor on --dry-run").out, "relu(data=65537x65536)/float32\n");
+  EXPECT_EQ(run("opperf relu --int64-tensor off --dry-run").out, run("opperf relu --dry-run").out);
+  EXPECT_EQ(run("opperf relu --int64-tensor on --suite smoke").code, 2);
+}
+
 TEST_F(Commands, WritesATableOrMarkdown) {
   const Outcome table = run("opperf add --suite smoke");
   EXPECT_TRUE(has(table.out, "elemwise_add  lhs=256x256,rhs=256x256"));

@@ -1,0 +1,88 @@
+#include "bench/case_result.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "bench/providers.h"
+#include "bench/worker/contention.h"
+#include "bench/worker/statistics.h"
+#include "bench/worker_process.h"
+
+namespace opperf::bench {
+
+using reports::PassResult;
+using reports::Status;
+
+reports::CaseResult blank_result(const Case& described, Device device, int threads) {
+  const Plan& plan = described.plan;
+  reports::CaseResult result{.id = described.id,
+                             .op = plan.op->name,
+                             .category = plan.op->category,
+                             .provider = kNativeProvider,
+                             .ctx = to_text(device),
+                             .dtype = to_text(described.dtype),
+                             .threads = threads,
+                             .params = described.params};
+  result.overhead = described.request.is_overhead;
+  const auto info = [&](const std::string& name, const TensorType& type) {
+    const DType dtype = described.unsupported ? described.dtype : type.dtype;
+    return reports::TensorInfo{name, {type.shape.begin(), type.shape.end()}, to_text(dtype)};
+  };
+  for (size_t i = 0; i < plan.in.size(); ++i)
+    result.inputs.push_back(info(plan.input_name(i), plan.in[i]));
+  if (!has_backward(plan)) result.backward.status = Status::not_differentiable;
+  if (described.unsupported) return result;
+  for (size_t i = 0; i < plan.out.size(); ++i)
+    result.outputs.push_back(info(plan.output_name(i), plan.out[i]));
+  for (const Pass pass : {Pass::forward, Pass::backward}) {
+    PassResult& pass_result = pass == Pass::forward ? result.forward : result.backward;
+    if (pass_result.status != Status::ok) continue;
+    const Cost cost = plan.cost(pass);
+    pass_result.bytes = cost.bytes;
+    pass_result.flops = cost.flops;
+  }
+  return result;
+}
+
+bool is_disturbed(const worker::Reply& reply) {
+  return reply.waiting_share > worker::kDisturbedShare;
+}
+
+reports::Timing timing_of(const worker::Reply& reply, double first_call_ns) {
+  std::vector<double> sorted = reply.samples_ns;
+  std::sort(sorted.begin(), sorted.end());
+  if (sorted.empty() || !(sorted[0] > 0))
+    throw Fault(Status::error, "the clock gave no positive time");
+  for (double& sample : sorted) sample = std::round(sample * 1000) / 1000;
+  const auto tidy = [](double ns) { return std::round(ns * 1000) / 1000; };
+  return {.samples = std::ssize(sorted),
+          .calls_per_sample = reply.calls_per_sample,
+          .median_ns = tidy(worker::quantile(sorted, 0.5)),
+          .ci_ns = worker::median_interval(sorted),
+          .mean_ns = tidy(std::accumulate(sorted.begin(), sorted.end(), 0.0) /
+                          static_cast<double>(sorted.size())),
+          .min_ns = sorted[0],
+          .p90_ns = tidy(worker::quantile(sorted, 0.9)),
+          .p99_ns = tidy(worker::quantile(sorted, 0.99)),
+          .first_call_ns = first_call_ns,
+          .disturbed = reply.waiting_share < 0 ? std::nullopt : std::optional(is_disturbed(reply))};
+}
+
+reports::Memory memory_of(const Plan& plan, const Layout& layout, Pass pass, int64_t workspace) {
+  const int64_t written = layout.bytes(pass == Pass::forward ? Group::outputs : Group::in_grads);
+  const int64_t read =
+      pass == Pass::forward ? layout.bytes(Group::inputs) : plan.cost(pass).bytes - written;
+  return {read, written, workspace, read + written + workspace};
+}
+
+/// Takes away any time that the pass had. The first cause stands.
+void end_pass(PassResult& pass, Status status, const std::string& reason) {
+  if (pass.status != Status::ok) return;
+  pass.status = status;
+  pass.reason = reason;
+  pass.timing.reset();
+  if (status == Status::wrong) pass.check = "failed";
+}
+
+}  // namespace opperf::bench

@@ -1,0 +1,25 @@
+// Takes a case through its steps: inputs, check, timing, and a second check on fresh inputs.
+#pragma once
+
+#include "bench/oracle.h"
+#include "bench/tested_worker.h"
+
+namespace opperf::bench {
+
+struct RunOptions {
+  Device device;
+  /// Check on ordinary and hard inputs, and time nothing.
+  bool verify = false;
+  bool whole_call = false;
+  worker::Sampling sampling;
+  CheckOptions check;
+  uint64_t seed = 0;
+  double timeout_seconds = 60;
+};
+
+/// Completes a blank `result`. A fault of one pass becomes its status; one of the whole case is
+/// thrown.
+void run_trial(const Case& chosen, const RunOptions& options, TestedWorker& worker,
+               ReferenceService& reference, reports::CaseResult& result);
+
+}  // namespace opperf::bench

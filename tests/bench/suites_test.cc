@@ -1,0 +1,85 @@
+// What the built-in suites promise.
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "bench/case_list.h"
+#include "runtime/registry.h"
+#include "tests/support/arrays.h"
+
+namespace opperf::test {
+namespace {
+
+using namespace bench;
+
+std::vector<Case> cases_of(const std::string& suite) {
+  return list_cases({.selection = {.skip_prefixes = {}}}, load_suite(suite),
+                    [&](const std::string& note) { EXPECT_EQ(suite, "large") << note; });
+}
+
+TEST(Suites, LeaveInternalOperatorsOutByDefault) {
+  for (const std::string& suite : built_in_suites()) {
+    for (const Case& listed : list_cases({}, load_suite(suite), [](const std::string&) {}))
+      EXPECT_NE(listed.id[0], '_') << listed.id;
+  }
+}
+
+TEST(Suites, HoldOnlyValidCasesThatTheirIdsReproduce) {
+  for (const std::string& suite : built_in_suites()) {
+    for (const Case& listed : cases_of(suite)) {
+      EXPECT_FALSE(listed.unsupported) << listed.id;
+      const Case again = make_case(parse_id(listed.id));
+      EXPECT_EQ(again.id, listed.id);
+      EXPECT_EQ(again.plan.in, listed.plan.in) << listed.id;
+      EXPECT_EQ(again.plan.out, listed.plan.out) << listed.id;
+    }
+  }
+}
+
+TEST(Suites, SmokeAndStandardCoverEveryOperator) {
+  for (const std::string suite : {"smoke", "standard"}) {
+    std::set<const OpDef*> covered;
+    for (const Case& listed : cases_of(suite)) covered.insert(listed.plan.op);
+    for (const OpDef* op : Registry::global().operators()) {
+      EXPECT_TRUE(op->forward != nullptr || op->is_foreign || covered.contains(op))
+          << suite << " lacks " << op->name;
+    }
+  }
+}
+
+// Below this a kernel takes a few microseconds, of which the call is a visible share.
+TEST(Suites, AStandardCaseIsTinyOnlyIfItMeasuresOverhead) {
+  for (const Case& listed : cases_of("standard")) {
+    const Cost cost = listed.plan.cost(Pass::forward);
+    EXPECT_EQ(cost.bytes < (256 << 10) && cost.flops < 1e6, listed.request.is_overhead)
+        << listed.id;
+  }
+}
+
+TEST(Suites, EveryLargeCaseNeedsWideIndices) {
+  for (const Case& listed : cases_of("large")) {
+    int64_t largest = 0;
+    for (const auto* types : {&listed.plan.in, &listed.plan.out}) {
+      for (const TensorType& type : *types) largest = std::max(largest, type.size());
+    }
+    EXPECT_GT(largest, int64_t{1} << 32) << listed.id;
+  }
+}
+
+// Stored results are matched by id, so an id in these files must never change.
+TEST(Ids, AreThoseOfEarlierVersions) {
+  std::set<const OpDef*> pinned;
+  for (const auto& entry : std::filesystem::directory_iterator(OPPERF_TESTS_FOLDER "/bench/ids")) {
+    std::ifstream file(entry.path());
+    for (std::string id; std::getline(file, id);) {
+      const Case again = make_case(parse_id(id));
+      EXPECT_EQ(again.id, id);
+      pinned.insert(again.plan.op);
+    }
+  }
+  for (const Case& listed : cases_of("smoke"))
+    EXPECT_TRUE(pinned.contains(listed.plan.op)) << "add to tests/bench/ids/: " << listed.id;
+}
+
+}  // namespace
+}  // namespace opperf::test
