@@ -71,7 +71,9 @@ std::string did_you_mean(std::string_view word, const std::vector<std::string>& 
   const std::string* best = nullptr;
   for (const std::string& candidate : known) {
     const size_t distance = edit_distance(wanted, lower(candidate));
-    if (distance < best_distance) {
+    // Letter case breaks a tie, as between softmax and Softmax.
+    if (distance < best_distance || (best != nullptr && distance == best_distance &&
+                                     edit_distance(word, candidate) < edit_distance(word, *best))) {
       best_distance = distance;
       best = &candidate;
     }

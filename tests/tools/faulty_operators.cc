@@ -92,14 +92,15 @@ void twice(Call& call) {
   spoil(fault, in.as<float>(), out.as<float>(), in.size());
 }
 
-/// Forgets its last terms, which change the sum by less than rounding could.
+/// Forgets its last term that is not zero, which changes the sum by less than rounding could.
 void short_sum(Call& call) {
   const Tensor& in = call.in[0];
   if (call.is_reference) {
     *call.out[0].as<double>() = std::accumulate(in.as<double>(), in.as<double>() + in.size(), 0.0);
   } else {
-    *call.out[0].as<float>() =
-        static_cast<float>(std::accumulate(in.as<float>(), in.as<float>() + in.size() - 3, 0.0));
+    float* last = in.as<float>() + in.size() - 1;
+    while (last > in.as<float>() && *last == 0) --last;
+    *call.out[0].as<float>() = static_cast<float>(std::accumulate(in.as<float>(), last, 0.0));
   }
 }
 
