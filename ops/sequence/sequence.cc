@@ -186,7 +186,8 @@ void infer_last(Inference& x) {
 }
 
 template <class P>
-Op sequence_op(const char* name, const char* help, Kernel forward, Kernel backward) {
+Op sequence_op(const char* name, const char* help, void (*forward)(Call&),
+               void (*backward)(Call&)) {
   const auto has_lengths = [](const Params& params) { return params.as<P>().use_sequence_length; };
   const auto lengths = [](const Plan& plan) {
     const int64_t steps = plan.in[0].shape[static_cast<int>(plan.params.as<P>().axis)];
@@ -207,8 +208,8 @@ Op sequence_op(const char* name, const char* help, Kernel forward, Kernel backwa
               .differentiable = false})
       .shape_class("sequence")
       .infer(infer_same_shape<P>)
-      .kernel(std::move(forward))
-      .gradient({.kernel = std::move(backward), .reads_for = reads, .accuracy = Accuracy::exact()});
+      .kernel(forward)
+      .gradient({.kernel = backward, .reads_for = reads, .accuracy = Accuracy::exact()});
 }
 
 }  // namespace

@@ -123,9 +123,8 @@ void infer_tile(Inference& x) {
 View tiled(const Call& call, const Tensor& data) {
   const Tuple& reps = call.params<TileParams>().reps;
   View view(data);
-  int axis = view.rank;
-  for (auto copies = reps.rbegin(); copies != reps.rend(); ++copies) {
-    view.insert(std::max(--axis, 0), {*copies, 0});
+  for (int back = 1; back <= std::ssize(reps); ++back) {
+    view.insert(std::max(data.shape.rank() - back, 0), {reps[reps.size() - back], 0});
   }
   return view;
 }
