@@ -269,8 +269,7 @@ OPPERF_OPERATORS(registry) {
                    .dtypes(kNumbers)
                    .flops(flops_per_output(2))
                    .accuracy(Accuracy::elementwise(1))
-                   .differs("Values are computed in float64 and rounded once; MXNet rounds start, "
-                            "step and each operation to the dtype."));
+                   .differs("In float16, start and step keep their fractions; MXNet truncates them."));
   registry.add(creating_op<LinspaceParams>("_linspace", "Evenly spaced values in an interval.",
                                            infer_linspace, linspace)
                    .dtypes(kNumbers)
