@@ -13,13 +13,15 @@ struct ScalarParams {
   static void describe(Fields<ScalarParams>& f) {
     f.add("scalar", &ScalarParams::scalar, "The other operand.").timed({"1.5"});
     f.add("is_int", &ScalarParams::is_int,
-          "With integer data: truncate the scalar. If false, the output is float64.");
+          "With integer data, or bool data read as int64: truncate the scalar. If false, the "
+          "output is float64.");
   }
 };
 
 void infer_scalar(Inference& x) {
   const bool promoted = !is_floating(x.dtype()) && !x.params<ScalarParams>().is_int;
-  x.output(x.shape(0), promoted ? DType::float64 : x.dtype());
+  const DType kept = x.dtype() == DType::boolean ? DType::int64 : x.dtype();
+  x.output(x.shape(0), promoted ? DType::float64 : kept);
 }
 
 void infer_broadcast(Inference& x) {
@@ -47,7 +49,10 @@ Op broadcast_op(const std::string& name, const std::string& help) {
 }
 
 Op scalar_op(const std::string& name, const std::string& help) {
-  return elementwise_op(name, "binary", help).params<ScalarParams>().infer(infer_scalar);
+  return elementwise_op(name, "binary", help)
+      .params<ScalarParams>()
+      .dtypes(kAnyDType)
+      .infer(infer_scalar);
 }
 
 Reads binary_reads(unsigned uses) {

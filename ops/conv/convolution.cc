@@ -107,6 +107,8 @@ OPPERF_OPERATORS(registry) {
           .familiar("conv2d")
           .familiar("conv3d")
           .familiar("conv")
+          .differs("Channels-last layouts work, with the weight channels-last too; MXNet refuses "
+                   "them on the CPU.")
           .params<ConvolutionParams>()
           .input({.name = "data", .help = "A batch with channels and 1 to 3 spatial axes."})
           .input({.name = "weight", .help = "The filters, each over the channels of its group."})

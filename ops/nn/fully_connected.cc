@@ -85,6 +85,7 @@ OPPERF_OPERATORS(registry) {
       Op("FullyConnected", "nn", "A linear layer: data times the transposed weight, plus the bias.")
           .familiar("linear")
           .familiar("dense")
+          .differs("The bias must have one axis; MXNet also takes the shape (n,1).")
           .params<FullyConnectedParams>()
           .input({.name = "data", .help = "A batch of features."})
           .input({.name = "weight", .help = "One row for each output feature."})

@@ -184,7 +184,11 @@ OPPERF_OPERATORS(registry) {
   registry.add(
       declaration<Settings>("BatchNorm", "norm",
                             "Normalises each channel over the batch, then scales and shifts it.")
-          .familiar("batch_norm"));
+          .familiar("batch_norm")
+          .differs("The moving statistics are updated in the forward pass; MXNet does so in the "
+                   "backward pass.")
+          .differs(
+              "With fix_gamma, the gamma input is left as it is; MXNet overwrites it with ones."));
 }
 
 }  // namespace opperf::batch_norm

@@ -125,6 +125,10 @@ OPPERF_OPERATORS(registry) {
           .familiar("max_pool2d")
           .familiar("avg_pool2d")
           .familiar("pool")
+          .differs("The max of a window that is empty, all NaN or all -inf is -inf, and has no "
+                   "gradient; MXNet gives the lowest finite value.")
+          .differs("The average of an empty window is 0; MXNet gives 0 or NaN, by rank.")
+          .differs("The convention same works at any rank; MXNet has it for 1-D only.")
           .params<PoolingParams>()
           .input({.name = "data", .help = "A batch with channels and 1 to 3 spatial axes."})
           .infer(infer)

@@ -76,11 +76,16 @@ Op fold_op(const char* name, const char* help) {
 }  // namespace
 
 OPPERF_OPERATORS(registry) {
+  constexpr const char* kZeroFactor =
+      "The gradient of a zero factor is the product of the others; MXNet gives NaN.";
   registry.add(fold_op<Fold::sum>("sum", "The sum over some axes.").alias("sum_axis"));
-  registry.add(fold_op<Fold::mean>("mean", "The mean over some axes."));
-  registry.add(fold_op<Fold::nansum>("nansum", "The sum over some axes, taking NaN as 0."));
-  registry.add(fold_op<Fold::prod>("prod", "The product over some axes."));
-  registry.add(fold_op<Fold::nanprod>("nanprod", "The product over some axes, taking NaN as 1."));
+  registry.add(fold_op<Fold::mean>("mean", "The mean over some axes.")
+                   .differs("An int8 sum does not wrap before it is divided; MXNet's does."));
+  registry.add(fold_op<Fold::nansum>("nansum", "The sum over some axes, taking NaN as 0.")
+                   .differs("A sum with an infinity is infinite; MXNet gives NaN."));
+  registry.add(fold_op<Fold::prod>("prod", "The product over some axes.").differs(kZeroFactor));
+  registry.add(fold_op<Fold::nanprod>("nanprod", "The product over some axes, taking NaN as 1.")
+                   .differs(kZeroFactor));
   registry.add(fold_op<Fold::max>("max", "The largest value over some axes.").alias("max_axis"));
   registry.add(fold_op<Fold::min>("min", "The smallest value over some axes.").alias("min_axis"));
 }

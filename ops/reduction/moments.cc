@@ -91,6 +91,7 @@ OPPERF_OPERATORS(registry) {
   registry.add(
       reduction_op<MomentsParams>("moments", "The mean and the biased variance over some axes.")
           .outputs({{"mean"}, {"var"}})
+          .differs("Without axes it reduces everything; in MXNet that is an error.")
           .infer(infer)
           .kernel(cpu_kernel({plain_forward, tuned_forward}))
           .flops(flops_per_input(4))

@@ -123,6 +123,8 @@ Reads reads_for(const Params& params) {
 
 OPPERF_OPERATORS(registry) {
   registry.add(reduction_op<NormParams>("norm", "The L1 or L2 norm of the values over some axes.")
+                   .differs("The gradient of a norm of 0 is 0; MXNet gives NaN.")
+                   .differs("A norm with an infinity is infinite; MXNet can give NaN.")
                    .infer(infer)
                    .kernel(cpu_kernel({plain_forward, tuned_forward}))
                    .flops(flops_per_input(2))

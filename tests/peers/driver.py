@@ -42,6 +42,7 @@ class Library:
     def __init__(self, path):
         self.dll = ctypes.CDLL(path)
         self.dll.MXGetLastError.restype = c_char_p
+        self.names("MXListAllOpNames")  # MXNet registers its oldest operators only in this call
 
     def call(self, name, *arguments):
         if getattr(self.dll, name)(*arguments) != 0:

@@ -46,6 +46,12 @@ def array_and_scalar(draw):
     return Call([operand(draw, draw.shape(), dtype_of(draw))], params)
 
 
+@cases("_plus_scalar", "_rminus_scalar", "_mul_scalar", "_equal_scalar", "_maximum_scalar")
+def booleans_and_scalar(draw):
+    params = {"scalar": draw.choice(0, 1, 2.5), **draw.some(is_int=[True, False])}
+    return Call([draw.integers(draw.shape(), 0, 1, "bool")], params)
+
+
 @cases("add_n")
 def add_n(draw):
     shape = draw.shape()

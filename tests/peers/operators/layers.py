@@ -55,7 +55,9 @@ def pooling_call(draw, pool_type):
     shape = draw.shape(rank + 2, rank + 2, 4, 7)
     if pool_type == "lp":
         x = draw.uniform(shape, 0.5, 2, dtype)
-        return Call([x], {"kernel": kernel, "pool_type": "lp", "p_value": draw.seed % 3 + 1, **params})
+        return Call(
+            [x], {"kernel": kernel, "pool_type": "lp", "p_value": draw.seed % 3 + 1, **params}
+        )
     if pool_type != "max" or draw.seed:
         params["pool_type"] = pool_type
     return Call([draw.normal(shape, dtype)], {"kernel": kernel, **params})

@@ -32,7 +32,9 @@ def norm(draw):
 def norm_in_another_dtype(draw):
     x = draw.normal(draw.shape(least=2))
     params = {"out_dtype": "float64", "axis": draw.axis(x), **draw.some(ord=[1, 2])}
-    return Call([x], params, wrt=[], tolerance=1e-4)  # MXNet's gradient fails
+    # By default MXNet fails on this parameter.
+    order, axis = params.get("ord", 2), params["axis"]
+    return Call([x], params, numpy=lambda x: np.linalg.norm(x.astype("float64"), order, axis))
 
 
 @cases("moments")

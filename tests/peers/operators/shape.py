@@ -252,9 +252,11 @@ def sequences(draw):
         params |= draw.some(axis=[0, 1])
     if draw.op == "SequenceMask":
         params |= draw.some(value=[-2.5, 3])
-    if not params.get("use_sequence_length"):
-        return Call([x], params)
     axis = params.get("axis", 0)
+    if not params.get("use_sequence_length"):
+        if draw.op == "SequenceLast":  # MXNet's gradient corrupts memory without lengths
+            return Call([x], params, torch=lambda _, x: x.select(axis, -1))
+        return Call([x], params)
     lengths = draw.integers((x.shape[1 - axis],), 1, x.shape[axis], draw.choice(x.dtype, "int32"))
     return Call([x, lengths], params, wrt=[0] if x.dtype.kind == "f" else [])
 
