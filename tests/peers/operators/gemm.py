@@ -10,6 +10,8 @@ def dot(draw):
     params, dtype = transposes(draw), draw.choice("float32", "float64")
     k = draw.integer(1, 9)
     rows, columns = draw.shape(0, 2), draw.shape(0, 2)
+    if not rows and not columns:
+        params = {}  # MXNet refuses to transpose a pair of vectors
     lhs = (k, *rows) if params.get("transpose_a") else (*rows, k)
     rhs = (*columns, k) if params.get("transpose_b") else (k, *columns)
     return Call([draw.normal(lhs, dtype), draw.normal(rhs, dtype)], params)

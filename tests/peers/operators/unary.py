@@ -6,7 +6,8 @@ DOMAINS = {
     (-4, 4): "abs arcsinh arctan cbrt cos cosh degrees erf exp expm1 negative radians relu sigmoid "
     "sin sinh square tanh",
     (-0.9, 0.9): "arccos arcsin arctanh erfinv log1p tan",
-    (0.1, 10): "gamma gammaln log log10 log2 rcbrt reciprocal rsqrt sqrt",
+    (0.1, 7): "gamma",  # beyond this its slope overflows float16
+    (0.1, 10): "gammaln log log10 log2 rcbrt reciprocal rsqrt sqrt",
     (1.1, 10): "arccosh",
 }
 DOMAIN_OF = {op: domain for domain, ops in DOMAINS.items() for op in ops.split()}
