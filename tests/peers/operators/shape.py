@@ -133,7 +133,8 @@ def tile(draw):
 
 @cases("tile")
 def tile_many_axes(draw):
-    return Call([floats(draw, draw.shape())], {"reps": draw.shape(largest=3)}, wrt=[])
+    reps = draw.shape(largest=3)  # MXNet refuses some of these
+    return Call([floats(draw, draw.shape())], {"reps": reps}, torch=lambda _, x: x.tile(reps))
 
 
 @cases("repeat")
