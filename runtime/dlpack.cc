@@ -86,6 +86,10 @@ DLTensor describe_tensor(const Array& array) {
 
 DLManagedTensor* export_tensor(const Array& array) {
   array.is_writable() ? array.wait_to_write() : array.wait();
+  return share_tensor(array);
+}
+
+DLManagedTensor* share_tensor(const Array& array) {
   auto exported = std::make_unique<Exported>();
   exported->array = array.detached();
   exported->tensor = {describe_tensor(exported->array), exported.get(), delete_exported};

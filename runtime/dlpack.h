@@ -17,7 +17,9 @@ Device from_dlpack(DLDevice device);
 
 /// A description that is valid while `array` is. It waits for nothing.
 DLTensor describe_tensor(const Array& array);
-/// Waits for all earlier work on the array, which then lives until the deleter is called.
+/// The array lives until the deleter is called. It waits for nothing.
+DLManagedTensor* share_tensor(const Array& array);
+/// As `share_tensor`, after waiting for all earlier work on the array.
 DLManagedTensor* export_tensor(const Array& array);
 
 /// Throws unless the tensor is compact, row-major and aligned: to its elements, or on a GPU to 16

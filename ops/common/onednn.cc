@@ -247,7 +247,8 @@ class Program::Run {
   std::vector<dnnl_exec_arg_t> arguments_;
 };
 
-void Program::run(Call& call, std::initializer_list<Operand> operands, int64_t slices) const {
+void Program::run(Call& call, std::initializer_list<Operand> operands, int64_t slices,
+                  const std::function<void(int64_t)>& after) const {
   const int parts = threads_ == Threads::by_slice ? part_count(slices, 1) : 1;
   std::vector<Run> runs;
   runs.reserve(parts);
@@ -270,7 +271,10 @@ void Program::run(Call& call, std::initializer_list<Operand> operands, int64_t s
   attempt([&] { runs[0].load_shared(); });
   parallel_parts(slices, parts, [&](int part, int64_t begin, int64_t end) {
     attempt([&] {
-      for (int64_t slice = begin; slice < end; ++slice) runs[part].run_slice(slice, slice == begin);
+      for (int64_t slice = begin; slice < end; ++slice) {
+        runs[part].run_slice(slice, slice == begin);
+        if (after) after(slice);
+      }
     });
   });
   attempt([&] { runs[0].store_sums(std::span(runs).subspan(1)); });

@@ -75,7 +75,9 @@ class Program {
   /// No primitive may read what another writes.
   void add(const dnnl::primitive_desc& description, const std::vector<Argument>& arguments);
   /// Runs the primitives on each slice, and sets `impl`. All workspace comes from the call.
-  void run(Call& call, std::initializer_list<Operand> operands, int64_t slices = 1) const;
+  /// `after` gets each slice when it is done, on the thread that did it.
+  void run(Call& call, std::initializer_list<Operand> operands, int64_t slices = 1,
+           const std::function<void(int64_t slice)>& after = {}) const;
 
  private:
   class Run;

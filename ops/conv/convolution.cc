@@ -100,6 +100,15 @@ bool has_bias(const Params& params) { return !params.as<ConvolutionParams>().no_
 
 }  // namespace
 
+void convolve_then(Call& call, const Epilogue& epilogue) {
+  const Convolution convolution = convolution_of(call.params(), call.in[0].shape);
+  if (!convolve_planes(call, convolution)) {
+    if (convolve_onednn(call, convolution, epilogue)) return;
+    cpu_kernel({plain})(call);
+  }
+  epilogue(0, call.out[0].size());
+}
+
 OPPERF_OPERATORS(registry) {
   registry.add(
       Op("Convolution", "conv", "Correlates data with a bank of filters, and adds the bias.")

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/common/window.h"
+#include "ops/conv/epilogue.h"
 #include "runtime/call.h"
 
 namespace opperf {
@@ -25,6 +26,6 @@ struct Convolution {
 void convolve_plain(Call& call, const Convolution& convolution);
 /// Plane by plane, for groups with too few filters to fill oneDNN's vectors.
 bool convolve_planes(Call& call, const Convolution& convolution);
-bool convolve_onednn(Call& call, const Convolution& convolution);
+bool convolve_onednn(Call& call, const Convolution& convolution, const Epilogue& epilogue = {});
 
 }  // namespace opperf

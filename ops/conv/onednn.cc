@@ -152,7 +152,7 @@ int64_t images_per_slice(int64_t batch, int64_t image_size, int64_t weight_size)
 
 }  // namespace
 
-bool convolve_onednn(Call& call, const Convolution& c) {
+bool convolve_onednn(Call& call, const Convolution& c, const Epilogue& epilogue) {
   const Window& window = c.window;
   const int64_t in_size = window.channels * window.in_pixels();
   const int64_t out_size = c.filters * window.out_pixels();
@@ -188,7 +188,11 @@ bool convolve_onednn(Call& call, const Convolution& c) {
   const Program::Operand weight{call.in[1].data};
   if (!backward) {
     const void* bias = c.has_bias ? call.in[2].data : nullptr;
-    program->run(call, {data, weight, {call.out[0].data, images * out_size}, {bias}}, slices);
+    const int64_t step = images * out_size;
+    program->run(call, {data, weight, {call.out[0].data, step}, {bias}}, slices,
+                 [&](int64_t slice) {
+                   if (epilogue) epilogue(slice * step, step);
+                 });
     return true;
   }
   // The gradient of the bias comes only with that of the weight.

@@ -1,0 +1,209 @@
+// The operator whose work is a packed function's. docs/packed-functions.md has the convention.
+#include <cstring>
+#include <mutex>
+
+#include "runtime/dlpack.h"
+#include "runtime/packed/globals.h"
+#include "runtime/registry.h"
+
+namespace opperf {
+namespace {
+
+using packed::Function;
+using packed::List;
+using packed::Map;
+using packed::Value;
+
+constexpr std::string_view kPrefix = "custom_op.";
+
+struct Description {
+  size_t arguments;
+  size_t outputs;
+  size_t auxiliary_states;
+  Function infer;
+  Function create;
+};
+
+struct Instance {
+  Function forward;
+  Function backward;
+};
+
+class CustomParams {
+ public:
+  std::string op_type;
+  ParamStrings others;
+
+  static void describe(Fields<CustomParams>& f) {
+    f.add("op_type", &CustomParams::op_type,
+          "The name that it was registered under. It gets all other parameters.")
+        .required()
+        .timed({"add_one"});
+    f.others(&CustomParams::others);
+  }
+
+  const Description& description() const {
+    const std::lock_guard lock(mutex_);
+    if (!description_) description_ = ask();
+    return *description_;
+  }
+
+  /// The forward and the backward pass of one call share it, and so whatever it keeps.
+  const Instance& instance(const Call& call) const {
+    const Description& described = description();
+    const std::lock_guard lock(mutex_);
+    if (instance_) return *instance_;
+    std::vector<Value> shapes;
+    std::vector<Value> dtypes;
+    for (const Tensor& input : call.in.first(described.arguments)) {
+      shapes.emplace_back(packed::list_of(input.shape));
+      dtypes.emplace_back(to_dlpack(input.dtype));
+    }
+    const Value made = described.create(to_dlpack(Device::cpu()), List(shapes), List(dtypes));
+    const auto function = [&](const char* key) {
+      return member_of(made.as<Map>("what create returns"), key, "what create returns")
+          .as<Function>(key);
+    };
+    return instance_.emplace(Instance{function("forward"), function("backward")});
+  }
+
+ private:
+  Description ask() const {
+    const Function describe = packed::find_global(cat(kPrefix, op_type));
+    if (!describe) {
+      std::vector<std::string> known;
+      for (const std::string& name : packed::global_names()) {
+        if (name.starts_with(kPrefix)) known.push_back(name.substr(kPrefix.size()));
+      }
+      fail("no custom operator named ", in_quotes(op_type), " is registered; there are ",
+           join(known, ", "));
+    }
+    const Value answer = describe(Map({others.begin(), others.end()}));
+    const auto member = [&](const char* key) -> const Value& {
+      return member_of(answer.as<Map>("the description"), key, "the description of " + op_type);
+    };
+    const auto count = [&](const char* key) { return member(key).as<List>(key).items().size(); };
+    if (count("arguments") == 0 || count("outputs") == 0)
+      fail(op_type, " needs an argument and an output");
+    return {count("arguments"), count("outputs"), count("auxiliary_states"),
+            member("infer").as<Function>("infer"), member("create").as<Function>("create")};
+  }
+
+  mutable std::mutex mutex_;
+  mutable std::optional<Description> description_;
+  mutable std::optional<Instance> instance_;
+};
+
+std::vector<size_t> layout(const Params& params) {
+  const Description& described = params.as<CustomParams>().description();
+  std::vector<size_t> positions(described.arguments, 0);
+  positions.insert(positions.end(), described.auxiliary_states, 1);
+  return positions;
+}
+
+void infer(Inference& x) {
+  const Description& described = x.params<CustomParams>().description();
+  std::vector<Value> shapes;
+  std::vector<Value> dtypes;
+  for (size_t i = 0; i < described.arguments; ++i) {
+    shapes.push_back(i == 0 || x.knows_shape(i) ? Value(packed::list_of(x.shape(i))) : Value());
+    dtypes.emplace_back(to_dlpack(x.dtype(i)));
+  }
+  const Value answer = described.infer(List(shapes), List(dtypes));
+  const std::vector<List> types = packed::members_of<List>(answer, "what infer returns");
+  if (types.size() != x.input_count() + described.outputs) {
+    fail("infer gave ", types.size(), " types for ", described.arguments, " arguments, ",
+         described.auxiliary_states, " auxiliary states and ", described.outputs, " outputs");
+  }
+  for (size_t i = 0; i < types.size(); ++i) {
+    const std::span<const Value> type = types[i].items();
+    if (type.size() != 2) fail("infer must give a shape and a dtype for each operand");
+    const Shape shape(packed::members_of<int64_t>(type[0], "an inferred shape"));
+    const DType dtype = from_dlpack(type[1].as<DLDataType>("an inferred dtype"));
+    if (i >= x.input_count()) {
+      x.output(shape, dtype);
+      continue;
+    }
+    x.expect_shape(i, shape);
+    x.expect_dtype(i, dtype);
+  }
+}
+
+/// Arrays that stand for tensors. They are copies, since outside code may keep them for its
+/// backward pass.
+class Copies {
+ public:
+  enum Role : uint8_t { read, written, updated };
+
+  Copies(std::span<const Tensor> tensors, Role role) : tensors_(tensors) {
+    for (const Tensor& tensor : tensors) {
+      const Array array{TensorType(tensor)};
+      if (role != written) {
+        array.copy_from_host(tensor.data, tensor.bytes());
+      } else if (tensor.size() > 0) {
+        std::memset(array.tensor().data, 0, tensor.bytes());
+      }
+      arrays_.push_back(role == read ? array.read_only() : array);
+    }
+  }
+
+  List list() const { return packed::list_of(arrays_); }
+  void write_back() const {
+    for (size_t i = 0; i < arrays_.size(); ++i) {
+      if (tensors_[i]) arrays_[i].copy_to_host(tensors_[i].data, tensors_[i].bytes());
+    }
+  }
+
+ private:
+  std::span<const Tensor> tensors_;
+  std::vector<Array> arrays_;
+};
+
+void run(Call& call) {
+  const auto& p = call.params<CustomParams>();
+  const size_t arguments = p.description().arguments;
+  const Instance& instance = p.instance(call);
+  const Copies inputs(call.in.first(arguments), Copies::read);
+  if (call.is_backward) {
+    const Copies gradients(call.in_grad.first(arguments), Copies::written);
+    instance.backward(Copies(call.out_grad, Copies::read).list(), inputs.list(),
+                      Copies(call.out, Copies::read).list(), gradients.list(),
+                      Copies(call.in.subspan(arguments), Copies::read).list());
+    gradients.write_back();
+  } else {
+    const Copies outputs(call.out, Copies::written);
+    const Copies states(call.in.subspan(arguments), Copies::updated);
+    instance.forward(call.is_training, inputs.list(), outputs.list(), states.list());
+    outputs.write_back();
+    states.write_back();
+  }
+  call.impl = "custom:" + p.op_type;
+}
+
+}  // namespace
+
+OPPERF_OPERATORS(registry) {
+  Op op("Custom", "misc", "An operator that is written outside the library, such as in Python.");
+  op.params<CustomParams>()
+      .input({.name = "data", .help = "Its arguments.", .variadic = true})
+      .input({.name = "aux",
+              .help = "Its auxiliary states.",
+              .variadic = true,
+              .differentiable = false,
+              .updated = true})
+      .input_layout(layout)
+      .output_count(
+          [](const Params& params) { return params.as<CustomParams>().description().outputs; })
+      .dtypes(kAnyDType)
+      .infer(infer)
+      .kernel(run)
+      .gradient({.kernel = run, .reads = {Positions::all(), Positions::all()}})
+      .flops(flops_per_output(1))
+      .accuracy(Accuracy::elementwise(), Accuracy::exact())
+      .differs(
+          "It needs at least one argument, and only its forward pass may change auxiliary states.");
+  op.def().is_foreign = true;
+  registry.add(std::move(op));
+}
+
+}  // namespace opperf
