@@ -32,6 +32,11 @@ struct Imported {
   }
 };
 
+void delete_versioned(VersionedTensor* tensor) {
+  delete_exported(static_cast<DLManagedTensor*>(tensor->context));
+  delete tensor;
+}
+
 void require_compact(const Shape& shape, const int64_t* strides) {
   if (strides == nullptr || shape.size() == 0) return;
   for (int axis = 0; axis < shape.rank(); ++axis) {
@@ -133,6 +138,30 @@ Array import_tensor(DLManagedTensor* tensor, bool is_transient) {
   Array array = borrow_tensor(tensor->dl_tensor, imported);
   imported->tensor = is_transient ? &imported->copy : tensor;
   return array;
+}
+
+VersionedTensor* export_versioned(const Array& array) {
+  DLManagedTensor* plain = export_tensor(array);
+  return new VersionedTensor{.context = plain,
+                             .deleter = delete_versioned,
+                             .flags = array.is_writable() ? 0 : VersionedTensor::kReadOnly,
+                             .tensor = plain->dl_tensor};
+}
+
+Array import_versioned(VersionedTensor* tensor) {
+  if (tensor->major != 1)
+    fail<Unsupported>("a DLPack tensor has version ", tensor->major, ", and not 1");
+  if (tensor->deleter == delete_versioned) {
+    const std::unique_ptr<VersionedTensor> own(tensor);
+    return import_tensor(static_cast<DLManagedTensor*>(own->context));
+  }
+  const bool is_read_only = (tensor->flags & VersionedTensor::kReadOnly) != 0;
+  DLManagedTensor plain{tensor->tensor, tensor, [](DLManagedTensor* self) {
+                          auto* versioned = static_cast<VersionedTensor*>(self->manager_ctx);
+                          if (versioned->deleter != nullptr) versioned->deleter(versioned);
+                        }};
+  const Array array = import_tensor(&plain, true);
+  return is_read_only ? array.read_only() : array;
 }
 
 }  // namespace opperf

@@ -29,4 +29,19 @@ Array borrow_tensor(const DLTensor& tensor, std::shared_ptr<const void> owner);
 /// outlives this call. One of our own comes back as the array it was made from.
 Array import_tensor(DLManagedTensor* tensor, bool is_transient = false);
 
+/// DLPack 1's DLManagedTensorVersioned, which the header of 0.6 lacks.
+struct VersionedTensor {
+  static constexpr uint64_t kReadOnly = 1;
+
+  uint32_t major = 1;
+  uint32_t minor = 0;
+  void* context = nullptr;
+  void (*deleter)(VersionedTensor*) = nullptr;
+  uint64_t flags = 0;
+  DLTensor tensor{};
+};
+
+VersionedTensor* export_versioned(const Array& array);
+Array import_versioned(VersionedTensor* tensor);
+
 }  // namespace opperf

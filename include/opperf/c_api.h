@@ -157,6 +157,12 @@ int MXNDArrayFromDLPackEx(DLManagedTensorHandle dlpack, bool transient_handle,
                           NDArrayHandle* out_handle);
 int MXNDArrayFromDLPack(DLManagedTensorHandle dlpack, NDArrayHandle* out_handle);
 int MXNDArrayCallDLPackDeleter(DLManagedTensorHandle dlpack);
+/* The same for a DLManagedTensorVersioned of DLPack 1, which can say that it is read-only. */
+int OpperfNDArrayToDLPackVersioned(NDArrayHandle handle, void** out_dlpack);
+int OpperfNDArrayFromDLPackVersioned(void* dlpack, NDArrayHandle* out_handle);
+/* For PyCapsule_New: calls the deleter of a tensor of either kind that no consumer took. A
+ * destructor written in Python would lose an exception that is on its way up. */
+void OpperfDLPackCapsuleDestructor(void* capsule);
 
 /* ---- Sparse arrays ------------------------------------------------------------------------- */
 

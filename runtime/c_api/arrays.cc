@@ -3,7 +3,6 @@
 
 #include "runtime/autograd.h"
 #include "runtime/c_api/array_handle.h"
-#include "runtime/dlpack.h"
 
 using namespace opperf;
 using namespace opperf::c_api;
@@ -200,30 +199,4 @@ int MXNDArrayWaitToWrite(NDArrayHandle handle) {
 
 int MXNDArrayWaitAll() {
   return guarded([] { wait_all(); });
-}
-
-int MXNDArrayToDLPack(NDArrayHandle handle, DLManagedTensorHandle* out_dlpack) {
-  return guarded([&] {
-    DLManagedTensorHandle& result = deref(out_dlpack, "out_dlpack");
-    result = export_tensor(array_at(handle));
-  });
-}
-
-int MXNDArrayFromDLPackEx(DLManagedTensorHandle dlpack, bool transient_handle,
-                          NDArrayHandle* out_handle) {
-  return guarded([&] {
-    DLManagedTensor& tensor = deref(static_cast<DLManagedTensor*>(dlpack), "dlpack");
-    give(out_handle, [&] { return import_tensor(&tensor, transient_handle); });
-  });
-}
-
-int MXNDArrayFromDLPack(DLManagedTensorHandle dlpack, NDArrayHandle* out_handle) {
-  return MXNDArrayFromDLPackEx(dlpack, false, out_handle);
-}
-
-int MXNDArrayCallDLPackDeleter(DLManagedTensorHandle dlpack) {
-  return guarded([&] {
-    auto* tensor = static_cast<DLManagedTensor*>(dlpack);
-    if (tensor != nullptr && tensor->deleter != nullptr) tensor->deleter(tensor);
-  });
 }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstring>
 #include <deque>
+#include <utility>
 
 #include "runtime/dlpack.h"
 #include "runtime/foreign_error.h"

@@ -1,6 +1,8 @@
 // Values and functions as C sees them: OpperfValue, counted objects and OpperfCallback.
 #pragma once
 
+#include <optional>
+
 #include "include/opperf/c_api.h"
 #include "runtime/packed/value.h"
 

@@ -227,9 +227,9 @@ Value from_tvm(const Any& any) {
   }
 }
 
-Value load_runtime(Args args) {
-  require_count(args, 1, 1, "tvm.load_runtime(folders)");
-  Runtime::load(members_of<std::string>(args[0], "tvm.load_runtime's folders"));
+Value add_folders(Args args) {
+  require_count(args, 1, 1, "tvm.add_folders(folders)");
+  Runtime::add_folders(members_of<std::string>(args[0], "tvm.add_folders's folders"));
   return {};
 }
 
@@ -241,7 +241,7 @@ Value adopt(Args args) {
 }
 
 const bool kAdded =
-    add_built_in("tvm.load_runtime", load_runtime) && add_built_in("tvm.adopt", adopt);
+    add_built_in("tvm.add_folders", add_folders) && add_built_in("tvm.adopt", adopt);
 
 }  // namespace
 

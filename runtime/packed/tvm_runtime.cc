@@ -2,7 +2,9 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <mutex>
 
 #include "runtime/error.h"
 
@@ -10,6 +12,9 @@ namespace opperf::packed::tvm {
 namespace {
 
 constexpr const char* kFfi = "libtvm_ffi.so";
+
+std::mutex mutex;
+std::vector<std::string> added_folders;
 
 Runtime bind(void* library) {
   const auto get = [&]<class Pointer>(Pointer& function, const char* name) {
@@ -52,12 +57,23 @@ const Runtime* Runtime::if_loaded() {
   return &runtime;
 }
 
-const Runtime& Runtime::load(std::vector<std::string> folders) {
+void Runtime::add_folders(const std::vector<std::string>& folders) {
+  const std::lock_guard lock(mutex);
+  for (const std::string& folder : folders) {
+    if (std::count(added_folders.begin(), added_folders.end(), folder) == 0)
+      added_folders.push_back(folder);
+  }
+}
+
+const Runtime& Runtime::load() {
+  const std::lock_guard lock(mutex);
+  std::vector<std::string> folders;
   if (const char* path = std::getenv("OPPERF_TVM_PATH")) {
     for (const std::string_view folder : split(path, ':')) {
       if (!folder.empty()) folders.emplace_back(folder);
     }
   }
+  folders.insert(folders.end(), added_folders.begin(), added_folders.end());
   const Runtime* runtime = open_globally(kFfi, folders) ? if_loaded() : nullptr;
   if (runtime == nullptr) {
     fail("TVM's ", kFfi,

@@ -42,9 +42,10 @@ struct ObjectHeader {
 struct Runtime {
   /// Null unless libtvm_ffi.so is in the process.
   static const Runtime* if_loaded();
-  /// Loads it, and TVM's runtime if that is there, from `folders`, then OPPERF_TVM_PATH, then where
-  /// the loader looks. Throws if that fails.
-  static const Runtime& load(std::vector<std::string> folders = {});
+  /// Loads it, and TVM's runtime if that is there, from OPPERF_TVM_PATH, then the added folders,
+  /// then where the loader looks. Throws if that fails.
+  static const Runtime& load();
+  static void add_folders(const std::vector<std::string>& folders);
 
   /// Sets this thread's stream for a GPU, and returns the earlier one.
   void* exchange_stream(Device device, void* stream) const noexcept;

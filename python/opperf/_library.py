@@ -1,0 +1,160 @@
+"""Loads libopperf.so, and turns its codes and handles into exceptions and objects."""
+
+import atexit
+import builtins
+import ctypes
+import functools
+import os
+import traceback
+from collections.abc import Iterable
+from ctypes import POINTER, byref, c_char_p, c_uint, c_void_p
+from pathlib import Path
+from typing import Any, ClassVar
+
+
+def library_path() -> Path:
+    """OPPERF_LIBRARY, or the library beside the package, or that of the checkout's build."""
+    package = Path(__file__).resolve().parent
+    places = [package / "lib" / "libopperf.so", package.parents[1] / "build/lib/libopperf.so"]
+    if os.environ.get("OPPERF_LIBRARY"):
+        places = [Path(os.environ["OPPERF_LIBRARY"]).absolute()]
+    for place in places:
+        if place.is_file():
+            return place
+    raise ImportError(
+        f"there is no {places[-1]}; build it with tools/opperf, or set OPPERF_LIBRARY to its path"
+    )
+
+
+LIBRARY = ctypes.CDLL(str(library_path()))
+for _name in ("MXGetLastError", "OpperfGetLastErrorKind", "OpperfGetLastErrorTraceback"):
+    getattr(LIBRARY, _name).restype = c_char_p
+
+
+class OpperfError(RuntimeError):
+    """An error of the runtime, or of a callback that it ran.
+
+    The latter is also an instance of the built-in class that the callback raised, if it raised one.
+    """
+
+    kind = "Error"
+    traceback = ""
+
+    def __str__(self) -> str:
+        return str(self.args[0]) if self.args else ""
+
+
+class UnsupportedError(OpperfError, NotImplementedError):
+    """A valid request that there is no kernel for."""
+
+    kind = "Unsupported"
+
+
+class CallbackTraceback(Exception):
+    """The cause of an error that came from a callback, so that its traceback is printed too."""
+
+
+@functools.cache
+def _error_class(kind: str) -> type[OpperfError]:
+    if kind == "Unsupported":
+        return UnsupportedError
+    built_in = MemoryError if kind == "OutOfMemory" else getattr(builtins, kind, None)
+    if not (isinstance(built_in, type) and issubclass(built_in, Exception)):
+        return OpperfError
+    try:
+        both = type(kind, (OpperfError, built_in), {"__module__": "opperf"})
+        both("a message")
+    except TypeError:  # such as UnicodeError, which needs more than a message
+        return OpperfError
+    return both
+
+
+def _last_error() -> BaseException:
+    kind, message, frames = (
+        text.decode(errors="replace")
+        for text in (
+            LIBRARY.OpperfGetLastErrorKind(),
+            LIBRARY.MXGetLastError(),
+            LIBRARY.OpperfGetLastErrorTraceback(),
+        )
+    )
+    if kind == "KeyboardInterrupt":
+        return KeyboardInterrupt()
+    error = _error_class(kind)(message)
+    error.kind, error.traceback = kind, frames
+    if frames:
+        error.__cause__ = CallbackTraceback("\n" + frames.rstrip())
+    return error
+
+
+def report(error: BaseException) -> int:
+    """Makes an exception the library's last error, for a callback to return the result."""
+    kind = error.kind if isinstance(error, OpperfError) else type(error).__name__
+    texts = (kind, str(error) or kind, "".join(traceback.format_exception(error)))
+    LIBRARY.OpperfSetLastError(*(text.encode(errors="backslashreplace") for text in texts))
+    return -1
+
+
+def call(function: str, *arguments: object) -> None:
+    if getattr(LIBRARY, function)(*arguments) != 0:
+        raise _last_error()
+
+
+def get(kind: Any, function: str, *arguments: object) -> Any:
+    """Calls a function whose last argument is its result, of the ctypes type `kind`."""
+    result = kind()
+    call(function, *arguments, byref(result))
+    return result.value
+
+
+def get_names(function: str, *arguments: object) -> list[str]:
+    count, names = c_uint(), POINTER(c_char_p)()
+    call(function, *arguments, byref(count), byref(names))
+    return [names[i].decode() for i in range(count.value)]
+
+
+def c_array(kind: Any, items: Iterable[object]) -> Any:
+    members = list(items)
+    return (kind * len(members))(*members)
+
+
+def c_text(text: str) -> bytes:
+    if "\0" in text:
+        raise ValueError(f"{text!r} has a zero character, where C would end it")
+    return text.encode()
+
+
+def c_texts(texts: Iterable[str]) -> Any:
+    return c_array(c_char_p, map(c_text, texts))
+
+
+class Handle:
+    """Owns a handle of the C API. ctypes passes it as that handle."""
+
+    __slots__ = ("_as_parameter_", "__weakref__")
+    _free: ClassVar[str]
+    # Once the interpreter is ending, freeing could run callbacks that are already gone.
+    _is_ending: ClassVar[bool] = False
+
+    def __init__(self, handle: int) -> None:
+        if not isinstance(handle, int):
+            raise TypeError(f"{type(self).__name__} is made by the package's functions, not called")
+        self._as_parameter_ = c_void_p(handle)
+
+    def __del__(self) -> None:
+        if not self._is_ending and hasattr(self, "_as_parameter_"):
+            getattr(LIBRARY, self._free)(self._as_parameter_)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError(f"a {type(self).__name__} cannot be pickled or copied")
+
+
+def c_handles(items: Iterable[Handle | None]) -> Any:
+    return c_array(c_void_p, (None if item is None else item._as_parameter_ for item in items))
+
+
+@atexit.register
+def _finish() -> None:
+    # Queued work may call Python, which must still be there.
+    LIBRARY.MXNotifyShutdown()
+    Handle._is_ending = True

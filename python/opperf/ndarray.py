@@ -1,0 +1,354 @@
+"""Arrays, and imperative calls on them."""
+
+from __future__ import annotations
+
+import functools
+import math
+import numbers
+from collections.abc import Callable, Iterator, Sequence
+from ctypes import POINTER, byref, c_int, c_int64, c_size_t, c_uint, c_void_p, cast
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray as NumpyValues
+
+from . import _dlpack, _dtypes, _indexing, _registry
+from ._arithmetic import Arithmetic, is_number
+from ._library import Handle, c_array, c_handles, call, get
+from .context import Context, as_context
+from .settings import is_np_shape, np_shape
+
+A = TypeVar("A", bound="NDArray")
+Shape = int | Sequence[int]
+
+GRAD_REQUESTS = {"null": 0, "write": 1, "add": 3}
+
+
+class NDArray(Handle, Arithmetic):
+    """A tensor whose value may still be on its way. Operators are also its methods: `x.sum(axis=0)`."""
+
+    __slots__ = ()
+    _free = "MXNDArrayFree"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        rank, sizes = c_int(), POINTER(c_int64)()
+        call("MXNDArrayGetShapeEx64", self, byref(rank), byref(sizes))
+        return tuple(sizes[: rank.value])
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> _dtypes.DType:
+        return _dtypes.BY_CODE[get(c_int, "MXNDArrayGetDType", self)]
+
+    @property
+    def stype(self) -> str:
+        return ("default", "row_sparse", "csr")[int(get(c_int, "MXNDArrayGetStorageType", self))]
+
+    @property
+    def context(self) -> Context:
+        device_type, device_id = c_int(), c_int()
+        call("MXNDArrayGetContext", self, byref(device_type), byref(device_id))
+        return Context.from_codes(device_type.value, device_id.value)
+
+    ctx = context
+
+    @property
+    def writable(self) -> bool:
+        return bool(get(c_int, "OpperfNDArrayIsWritable", self))
+
+    def read_only(self: A) -> A:
+        """The same memory, through an array that refuses to be written."""
+        return type(self)(get(c_void_p, "OpperfNDArrayReadOnly", self))
+
+    def as_np_ndarray(self) -> NumpyArray:
+        return NumpyArray(get(c_void_p, "MXShallowCopyNDArray", self))
+
+    def as_nd_ndarray(self) -> NDArray:
+        return NDArray(get(c_void_p, "MXShallowCopyNDArray", self))
+
+    def wait_to_read(self) -> None:
+        """Waits for the work that writes the array, and raises its error."""
+        call("MXNDArrayWaitToRead", self)
+
+    # Copies
+
+    def _stored(self) -> NumpyValues[Any]:
+        values = np.empty(self.shape, self.dtype)
+        call("MXNDArraySyncCopyToCPU", self, c_void_p(values.ctypes.data), c_size_t(values.size))
+        return values
+
+    def asnumpy(self) -> NumpyValues[Any]:
+        """A copy. bfloat16 comes as float32."""
+        values = self._stored()
+        if values.dtype != _dtypes.BFLOAT16:
+            return values
+        return np.asarray(values.view(np.uint16).astype(np.uint32) << np.uint32(16)).view(
+            np.float32
+        )
+
+    def asscalar(self) -> Any:
+        if self.size != 1:
+            raise ValueError(f"an array of shape {self.shape} is not one number")
+        return self.asnumpy().item()
+
+    def copy(self: A) -> A:
+        return self._unary("identity")
+
+    def astype(self: A, dtype: Any) -> A:
+        return self._unary("cast", dtype=_dtypes.name_of(dtype))
+
+    def copyto(self, other: NDArray | Context) -> NDArray:
+        """Into an array of the same shape and dtype, or a new one on that device."""
+        target = (
+            other
+            if isinstance(other, NDArray)
+            else _allocate(type(self), self.shape, other, self.dtype)
+        )
+        if target.context == self.context:
+            self._apply("identity", out=target)
+        else:
+            call("OpperfNDArrayCopy", self, target)
+        return target
+
+    def as_in_context(self, context: Context) -> NDArray:
+        return self if context == self.context else self.copyto(context)
+
+    def reshape(self: A, *sizes: Any, shape: Shape | None = None, reverse: bool = False) -> A:
+        """A copy in another shape, with the codes of the operator `reshape`."""
+        if shape is None:
+            shape = sizes[0] if len(sizes) == 1 else sizes
+        return self._unary("reshape", shape=shape, reverse=reverse)
+
+    # Autograd
+
+    def attach_grad(self, grad_req: str = "write", stype: str = "default") -> None:
+        """Makes this a variable. Its gradient is written, added to (`add`), or not kept (`null`)."""
+        if grad_req not in GRAD_REQUESTS:
+            raise ValueError(f"grad_req is {grad_req!r}, not one of {', '.join(GRAD_REQUESTS)}")
+        gradient = _allocate(type(self), self.shape, self.context, self.dtype)
+        gradient._apply("zeros_like", out=gradient)
+        if stype != "default":
+            gradient = gradient._apply("cast_storage", stype=stype)
+        requests = c_array(c_uint, [GRAD_REQUESTS[grad_req]])
+        call("MXAutogradMarkVariables", 1, c_handles([self]), requests, c_handles([gradient]))
+
+    @property
+    def grad(self: A) -> A | None:
+        handle = get(c_void_p, "MXNDArrayGetGrad", self)
+        return type(self)(handle) if handle else None
+
+    def detach(self: A) -> A:
+        return type(self)(get(c_void_p, "MXNDArrayDetach", self))
+
+    def backward(self, out_grad: NDArray | None = None, retain_graph: bool = False) -> None:
+        call("MXAutogradBackward", 1, c_handles([self]), c_handles([out_grad]), int(retain_graph))
+
+    # Python's protocols
+
+    def _apply(self, op: str, *args: Any, **kwargs: Any) -> Any:
+        return invoke(op, self, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_") or name not in _registry.names():
+            raise AttributeError(f"{type(self).__name__} has no attribute or operator {name!r}")
+        return functools.partial(self._apply, name)
+
+    def __iadd__(self: A, other: A | float) -> A:
+        return self._with("add", self, other, out=self)
+
+    def __isub__(self: A, other: A | float) -> A:
+        return self._with("subtract", self, other, out=self)
+
+    def __imul__(self: A, other: A | float) -> A:
+        return self._with("multiply", self, other, out=self)
+
+    def __itruediv__(self: A, other: A | float) -> A:
+        return self._with("divide", self, other, out=self)
+
+    def __imod__(self: A, other: A | float) -> A:
+        return self._with("modulo", self, other, out=self)
+
+    def __getitem__(self: A, key: Any) -> A:
+        """A read-only copy, so that writing to it cannot be mistaken for writing to this array."""
+        region = _indexing.region_of(key, self.shape)
+        shape = region.visible_shape or (() if isinstance(self, NumpyArray) else (1,))
+        like = _allocate(type(self), shape, self.context, self.dtype)
+        if like.size == 0:
+            return like.read_only()
+        part = self._unary("slice", **region.params) if self.shape else self
+        return (part._unary("reshape_like", like)).read_only()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        region = _indexing.region_of(key, self.shape)
+        if isinstance(value, NDArray) and value.shape != region.visible_shape:
+            value = value.asnumpy()
+        if not isinstance(value, NDArray):
+            spread = np.broadcast_to(np.asarray(value), region.visible_shape)
+            value = array(spread, self.context, self.dtype)
+        elif value.dtype != self.dtype:
+            value = value.astype(self.dtype)
+        if value.shape != region.shape:
+            value = value.reshape_like(_allocate(NDArray, region.shape, self.context, self.dtype))
+        if region.shape == self.shape and all(step == 1 for step in region.params["step"]):
+            value.copyto(self)
+        elif value.size > 0:
+            self._apply("_slice_assign", value, out=self, **region.params)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array without axes has no length")
+        return self.shape[0]
+
+    def __iter__(self: A) -> Iterator[A]:
+        return (self[i] for i in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self.asscalar())
+
+    def __float__(self) -> float:
+        return float(self.asscalar())
+
+    def __int__(self) -> int:
+        return int(self.asscalar())
+
+    def __repr__(self) -> str:
+        shape = "x".join(map(str, self.shape)) or "()"
+        storage = "" if self.stype == "default" else f" {self.stype}"
+        kind = f"{type(self).__name__} {shape} {_dtypes.name_of(self.dtype)}{storage}"
+        return f"{self.asnumpy()}\n<{kind} @{self.context}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (type(self), self._stored(), self.context, self.writable, self.stype)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NumpyValues[Any]:
+        if copy is False:
+            raise ValueError("this makes a copy; numpy.from_dlpack shares the memory")
+        return np.asarray(self.asnumpy(), dtype)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.context.codes
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """Waits for all work on the array, so any stream may use it."""
+        if dl_device is not None and tuple(dl_device) != self.context.codes:
+            raise BufferError(f"the array is on {self.context}; copy it with as_in_context")
+        shared = self.detach().copy() if copy else self
+        versioned = max_version is not None and max_version[0] >= 1
+        if not versioned and not shared.writable:
+            raise BufferError("a read-only array needs a consumer of DLPack 1.0 or later")
+        return _dlpack.to_capsule(shared, versioned)
+
+
+class NumpyArray(NDArray):
+    """The kind of array that is made under `np_shape()`: an element of it has no axes."""
+
+    __slots__ = ()
+
+
+def default_kind() -> type[NDArray]:
+    return NumpyArray if is_np_shape() else NDArray
+
+
+def _allocate(kind: type[A], shape: Sequence[int], ctx: Context | str | None, dtype: Any) -> A:
+    if any(size < 0 for size in shape):
+        raise ValueError(f"shape {tuple(shape)} has a negative size")
+    place = (*as_context(ctx).codes, 0, _dtypes.CODES[_dtypes.as_dtype(dtype)])
+    with np_shape():
+        return kind(
+            get(c_void_p, "MXNDArrayCreateEx64", c_array(c_int64, shape), len(shape), *place)
+        )
+
+
+def _filled(kind: type[A], values: NumpyValues[Any], ctx: Context | str | None) -> A:
+    values = np.asarray(values, order="C")
+    result = _allocate(kind, values.shape, ctx, values.dtype)
+    call("MXNDArraySyncCopyFromCPU", result, c_void_p(values.ctypes.data), c_size_t(values.size))
+    return result
+
+
+def _restore(
+    kind: type[A], values: NumpyValues[Any], ctx: Context, writable: bool, stype: str
+) -> A:
+    result = _filled(kind, values, ctx)
+    if stype != "default":
+        result = result._unary("cast_storage", stype=stype)
+    return result if writable else result.read_only()
+
+
+def empty(shape: Shape, ctx: Context | str | None = None, dtype: Any = None) -> NDArray:
+    """An array whose values are undefined, in float32 by default."""
+    sizes = [int(shape)] if isinstance(shape, numbers.Integral) else list(shape)  # type: ignore[arg-type]
+    return _allocate(default_kind(), sizes, ctx, "float32" if dtype is None else dtype)
+
+
+def array(source: Any, ctx: Context | str | None = None, dtype: Any = None) -> NDArray:
+    """A copy of anything that NumPy takes. As in MXNet, it is float32 unless it comes from an NDArray."""
+    if dtype is None:
+        dtype = source.dtype if isinstance(source, NDArray) else "float32"
+    wanted = _dtypes.as_dtype(dtype)
+    values = np.asarray(source, "float32" if wanted == _dtypes.BFLOAT16 else wanted)
+    if not is_np_shape() and is_number(source):
+        values = values.reshape(1)
+    result = _filled(default_kind(), values, ctx)
+    return result if result.dtype == wanted else result.astype(wanted)
+
+
+def from_dlpack(source: Any) -> NDArray:
+    """Shares the memory of a compact, row-major tensor. What is read-only there is so here."""
+    return default_kind()(_dlpack.import_handle(source))
+
+
+def waitall() -> None:
+    """Waits for all work, and raises the first error that no other wait has raised."""
+    call("MXNDArrayWaitAll")
+
+
+def call_with_outputs(
+    kind: type[NDArray],
+    out: NDArray | Sequence[NDArray] | None,
+    run: Callable[[Any, Any, Any], None],
+) -> Any:
+    """Gives `run` the C API's three arguments for outputs. Returns `out`, one array, or a list."""
+    given = [] if out is None else list(out) if isinstance(out, list | tuple) else [out]
+    if not all(isinstance(member, NDArray) for member in given):
+        raise TypeError("out must be an NDArray, or a list of them")
+    count, storages = c_int(len(given)), POINTER(c_int)()
+    handles = cast(c_handles(given), POINTER(c_void_p)) if given else POINTER(c_void_p)()  # type: ignore[arg-type]
+    run(byref(count), byref(handles), byref(storages))
+    if given:
+        return out
+    results = [kind(handles[i]) for i in range(count.value)]
+    return results[0] if len(results) == 1 else results
+
+
+def invoke(op: str, /, *args: Any, out: Any = None, name: str | None = None, **kwargs: Any) -> Any:
+    """Calls an operator. `name` is ignored, so that code can serve for symbols too."""
+    operator = _registry.operator(op)
+    inputs, named, params = operator.sort_arguments(NDArray, args, kwargs)
+    later = [argument.name for argument in operator.inputs[len(inputs) :]]
+    for key in named.keys() - set(later):
+        raise TypeError(f"{operator.name}: {key} is given twice, or is not one of its inputs")
+    inputs = [x for x in (*inputs, *map(named.get, later)) if x is not None]
+    before = (operator.handle, len(inputs), c_handles(inputs))
+    after = operator.c_params(params)
+
+    def run(count: Any, handles: Any, storages: Any) -> None:
+        call("MXImperativeInvokeEx", *before, count, handles, *after, storages)
+
+    is_numpy = any(isinstance(x, NumpyArray) for x in inputs) if inputs else is_np_shape()
+    return call_with_outputs(NumpyArray if is_numpy else NDArray, out, run)
