@@ -134,8 +134,14 @@ class NativeWorkload : public ArrayWorkload {
 
   std::function<void()> timed_call(bool backward) override {
     if (spec_.whole_call) return backward ? whole_backward() : whole_forward();
-    if (backward) return [this] { run_backward(allocate_gradients(*plan(), device())); };
-    return [this] { execute(plan(), arrays(Group::inputs), {}, kTraining); };
+    std::function<void()> call = [this] { execute(plan(), arrays(Group::inputs), {}, kTraining); };
+    if (backward) call = [this] { run_backward(allocate_gradients(*plan(), device())); };
+    if (!plan()->op->is_foreign) return call;
+    // Such a call only queues its work.
+    return [call] {
+      call();
+      wait_all();
+    };
   }
 
   double elapsed_ns(const std::function<void()>& calls) override {

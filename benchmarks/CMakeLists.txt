@@ -4,3 +4,8 @@ target_link_libraries(kernel_targets PRIVATE opperf_runtime opperf_worker opperf
 add_executable(repeatability repeatability.cc)
 target_link_libraries(repeatability PRIVATE opperf_reports opperf_worker)
 add_dependencies(repeatability opperf)
+
+# It opens the libraries itself: linking ours would put our functions in the place of MXNet's.
+add_executable(call_overhead call_overhead.cc)
+target_link_libraries(call_overhead PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
+add_dependencies(call_overhead opperf_runtime)

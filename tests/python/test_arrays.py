@@ -1,0 +1,201 @@
+import copy
+import gc
+import pickle
+import weakref
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import opperf
+from opperf import OpperfError, autograd, nd
+
+DTYPES = ["float32", "float64", "float16", "uint8", "int8", "int32", "int64", "bool"]
+
+
+def values(array):
+    return array.asnumpy().tolist()
+
+
+def test_operators_are_generated_with_their_documentation():
+    assert "num_filter : int, required" in nd.Convolution.__doc__
+    assert {"Convolution", "add", "_backward_relu", "stop_gradient"} <= set(dir(nd))
+    with pytest.raises(AttributeError, match='did you mean "softmax"'):
+        nd.sofmax  # noqa: B018
+
+
+def test_arguments_come_by_position_or_by_name():
+    x, weight = nd.array([[1, 2], [3, 4]]), nd.array([[1, 1]])
+    assert values(nd.clip(x, 2, 3)) == [[2, 2], [3, 3]]
+    assert values(x.sum(axis=np.int64(0), keepdims=True)) == [[4, 6]]
+    assert values(nd.sum(data=x, axis=(np.int32(0), 1))) == [10]
+    dense = nd.FullyConnected(x, weight=weight, bias=None, num_hidden=1, no_bias=True)
+    assert values(dense) == [[3], [7]]
+    assert values(nd.add_n(x, x, x)) == values(nd.add_n([x, x, x])) == values(3 * x)
+    assert [values(part) for part in nd.moments(x, axes=[0, 1])] == [[2.5], [1.25]]
+    assert x.astype(np.int8).dtype == np.int8
+
+
+@pytest.mark.parametrize(
+    "call, error, message",
+    [
+        (lambda x: nd.relu(np.ones(2)), TypeError, "must be a NDArray"),
+        (lambda x: nd.sum(np.ones(2)), TypeError, "must be a NDArray"),
+        (lambda x: nd.relu(x, data=x), TypeError, "given twice"),
+        (lambda x: nd.sum(x, axsi=0), OpperfError, 'did you mean "axis"'),
+        (lambda x: nd.relu(x, out=nd.empty(5)), OpperfError, "but the result is 2"),
+        (lambda x: nd.relu(x, out=3), TypeError, "out must be"),
+        (lambda x: nd.sqrt(x.astype("bool")), opperf.UnsupportedError, "does not take bool"),
+        (lambda x: nd.array([1], dtype="complex64"), opperf.UnsupportedError, "complex64"),
+        (lambda x: x + "1", TypeError, "unsupported operand"),
+        (lambda x: bool(x), ValueError, "not one number"),
+        (lambda x: nd.empty((2, -1)), ValueError, "negative"),
+        (lambda x: nd.empty(2, "gpu(99)"), OpperfError, "not available"),
+    ],
+)
+def test_misuse_is_named(call, error, message):
+    with pytest.raises(error, match=message):
+        call(nd.array([1, 2]))
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        *(lambda a, b: a + b, lambda a, b: a - b, lambda a, b: a * b, lambda a, b: a / b),
+        *(lambda a, b: a % b, lambda a, b: a**b, lambda a, b: -a + abs(b)),
+        *(lambda a, b: a < b, lambda a, b: a <= b, lambda a, b: a > b, lambda a, b: a >= b),
+        *(lambda a, b: a == b, lambda a, b: a != b),
+    ],
+)
+def test_arithmetic_is_numpys(formula):
+    a, b = np.float32([[1, 2, 3], [4, 5, 6]]), np.float32([3, 2, 1])
+    for lhs, rhs in ((a, b), (a, 2), (np.float32(2), b)):
+        given = [nd.array(side) if np.ndim(side) else side for side in (lhs, rhs)]
+        np.testing.assert_allclose(formula(*given).asnumpy(), formula(lhs, rhs), rtol=1e-6)
+
+
+def test_results_go_to_out():
+    x = same = nd.array([1, -2])
+    assert nd.relu(x, out=x) is x
+    x += 1
+    x *= x
+    assert x is same and values(x) == [4, 1]
+    assert values(nd.maximum(2, x)) == [4, 2] and nd.subtract(3, 1) == 2
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        1,
+        -1,
+        (0, 2),
+        slice(1, None),
+        (..., slice(None, None, -2)),
+        (slice(None), 0),
+        slice(2, 2),
+        ...,
+    ],
+)
+def test_indexing_is_numpys(key):
+    expected = np.arange(24, dtype="float32").reshape(2, 3, 4)
+    x = nd.array(expected)
+    assert_array_equal(x[key].asnumpy(), expected[key], strict=True)
+    for value in (7, -expected[key]):
+        x[key] = expected[key] = value
+        assert_array_equal(x.asnumpy(), expected)
+
+
+def test_read_only_arrays_refuse_every_write():
+    x = nd.array([1, 2])
+    frozen = x.read_only()
+    writes = [
+        lambda: nd.relu(x, out=frozen),
+        lambda: frozen.__iadd__(1),
+        lambda: frozen.__setitem__(0, 5),
+        lambda: x.copyto(frozen),
+        lambda: x[:].__setitem__(0, 5),
+        lambda: opperf.to_async(lambda a: None)(frozen),
+        lambda: autograd.mark_variables(x, frozen),
+    ]
+    for write in writes:
+        with pytest.raises(OpperfError, match="read-only"):
+            write()
+    x += 1
+    assert values(frozen + 0) == [2, 3] and not frozen.writable
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, "bfloat16"])
+def test_pickling_and_copying_keep_everything(dtype):
+    x = nd.array([[0, 1, 1]], dtype=dtype)
+    for original in (x, x.read_only(), x.as_np_ndarray()):
+        for twin in (pickle.loads(pickle.dumps(original)), copy.deepcopy(original)):
+            assert (type(twin), twin.dtype, twin.writable) == (
+                type(original),
+                x.dtype,
+                original.writable,
+            )
+            assert values(twin) == [[0, 1, 1]]
+
+
+def test_numpy_shapes_allow_no_axes_and_no_elements():
+    assert nd.array(3).shape == (1,)
+    with opperf.np_shape():
+        scalar, nothing = nd.array(3), nd.zeros((0, 3))
+    assert isinstance(scalar + 1, opperf.NumpyArray) and not opperf.is_np_shape()
+    assert ((scalar + 1).shape, float(scalar + 1)) == ((), 4)
+    assert values(nothing.sum(axis=0)) == [0, 0, 0]
+    assert pickle.loads(pickle.dumps(scalar)).shape == ()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_dlpack_shares_memory_both_ways(dtype):
+    source = np.zeros((2, 3), dtype)
+    x = nd.from_dlpack(source)
+    x[:] = 1
+    assert source.all() and np.shares_memory(np.from_dlpack(x), source)
+
+
+def test_dlpack_keeps_its_source_exactly_as_long_as_needed():
+    source = np.ones(4, "float32")
+    alive = weakref.ref(source)
+    x = nd.from_dlpack(source)
+    unused_capsule = x.__dlpack__()
+    del source, x
+    gc.collect()
+    assert alive() is not None
+    del unused_capsule
+    assert alive() is None
+
+
+def test_dlpack_keeps_read_only_and_refuses_strides():
+    source = np.ones((4, 4), "float32")
+    with pytest.raises(opperf.UnsupportedError, match="strides"):
+        nd.from_dlpack(source.T)
+    source.flags.writeable = False
+    assert not nd.from_dlpack(source).writable
+    assert not np.from_dlpack(nd.ones(2).read_only()).flags.writeable
+
+
+def test_overlapping_and_unaligned_borrowed_memory_gives_right_answers():
+    memory = np.arange(1001, dtype="float32")
+    nd.square(nd.from_dlpack(memory[:-1]), out=nd.from_dlpack(memory[1:])).wait_to_read()
+    assert_array_equal(memory[1:], np.arange(1000) ** 2)
+
+
+def test_autograd_writes_adds_or_returns_gradients():
+    x, y = nd.array([1, 2]), nd.array([3, 4])
+    x.attach_grad()
+    y.attach_grad("add")
+    with autograd.record():
+        assert autograd.is_recording() and autograd.is_training()
+        z = x * x * y
+        with autograd.pause():
+            constant = x * 1
+        z = z + constant
+    assert [values(g) for g in autograd.grad(z, [y, x], retain_graph=True)] == [[1, 4], [6, 16]]
+    assert values(x.grad) == [0, 0] and z.grad is None
+    z.backward(retain_graph=True)
+    autograd.backward([z], [nd.array([1, 0])])
+    assert (values(x.grad), values(y.grad)) == ([6, 0], [2, 4])
+    with pytest.raises(OpperfError, match="retain_graph"):
+        z.backward()
