@@ -36,6 +36,18 @@ void no_terms(Call& call) {
 
 }  // namespace
 
+template <class T>
+Matrix<T> Problem<T>::of(const Tensor& tensor) const {
+  const int rank = tensor.shape.rank();
+  const bool is_matrix = rank == call.in[0].shape.rank();
+  const int64_t rows = is_matrix ? tensor.shape[rank - 2] : 1;
+  const int64_t columns = is_matrix ? tensor.shape.back() : tensor.size() / count;
+  return {tensor ? tensor.as<T>() + index * rows * columns : nullptr, rows, columns};
+}
+
+template struct Problem<float>;
+template struct Problem<double>;
+
 int batch_parts(int64_t count, int64_t rows, int64_t columns) {
   constexpr int64_t kSmallMatrix = int64_t{128} * 128;
   constexpr int64_t kCallCost = 256;  // in elements moved

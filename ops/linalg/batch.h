@@ -25,13 +25,7 @@ struct Problem : Dense<T> {
   }
 
  private:
-  Matrix<T> of(const Tensor& tensor) const {
-    const int rank = tensor.shape.rank();
-    const bool is_matrix = rank == call.in[0].shape.rank();
-    const int64_t rows = is_matrix ? tensor.shape[rank - 2] : 1;
-    const int64_t columns = is_matrix ? tensor.shape.back() : tensor.size() / count;
-    return {tensor ? tensor.as<T>() + index * rows * columns : nullptr, rows, columns};
-  }
+  Matrix<T> of(const Tensor& tensor) const;
 };
 
 struct WorkspaceSize {

@@ -54,7 +54,7 @@ T moving_mean(double keep, T mean, T x) {
 template <int kCount, bool kWrites = true>
 struct WithStates {
   static constexpr int kStates = kCount;
-  static constexpr int kWrittenStates = kWrites ? kCount : 0;
+  static constexpr int kWrittenStates = kCount * int{kWrites};
 };
 
 struct Sgd : WithStates<0> {
