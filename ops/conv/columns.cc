@@ -192,6 +192,7 @@ OPPERF_OPERATORS(registry) {
       transfer<FoldParams>("col2im", "Adds each column to its window of an image; see im2col.")
           .input({.name = "data", .help = "Batch by channels times taps by windows."})
           .infer(infer_fold)
+          .differs("It also works in 1-D and 3-D, where MXNet can fail.")
           .flops(flops_per_input(1))
           .accuracy(Accuracy::linear(16), Accuracy::exact()));
 }

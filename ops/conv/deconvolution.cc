@@ -163,6 +163,8 @@ OPPERF_OPERATORS(registry) {
                .help = "For each input channel, a filter over the output channels of its group."})
           .input({.name = "bias", .help = "One for each output channel.", .present = has_bias})
           .infer(infer)
+          .differs("With both stride and dilate, MXNet's kernel for float64 adds taps that the "
+                   "filter lacks.")
           .kernel(cpu_kernel({plain, tuned}))
           .gradient({.kernel = cpu_kernel({plain, tuned}),
                      .reads = {.inputs = {0, 1}},

@@ -16,6 +16,7 @@ OPPERF_DERIVED_OPERATORS(registry) {
   const OpDef& convolution = registry.at("Convolution");
   registry.add(
       Op("Convolution_v1", "deprecated", "Convolution, over 2 or 3 spatial axes.", convolution)
+          .differs("With both stride and dilate, MXNet's gradient for data is wrong.")
           .infer([&convolution](Inference& inference) {
             inference.require_rank(0, 4, 5);
             convolution.infer(inference);

@@ -28,7 +28,7 @@ struct Regions {
   }
 };
 
-/// Both passes in float32, for tensors that are not empty. Returns false for huge images.
+/// Both passes in float32, for tensors that are not empty. Returns false for a few huge planes.
 bool pool_regions_tuned(Call& call, const Regions& regions);
 
 }  // namespace opperf::vision

@@ -113,7 +113,8 @@ namespace opperf {
 bool vision::pool_regions_tuned(Call& call, const Regions& regions) {
   const Shape& data = call.in[0].shape;
   const int64_t pixels = data.size(2, 4);
-  if (pixels > (int64_t{1} << 24)) return false;
+  // Staging fills whole vectors, which for a few huge planes takes many times their memory.
+  if (pixels > (int64_t{1} << 24) && data.size(0, 2) < 16) return false;
   const int64_t lanes = OPPERF_SIMD(region_lanes)();
   const auto loop = OPPERF_SIMD(pool_bins);
   const bool backward = call.is_backward;

@@ -101,7 +101,8 @@ struct Loops {
 }  // namespace
 
 vision::SamplerLoops sampler_loops(int64_t channels) {
-  return channels <= 4 ? Loops<hn::CappedTag<float, 4>>::table() : Loops<FloatTag>::table();
+  if (channels > 4) return Loops<FloatTag>::table();
+  return Loops<hn::CappedTag<float, 4>>::table();
 }
 
 }  // namespace opperf::HWY_NAMESPACE

@@ -1,3 +1,6 @@
+import itertools
+import math
+
 from operator_cases import Call, cases
 
 
@@ -31,8 +34,10 @@ def draw_deconvolution(draw, rank):
 
 @cases("Deconvolution")
 def deconvolution(draw):
-    # In float64 MXNet runs its own kernel, which lacks 3-D.
+    # In float64 MXNet runs its own kernel, which lacks 3-D and is wrong if strided and dilated.
     inputs, params = draw_deconvolution(draw, draw.integer(1, 2))
+    if "stride" in params:
+        params.pop("dilate", None)
     return Call([x.astype("float64") for x in inputs], params)
 
 
@@ -64,16 +69,37 @@ def every_rank_and_layout(draw):
     return Call(inputs, params, torch=reference)
 
 
+def columns_by_slicing(torch, images, params):
+    rank = images.ndim - 2
+    strides, dilates = (params.get(key, (1,) * rank) for key in ("stride", "dilate"))
+    pads = [pad for pad in reversed(params.get("pad", ())) for _ in range(2)]
+    images = torch.nn.functional.pad(images, pads)
+    axes = [
+        [slice(tap * d, n - (k - 1 - tap) * d, stride) for tap in range(k)]
+        for n, k, stride, d in zip(images.shape[2:], params["kernel"], strides, dilates)
+    ]
+    taps = [images[(..., *slices)].flatten(2) for slices in itertools.product(*axes)]
+    return torch.stack(taps, 2).flatten(1, 2)
+
+
 @cases("im2col", "col2im")
 def columns(draw):
-    rank = draw.integer(1, 3)
+    rank = (2, 1, 2, 3)[draw.seed % 4]
     params, spans = draw_window(draw, rank)
     size = tuple(span + draw.integer(0, 4) for span in spans)
+    shape = (*draw.shape(2, 2, 1, 3), *size)
+
+    def reference(torch, data):
+        if draw.op == "im2col":
+            return columns_by_slicing(torch, data, params)
+        images = torch.zeros(shape, requires_grad=True)
+        unfolded = columns_by_slicing(torch, images, params)
+        return torch.autograd.grad(unfolded, images, data, create_graph=True)
+
+    peer = None if rank == 2 else reference  # MXNet fails at the other ranks
     if draw.op == "im2col":
-        return Call([draw.normal((*draw.shape(2, 2, 1, 3), *size))], params)
-    rows, windows = draw.integer(1, 3), 1
-    strides, pads = params.get("stride", (1,) * rank), params.get("pad", (0,) * rank)
-    for n, kernel, span, stride, pad in zip(size, params["kernel"], spans, strides, pads):
-        rows *= kernel
-        windows *= (n + 2 * pad - span) // stride + 1
-    return Call([draw.normal((2, rows, windows))], params | {"output_size": size})
+        return Call([draw.normal(shape)], params, torch=peer)
+    axes = zip(size, spans, params.get("stride", (1,) * rank), params.get("pad", (0,) * rank))
+    windows = math.prod((n + 2 * pad - span) // stride + 1 for n, span, stride, pad in axes)
+    data = draw.normal((shape[0], shape[1] * math.prod(params["kernel"]), windows))
+    return Call([data], params | {"output_size": size}, torch=peer)

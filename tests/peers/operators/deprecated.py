@@ -40,7 +40,11 @@ def convolution(draw):
     params |= {"kernel": draw.shape(2, 2, 1, 3), "num_filter": 4}
     weight = draw.normal((4, 6 // params.get("num_group", 1), *params["kernel"]))
     bias = [] if "no_bias" in params else [draw.normal(4)]
-    return Call([draw.normal((2, 6, *draw.shape(2, 2, 5, 9))), weight, *bias], params)
+    # MXNet's old kernel gives a wrong gradient if it is both strided and dilated.
+    name = "Convolution" if "stride" in params and "dilate" in params else None
+    return Call(
+        [draw.normal((2, 6, *draw.shape(2, 2, 5, 9))), weight, *bias], params, mxnet_op=name
+    )
 
 
 @cases("Pooling_v1")

@@ -4,7 +4,9 @@ from operator_cases import Call, cases
 
 
 def images(draw, smallest=2, largest=9):
-    return draw.normal((draw.integer(1, 3), draw.choice(1, 3, 18), *draw.shape(2, 2, smallest, largest)))
+    return draw.normal(
+        (draw.integer(1, 3), draw.choice(1, 3, 18), *draw.shape(2, 2, smallest, largest))
+    )
 
 
 @cases("BilinearSampler")
@@ -74,7 +76,7 @@ def regions(draw):
     corners = draw.uniform((8, 2), -4, 12)
     sizes = draw.uniform((8, 2), 0.1 if params.get("aligned") else -2, 16)
     rois = np.hstack([draw.integers((8, 1), 0, len(data) - 1), corners, corners + sizes])
-    return Call([data, rois], params, wrt=[0])
+    return Call([data, rois], params)
 
 
 @cases("_contrib_AdaptiveAvgPooling2D")
@@ -96,5 +98,6 @@ def resize(draw):
         {"mode": "to_odd_down"},
         {"mode": "to_odd_up"},
     ][draw.seed % 8] | draw.some(align_corners=[False])
-    like = [images(draw)] if params.get("mode") == "like" else []
-    return Call([data, *like], params, wrt=[0])
+    # MXNet writes past the gradient of `like` if that has fewer planes than the data.
+    like = draw.normal(data.shape[:2] + draw.shape(2, 2, 2, 30))
+    return Call([data, like] if params.get("mode") == "like" else [data], params)
