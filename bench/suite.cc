@@ -5,16 +5,6 @@
 namespace opperf::bench {
 namespace {
 
-/// An operator without inputs takes a class's plain shape as its `shape` parameter.
-CaseRequest for_operator(CaseRequest entry, const OpDef& op) {
-  entry.op = &op;
-  if (op.inputs.empty() && entry.inputs.size() == 1 && entry.inputs[0].name.empty()) {
-    entry.params.emplace_back("shape", to_text(entry.inputs[0].shape));
-    entry.inputs.clear();
-  }
-  return entry;
-}
-
 /// Each request that leaves the parameter open, with all of its timed values or the first.
 std::vector<CaseRequest> crossed(const std::vector<CaseRequest>& requests, const ParamSpec& spec,
                                  bool with_all) {
@@ -35,6 +25,15 @@ std::vector<CaseRequest> crossed(const std::vector<CaseRequest>& requests, const
 }
 
 }  // namespace
+
+CaseRequest for_operator(CaseRequest entry, const OpDef& op) {
+  entry.op = &op;
+  if (op.inputs.empty() && entry.inputs.size() == 1 && entry.inputs[0].name.empty()) {
+    entry.params.emplace_back("shape", to_text(entry.inputs[0].shape));
+    entry.inputs.clear();
+  }
+  return entry;
+}
 
 bool Suite::lists(const OpDef& op) const {
   return std::any_of(cases.begin(), cases.end(),

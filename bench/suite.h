@@ -27,6 +27,9 @@ struct Suite {
   std::vector<CaseRequest> requests_for(const OpDef& op) const;
 };
 
+/// An operator without inputs takes an entry's plain shape as its `shape` parameter.
+CaseRequest for_operator(CaseRequest entry, const OpDef& op);
+
 /// Loads a built-in suite by name, or a file. Errors name the file and the place in it.
 Suite load_suite(const std::string& name_or_path);
 Suite parse_suite(std::string_view text, const std::string& name);

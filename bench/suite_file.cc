@@ -71,29 +71,11 @@ std::string text_of(const Json& json) {
   return cat("(", join(parts, ","), ")");
 }
 
-CaseRequest request_of(const Json& json, bool with_op) {
-  if (!json.is_object()) {
-    if (with_op && json.is_string()) return parse_id(json.get<std::string>());
-    if (with_op) fail_kind(json, "an object or a case id");
-    // `"matrix": [1024, 1024]` would otherwise read as two vectors.
-    if (json.is_number()) fail_kind(json, "a shape such as [1024, 1024] or \"1024x1024\"");
-    return {.inputs = {parse_input("", text_of(json))}};
-  }
-  CaseRequest request;
-  if (with_op) {
-    require_keys(json, {"op", "inputs", "params", "dtype", "overhead"});
-    if (!json.contains("op")) fail("the key \"op\" is missing");
-    request.op = &resolve_name(text_of(json["op"]));
-    if (request.op->forward != nullptr)
-      fail("list ", request.op->forward->name, ", whose backward pass this is");
-  } else {
-    require_keys(json, {"inputs", "params", "dtype", "overhead"});
-  }
-  if (!json.contains("inputs") && !json.contains("params"))
-    fail("it has neither \"inputs\" nor \"params\"");
+/// Adds what an object says to a request.
+CaseRequest extended(CaseRequest request, const Json& json) {
   if (json.contains("dtype")) request.dtype = parse_dtype(text_of(json["dtype"]));
-  at("overhead",
-     [&] { request.is_overhead = parse_bool(text_of(json.value("overhead", Json(false)))); });
+  if (json.contains("overhead"))
+    at("overhead", [&] { request.is_overhead = parse_bool(text_of(json["overhead"])); });
   at("inputs", [&] {
     for_members(json.value("inputs", Json::object()),
                 [&](const std::string& key, const Json& value) {
@@ -107,6 +89,37 @@ CaseRequest request_of(const Json& json, bool with_op) {
                 });
   });
   return request;
+}
+
+/// An entry of a list of `shapes`.
+CaseRequest entry_of(const Json& json) {
+  // `"matrix": [1024, 1024]` would otherwise read as two vectors.
+  if (json.is_number()) fail_kind(json, "a shape such as [1024, 1024] or \"1024x1024\"");
+  if (!json.is_object()) return {.inputs = {parse_input("", text_of(json))}};
+  require_keys(json, {"inputs", "params", "dtype", "overhead"});
+  if (!json.contains("inputs") && !json.contains("params"))
+    fail(R"(it has neither "inputs" nor "params")");
+  return extended({}, json);
+}
+
+/// An entry of `cases`: each of its operators with each of its shapes.
+std::vector<CaseRequest> cases_of(const Json& json) {
+  if (json.is_string()) return {parse_id(json.get<std::string>())};
+  if (!json.is_object()) fail_kind(json, "an object or a case id");
+  require_keys(json, {"op", "shapes", "inputs", "params", "dtype", "overhead"});
+  if (!json.contains("op")) fail("the key \"op\" is missing");
+  std::vector<CaseRequest> entries;
+  for_elements(json.value("shapes", Json::array()), "shapes",
+               [&](const Json& entry, size_t /*i*/) { entries.push_back(entry_of(entry)); });
+  if (entries.empty()) entries.emplace_back();
+  std::vector<CaseRequest> requests;
+  for (const Json& name : json["op"].is_array() ? json["op"] : Json::array({json["op"]})) {
+    const OpDef& op = resolve_name(text_of(name));
+    if (op.forward != nullptr) fail("list ", op.forward->name, ", whose backward pass this is");
+    for (const CaseRequest& entry : entries)
+      requests.push_back(extended(for_operator(entry, op), json));
+  }
+  return requests;
 }
 
 void read_timing(const Json& json, Suite& suite) {
@@ -150,12 +163,12 @@ void read_entries(const Json& json, const std::string& file, Suite& suite) {
     if (!requests.empty())
       fail("the shape class ", in_quotes(key), " is defined already, at ", requests[0].place);
     for_elements(entries, "shapes." + key, [&](const Json& entry, size_t i) {
-      requests.emplace_back(request_of(entry, false)).place =
-          cat(file, ": shapes.", key, "[", i, "]");
+      requests.emplace_back(entry_of(entry)).place = cat(file, ": shapes.", key, "[", i, "]");
     });
   });
   for_elements(json.value("cases", Json::array()), "cases", [&](const Json& entry, size_t i) {
-    suite.cases.emplace_back(request_of(entry, true)).place = cat(file, ": cases[", i, "]");
+    for (CaseRequest& request : cases_of(entry))
+      suite.cases.emplace_back(std::move(request)).place = cat(file, ": cases[", i, "]");
   });
 }
 

@@ -32,7 +32,7 @@ TEST(Selection, HidesPrefixedNamesUnlessNamedExactly) {
   EXPECT_EQ(operators({.names = {"_plus_scalar"}}), Names({"_plus_scalar"}));
   EXPECT_EQ(operators({.names = {"*plus_scalar"}, .skip_prefixes = {"_backward"}}),
             Names({"_plus_scalar"}));
-  EXPECT_EQ(operators({.names = {"*_relu"}, .skip_prefixes = {""}}), Names({"_backward_relu"}));
+  EXPECT_EQ(operators({.names = {"*d_relu"}, .skip_prefixes = {""}}), Names({"_backward_relu"}));
   EXPECT_TRUE(fails_with([] { operators({.names = {"_mul*"}}); }, "that the prefix filter hides"));
 }
 
@@ -140,6 +140,14 @@ TEST(SuiteFile, AnOperatorThatAShapeDoesNotFitIsLeftOutUnlessNamed) {
         ids({.selection = {.names = {"relu", "_arange"}}}, suite);
       },
       "mine: shapes.matrix[0]: _arange: "));
+}
+
+TEST(SuiteFile, ACaseCrossesItsOperatorsWithItsShapes) {
+  const Suite suite = parse_suite(
+      R"({"cases": [{"op": ["max", "min"], "shapes": [[4], "2x3"], "params": {"axis": 0}}]})",
+      "mine");
+  EXPECT_EQ(ids({}, suite), Names({"max(data=4,axis=0)/float32", "max(data=2x3,axis=0)/float32",
+                                   "min(data=4,axis=0)/float32", "min(data=2x3,axis=0)/float32"}));
 }
 
 TEST(SuiteFile, PartsAddUpButDefineAClassOnce) {

@@ -148,6 +148,8 @@ bool has_extreme_reals(const Plan& plan) {
     if (spec.type.find("float") == std::string::npos) continue;
     const std::string text = ParamSchema::spell(spec, plan.params);
     if (text == plan.op->params.spell_default(spec)) continue;
+    // The variance is then g^2 - g^2, of which only the rounding is left.
+    if (plan.op->name == "rmspropalex_update" && spec.name == "gamma1" && text == "0") return true;
     for (const char* extreme : {"e+30", "e-30", "inf", "nan"}) {
       if (text.find(extreme) != std::string::npos) return true;
     }
@@ -155,11 +157,47 @@ bool has_extreme_reals(const Plan& plan) {
   return false;
 }
 
-std::vector<Tensor> tensors_of(const std::vector<Array>& arrays) {
+Array stored_as(const Array& array, Storage storage) {
+  if (!array || array.type().storage == storage) return array;
+  Array copy({array.shape(), array.dtype(), storage});
+  array.copy_into(copy);
+  copy.wait();
+  return copy;
+}
+
+/// Dense tensors of the arrays, which are left in `keeper`.
+std::vector<Tensor> tensors_of(const std::vector<Array>& arrays, std::vector<Array>& keeper) {
   std::vector<Tensor> tensors;
   tensors.reserve(arrays.size());
-  for (const Array& member : arrays) tensors.push_back(member ? member.tensor() : Tensor());
+  for (const Array& member : arrays) {
+    const Array& dense = keeper.emplace_back(stored_as(member, Storage::dense));
+    tensors.push_back(dense ? dense.tensor() : Tensor());
+  }
   return tensors;
+}
+
+void poison_dense(const std::vector<Array>& arrays) {
+  for (const Array& member : arrays) {
+    if (member && member.type().storage == Storage::dense) bench::poison(member.tensor(), 0);
+  }
+}
+
+/// The same call with some inputs sparse, if that is valid.
+Plan with_sparse_inputs(const Plan& plan, HostileCalls& random) {
+  std::vector<PartialType> inputs;
+  inputs.reserve(plan.in.size());
+  for (const TensorType& type : plan.in) {
+    auto storage = random.any_of<Storage>({Storage::dense, Storage::row_sparse, Storage::csr});
+    if (storage == Storage::csr && type.shape.rank() != 2) storage = Storage::row_sparse;
+    const bool is_usual = type.shape.rank() > 0 && type.shape[0] < 1000 && type.shape.back() < 1000;
+    inputs.push_back({type.shape, type.dtype, is_usual ? storage : Storage::dense});
+    current_call += cat(", ", inputs.back().storage);
+  }
+  try {
+    return make_plan(*plan.op, plan.params, inputs);
+  } catch (const Error&) {
+    return plan;
+  }
 }
 
 /// One planned call, run by the tuned kernels and by the reference.
@@ -171,11 +209,17 @@ class Attempt {
         seed_(random.below(1U << 30)),
         is_comparable_(!has_extreme_reals(plan)) {
     for (size_t i = 0; i < plan.in.size(); ++i) {
-      bench::draw_input(plan, i, inputs_.emplace_back(plan.in[i]).tensor(), seed_);
+      const Tensor drawn =
+          inputs_.emplace_back(TensorType{plan.in[i].shape, plan.in[i].dtype}).tensor();
+      bench::draw_input(plan, i, drawn, seed_);
       if (plan.in[i].size() > 0 && random.one_in(plan.domain(i).strict ? 3 : 12)) spoil(i, random);
+      if (plan.in[i].storage != Storage::dense) make_sparse(i, random);
     }
-    for (size_t i = 0; i < plan.differentiable_outputs(); ++i)
-      bench::fill(out_grads_.emplace_back(plan.out[i]).tensor(), Domain::nonzero(), seed_ + i);
+    for (size_t i = 0; i < plan.differentiable_outputs(); ++i) {
+      const Array& gradient =
+          out_grads_.emplace_back(TensorType{plan.out[i].shape, plan.out[i].dtype});
+      bench::fill(gradient.tensor(), Domain::nonzero(), seed_ + i);
+    }
     if (!mode_.training) current_call += ", not training";
   }
 
@@ -186,10 +230,13 @@ class Attempt {
     const auto refusal = error_of([&] { expected = reference.forward(inputs_); });
     std::vector<Array> outputs;
     outputs.reserve(plan_->out.size());
-    for (const TensorType& type : plan_->out) bench::poison(outputs.emplace_back(type).tensor(), 0);
+    for (const TensorType& type : plan_->out) outputs.emplace_back(type);
+    poison_dense(outputs);
     if (error_of([&] { execute(plan_, inputs_, outputs, mode_); })) return std::nullopt;
     if (refusal) return is_comparable_ ? cat("only the reference refuses: ", *refusal) : kFine;
-    Operands operands{tensors_of(inputs_), tensors_of(outputs), tensors_of(out_grads_)};
+    std::vector<Array> dense;
+    Operands operands{tensors_of(inputs_, dense), tensors_of(outputs, dense),
+                      tensors_of(out_grads_, dense)};
     if (auto fault = check(Pass::forward, operands, expected)) return fault;
     for (size_t i = 0; i < inputs_.size() && is_compared(Pass::forward); ++i) {
       if (auto fault = compare(plan_->input_name(i), operands.in[i], reference.inputs()[i]))
@@ -198,13 +245,11 @@ class Attempt {
     if (!bench::has_backward(*plan_)) return std::nullopt;
 
     const std::vector<Array> in_grads = allocate_gradients(*plan_, Device::cpu());
-    operands.in_grad = tensors_of(in_grads);
-    for (const Tensor& gradient : operands.in_grad) {
-      if (gradient) bench::poison(gradient, 0);
-    }
+    poison_dense(in_grads);
     const bool refused = error_of([&] { expected = reference.backward(out_grads_); }).has_value();
     if (error_of([&] { execute_backward(plan_, out_grads_, inputs_, outputs, in_grads, mode_); }))
       return std::nullopt;
+    operands.in_grad = tensors_of(in_grads, dense);
     return refused ? std::nullopt : check(Pass::backward, operands, expected);
   }
 
@@ -220,11 +265,22 @@ class Attempt {
     const bool everywhere = random.one_in(4);
     if (everywhere) std::fill(values.begin(), values.end(), value);
     values[random.below(values.size())] = value;
-    inputs_[input] = Array::from_values(plan_->in[input], values);
+    inputs_[input] = Array::from_values(inputs_[input].type(), values);
     current_call +=
         cat(", ", value, everywhere ? " throughout " : " in ", plan_->input_name(input));
     is_spoilt_ = true;
     is_comparable_ &= domain.strict && domain.kind == Domain::Kind::integers;
+  }
+
+  /// Leaves out some rows. Their zeros lie outside most other domains than the normal one.
+  void make_sparse(size_t input, HostileCalls& random) {
+    const Tensor dense = inputs_[input].tensor();
+    for (int64_t row = 0; row < dense.shape[0] && dense; ++row) {
+      const int64_t bytes = dense.bytes() / dense.shape[0];
+      if (random.one_in(2)) std::fill_n(dense.as<char>() + row * bytes, bytes, 0);
+    }
+    inputs_[input] = stored_as(inputs_[input], plan_->in[input].storage);
+    is_comparable_ &= plan_->domain(input).kind == Domain::Kind::normal;
   }
 
   std::optional<std::string> error_of(const std::function<void()>& action) const {
@@ -326,7 +382,8 @@ void try_calls(const OpDef& op, const Effort& effort) {
     try {
       const std::optional<Plan> plan = plan_of(call);
       if (!plan || !is_smaller(*plan, 4e5)) continue;
-      fault = Attempt(*plan, random).run();
+      const bool is_sparse = random.one_in(op.sparse_forms.empty() ? 30 : 3);
+      fault = Attempt(is_sparse ? with_sparse_inputs(*plan, random) : *plan, random).run();
       // Changes add up, which reaches calls that need several parameters to agree.
       if (!fault && is_smaller(*plan, 2e4) && !has_extreme_reals(*plan) && random.one_in(3))
         examples.push_back({call, *plan});
