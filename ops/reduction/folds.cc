@@ -67,10 +67,11 @@ Op fold_op(Fold fold, const char* name, const char* help, const Kernel& kernel) 
 
 template <Fold kFold>
 Op fold_op(const char* name, const char* help) {
-  return fold_op(kFold, name, help,
-                 cpu_kernel({[](Call& call) { fold_plain(call, kFold); },
-                             [](Call& call) { return fold_tuned(call, kFold); },
-                             [](Call& call) { fold_integers(call, kFold); }}));
+  const Kernel floating = cpu_kernel({[](Call& call) { fold_plain(call, kFold); },
+                                      [](Call& call) { return fold_tuned(call, kFold); }});
+  return fold_op(kFold, name, help, [floating](Call& call) {
+    is_floating(call.dtype()) ? floating(call) : fold_integers(call, kFold);
+  });
 }
 
 }  // namespace

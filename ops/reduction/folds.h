@@ -19,7 +19,8 @@ constexpr bool multiplies(Fold fold) { return fold == Fold::prod || fold == Fold
 constexpr bool selects(Fold fold) { return fold == Fold::max || fold == Fold::min; }
 constexpr bool skips_nan(Fold fold) { return fold == Fold::nansum || fold == Fold::nanprod; }
 
-// The versions of the kernel that `cpu_kernel` picks among. Each serves both passes.
+// The versions of the kernel. Integers are read as they are, since a copy in int64 could take eight
+// times their memory. The others serve both passes.
 void fold_plain(Call& call, Fold fold);
 void fold_integers(Call& call, Fold fold);
 bool fold_tuned(Call& call, Fold fold);

@@ -1,3 +1,5 @@
+#include <concepts>
+
 #include "ops/common/plain_groups.h"
 #include "ops/reduction/folds.h"
 
@@ -65,7 +67,8 @@ void gradient_of(Fold fold, const PlainGroup& group, const Call& call) {
   }
 }
 
-int64_t value_of(Fold fold, const PlainGroup& group, const int64_t* x) {
+template <std::integral T>
+int64_t value_of(Fold fold, const PlainGroup& group, const T* x) {
   if (selects(fold)) return extreme(fold, group, x);
   int64_t total = multiplies(fold) ? 1 : 0;
   for (const int64_t i : group) total = multiplies(fold) ? total * x[i] : total + x[i];
@@ -75,7 +78,7 @@ int64_t value_of(Fold fold, const PlainGroup& group, const int64_t* x) {
 template <class T>
 void forward(Call& call, Fold fold) {
   for_each_group(call, [&](const PlainGroup& group) {
-    call.out[0].as<T>()[group.index()] = value_of(fold, group, call.in[0].as<T>());
+    call.out[0].as<T>()[group.index()] = static_cast<T>(value_of(fold, group, call.in[0].as<T>()));
   });
 }
 
@@ -86,6 +89,11 @@ void fold_plain(Call& call, Fold fold) {
   for_each_group(call, [&](const PlainGroup& group) { gradient_of(fold, group, call); });
 }
 
-void fold_integers(Call& call, Fold fold) { forward<int64_t>(call, fold); }
+void fold_integers(Call& call, Fold fold) {
+  call.impl = "plain";
+  visit_dtype(call.dtype(), [&]<class T>(T) {
+    if constexpr (std::integral<T>) forward<T>(call, fold);
+  });
+}
 
 }  // namespace opperf
