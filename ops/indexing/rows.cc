@@ -255,10 +255,10 @@ void scatter_rows(Call& call, const Rows& rows, const Tensor& list, const Tensor
 void forget_overwritten(Call& call, const Rows& rows) {
   if (call.is_reference) {
     std::vector<bool> taken(rows.table.extent);
-    for (auto position = rows.positions.rbegin(); position != rows.positions.rend(); ++position) {
-      const bool again = taken[*position];
-      taken[*position] = true;
-      if (again) *position = kNoIndex;
+    for (int64_t j = std::ssize(rows.positions) - 1; j >= 0; --j) {
+      const int64_t row = rows.positions[j];
+      if (taken[row]) rows.positions[j] = kNoIndex;
+      taken[row] = true;
     }
     return;
   }
@@ -268,9 +268,9 @@ void forget_overwritten(Call& call, const Rows& rows) {
     for (int64_t bucket = begin; bucket < end; ++bucket) {
       const std::span<const int64_t> members = buckets.members(bucket);
       std::bitset<kTile> taken;
-      for (auto j = members.rbegin(); j != members.rend(); ++j) {
-        const int64_t row = rows.positions[*j] - buckets.first_row(bucket);
-        if (taken[row]) rows.positions[*j] = kNoIndex;
+      for (int64_t m = std::ssize(members) - 1; m >= 0; --m) {
+        const int64_t row = rows.positions[members[m]] - buckets.first_row(bucket);
+        if (taken[row]) rows.positions[members[m]] = kNoIndex;
         taken[row] = true;
       }
     }

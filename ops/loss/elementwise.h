@@ -86,7 +86,8 @@ struct MakeLossParams {
 
   static void describe(Fields<MakeLossParams>& f) {
     describe_normalization(
-        f, "Divides the gradient by the size of axis 0, or by the number of valid elements.");
+        f,
+        "Divides the gradient by the number of lines along the last axis, or of valid elements.");
     f.add("valid_thresh", &MakeLossParams::valid_thresh, "Elements above this are valid.");
   }
 };
@@ -112,8 +113,9 @@ void make_loss_backward(Call& call) {
   const auto& p = call.params<MakeLossParams>();
   const Tensor& data = call.in[0];
   if (p.normalization != Normalization::valid) {
-    const bool per_sample = p.normalization == Normalization::batch && data.shape.rank() > 0;
-    const double scale = p.grad_scale / static_cast<double>(per_sample ? data.shape[0] : 1);
+    const int64_t lines = data.shape.size(0, data.shape.rank() - 1);
+    const double scale =
+        p.grad_scale / static_cast<double>(p.normalization == Normalization::batch ? lines : 1);
     return map<On, FirstOperand>(call, call.in_grad[0], {scale});
   }
   // The gradient holds the marks of the valid elements until they are counted.

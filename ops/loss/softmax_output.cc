@@ -6,6 +6,7 @@
 #include "ops/activation/softmax.h"
 #include "ops/common/parallel.h"
 #include "ops/common/plain_groups.h"
+#include "ops/common/rebound.h"
 #include "ops/indexing/indices.h"
 #include "ops/loss/declare.h"
 #include "ops/loss/log_space.h"
@@ -76,9 +77,9 @@ Kernel along(Classes classes, Kernel kernel) {
   return [classes, kernel = std::move(kernel)](Call& call) {
     const AroundAxis view = classes(call.params(), call.in[0].shape);
     const Tensor data = {{{view.outer, view.extent, view.inner}, call.dtype()}, call.in[0].data};
-    const std::span<const Tensor> inputs = std::exchange(call.in, std::span(&data, 1));
+    const Rebound rebound(call);
+    call.in = std::span(&data, 1);
     kernel(call);
-    call.in = inputs;
   };
 }
 

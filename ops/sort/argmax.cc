@@ -127,7 +127,7 @@ void search(Call& call, const ArgParams& p, bool largest) {
 Op searching_op(const char* name, const char* help) {
   return exact_op(name, "sort", help)
       .input({.name = "data",
-              .help = "The values. Indices come in their dtype, which may round large ones."})
+              .help = "The values. Indices come in their dtype, which may not hold large ones."})
       .dtypes(kNumbers)
       .shape_class("reduction")
       .flops(flops_per_input(1));

@@ -102,7 +102,7 @@ TEST(Indexing, SumsDoNotDependOnTheThreads) {
   const auto gradient_on = [&](int threads) {
     const int before = omp_get_max_threads();
     omp_set_num_threads(threads);
-    const Values gradient = gradients("take", inputs, {}, out_grad)[0];
+    Values gradient = gradients("take", inputs, {}, out_grad)[0];
     omp_set_num_threads(before);
     return gradient;
   };

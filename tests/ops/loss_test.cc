@@ -41,7 +41,7 @@ TEST(Loss, GivesTheGradientsOfMxnet) {
        {0.25, -0.1344707}},
       {"make_loss", {classes}, "", {1, 1}},
       {"MakeLoss", {vector({1, 2, 3})}, "normalization=valid valid_thresh=1", {0.5, 0.5, 0.5}},
-      {"MakeLoss", {classes}, "normalization=batch grad_scale=3", {1.5, 1.5}},
+      {"MakeLoss", {zeros({1, 2, 1})}, "normalization=batch grad_scale=3", {1.5, 1.5}},
       {"smooth_l1", {vector({-2, 0.1, 0.3})}, "scalar=2", {-1, 0.4, 1}},
       {"IdentityAttachKLSparseReg",
        {array({2, 2}, {0.2, 0.4, 0.6, 0.9}), vector({0.3, 0.5})},

@@ -96,7 +96,7 @@ def ctc(draw):
     )
     first = 0 if params.get("blank_label") == "last" else 1
     label = draw.integers((batch, width), first, count - 2 + first)
-    lengths = draw.integers(batch, 0, width)
+    lengths = draw.integers(batch, 1, width)
     inputs = [draw.normal((frames, batch, count)), label]
     if params.get("use_data_lengths"):
         inputs.append(draw.integers(batch, 2 * width - 1, frames))
@@ -105,3 +105,17 @@ def ctc(draw):
     else:
         label[np.arange(width) >= lengths[:, None]] = first - 1
     return Call(inputs, params, wrt=[0])
+
+
+@cases("CTCLoss")
+def long_and_empty_labels(draw):
+    """MXNet may leave the loss of an empty label unwritten."""
+    data = draw.normal((draw.integer(60, 120), 3, 7), "float64")
+    sizes = [0, draw.integer(1, 29), 30]
+
+    def loss(torch, x, label, lengths):
+        arguments = (x.log_softmax(2), label, [len(x)] * 3, lengths.tolist())
+        return torch.nn.functional.ctc_loss(*arguments, reduction="none")
+
+    inputs = [data, draw.integers((3, 30), 1, 6, "int64"), np.array(sizes)]
+    return Call(inputs, {"use_label_lengths": True}, wrt=[0], torch=loss)

@@ -33,8 +33,9 @@ def order(draw):
         size = data.size if axis is None else data.shape[axis]
         counts = [draw.integer(0, size), min(size, 5)]
         params |= draw.some(k=counts, ret_typ=["value", "indices", "mask", "both"])
-    # MXNet's gradient of sort fails for axis=None.
-    moves = axis is not None if draw.op == "sort" else params.get("ret_typ") in ("value", "both")
+    moves = params.get("ret_typ") in ("value", "both")
+    # MXNet's gradient of sort fails unless the axis is spelt out.
+    moves |= draw.op == "sort" and "axis" in params
     return Call([data], params, wrt=[0] if moves else [], heads=1)
 
 
