@@ -72,8 +72,11 @@ std::string did_you_mean(std::string_view word, const std::vector<std::string>& 
   for (const std::string& candidate : known) {
     const size_t distance = edit_distance(wanted, lower(candidate));
     // Letter case breaks a tie, as between softmax and Softmax.
-    if (distance < best_distance || (best != nullptr && distance == best_distance &&
-                                     edit_distance(word, candidate) < edit_distance(word, *best))) {
+    const auto with_case = [&](const std::string& name) {
+      return std::pair(edit_distance(word, name), word.substr(0, 1) != name.substr(0, 1));
+    };
+    if (distance < best_distance ||
+        (best != nullptr && distance == best_distance && with_case(candidate) < with_case(*best))) {
       best_distance = distance;
       best = &candidate;
     }

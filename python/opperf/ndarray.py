@@ -248,10 +248,8 @@ class NDArray(Handle, Arithmetic):
         if dl_device is not None and tuple(dl_device) != self.context.codes:
             raise BufferError(f"the array is on {self.context}; copy it with as_in_context")
         shared = self.detach().copy() if copy else self
-        versioned = max_version is not None and max_version[0] >= 1
-        if not versioned and not shared.writable:
-            raise BufferError("a read-only array needs a consumer of DLPack 1.0 or later")
-        return _dlpack.to_capsule(shared, versioned)
+        # An older consumer, as TVM is, cannot be told that the array is read-only.
+        return _dlpack.to_capsule(shared, max_version is not None and max_version[0] >= 1)
 
 
 class NumpyArray(NDArray):

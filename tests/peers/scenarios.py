@@ -190,7 +190,7 @@ def run_graph(library, text, shapes, flags, training, given=None, dtype="float32
 
 def hooks(library, monitor_all):
     dense = library.node("FullyConnected", "dense", library.variable("x"), params={"num_hidden": 2})
-    net = library.node("Activation", "act", dense, params={"act_type": "relu"})
+    net = library.node("relu", "act", dense)
     op, seen = library.cached_op(net), []
     library.hook(op, lambda *call: seen.append(call), monitor_all)
     library.invoke_cached(op, [*draw_inputs(library, net, {"x": (3, 4)}).values()])

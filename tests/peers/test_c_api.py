@@ -43,29 +43,26 @@ def test_names_of_every_kind_are_listed(ours, mxnet):
 
 
 def arguments_of(side, op):
+    """Without the variadic input and its count, which callers do not name."""
     info = side(Library.operator_info, op)
-    kinds = {
-        name: "input"
-        if kind.startswith("NDArray")
-        else "required"
-        if kind.endswith("required")
-        else "optional"
-        for name, kind in info["arguments"].items()
-    }
-    return kinds, info["counter"]
+    kinds = {}
+    for name, kind in info["arguments"].items():
+        if "Symbol" in kind or "NDArray" in kind:
+            kinds |= {} if kind.endswith("[]") else {name: "input"}
+        elif name != info["counter"]:
+            kinds[name] = "required" if kind.endswith("required") else "optional"
+    return set(kinds.items())
 
 
 def test_operators_describe_the_same_arguments(ours, mxnet):
-    shared = set(ours(Library.names, "MXListAllOpNames")) & set(
-        mxnet(Library.names, "MXListAllOpNames")
-    )
-    differing = {}
-    for op in sorted(name for name in shared if not name.startswith("_")):
-        mine, theirs = arguments_of(ours, op), arguments_of(mxnet, op)
-        if mine != theirs:
-            differing[op] = (set(mine[0].items()) ^ set(theirs[0].items()), mine[1], theirs[1])
-    print(*differing.items(), sep="\n")
-    assert not differing
+    public = {op for op in mxnet(Library.names, "MXListAllOpNames") if not op.startswith("_")}
+    assert not public - set(ours(Library.names, "MXListAllOpNames"))
+    # MXNet leaves out some arguments that it takes, such as auxiliary states.
+    missing = {op: arguments_of(mxnet, op) - arguments_of(ours, op) for op in public}
+    counts = {("num_arrays", "required"), ("num_arrays", "optional"), ("num_outputs", "required")}
+    assert {op: rest - counts for op, rest in missing.items() if rest - counts} == {
+        "Custom": {("op_type", "optional")}  # though it fails without one
+    }
 
 
 @pytest.mark.parametrize("writer", ["ours", "mxnet"])
