@@ -110,11 +110,10 @@ Op declaration() {
   Op op("LeakyReLU", "activation", "Applies an activation function that is not flat below 0.");
   op.alias("_npx_leaky_relu")
       .familiar("leaky_relu")
+      .differs("The gradient of selu is its derivative, which MXNet's is not below 0.")
       .differs(
-          "The gradients of selu and rrelu are their derivatives, which MXNet's are not below 0.")
-      .differs(
-          "Outside training, the mask of rrelu holds the slope that was used, where MXNet leaves "
-          "it unwritten.")
+          "The gradient of rrelu is the slope that was used, where MXNet's follows the output.")
+      .differs("rrelu works in training, where MXNet crashes, and always writes its mask.")
       .params<LeakyReluParams>()
       .input({.name = "data", .help = "The input."})
       .input({.name = "gamma",

@@ -35,11 +35,11 @@ struct Range {
 
 Range support(const Distribution& d) {
   if (d.law == Law::uniform) return {d.a, d.b};
-  if (d.law == Law::normal) return d.b == 0 ? Range{d.a, d.a} : Range{-INFINITY, INFINITY};
+  if (d.law == Law::normal) return d.b == 0 ? Range{d.a, d.a} : Range{-HUGE_VAL, HUGE_VAL};
   if (d.law == Law::binomial) return {d.b == 1 ? d.a : 0, d.b == 0 ? 0 : d.a};
   const bool is_zero = d.a == 0 || (d.law == Law::gamma && d.b == 0) ||
                        (d.law == Law::negative_binomial && d.b == 1);
-  return {0, is_zero ? 0 : INFINITY};
+  return {0, is_zero ? 0 : HUGE_VAL};
 }
 
 double cdf(const Distribution& d, double x) {

@@ -122,7 +122,7 @@ int64_t draw_part(const Call& call, int64_t begin, int64_t end, double* weights)
 void forward(Call& call) {
   const Sizes sizes(call);
   const int64_t size = call.out[0].size();
-  const int parts = part_count(size, grain_for(16 + 4 * sizes.classes / sizes.run));
+  const int parts = part_count(size, grain_for(16 + 4 * call.in[0].size() / size));
   auto* room = call.scratch<double>(2 * sizes.classes * parts);
   std::vector<int64_t> bad_rows(parts);
   parallel_parts(size, parts, [&](int part, int64_t begin, int64_t end) {

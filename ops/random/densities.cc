@@ -27,7 +27,7 @@ template <template <class> class Formula, class T>
 T value_of(const T& x, const T& a, const T& b, bool is_log) {
   const Formula<T> f = bind_formula<Formula>(x, a, b);
   const T inside = is_log ? f.log_density() : exp(f.log_density());
-  return select(f.is_valid(), select(f.is_outside(), is_log ? -INFINITY : 0.0, inside), NAN);
+  return select(f.is_valid(), select(f.is_outside(), is_log ? -HUGE_VAL : 0.0, inside), NAN);
 }
 
 /// The density is computed again, since a rounded output would cost the sums their precision.

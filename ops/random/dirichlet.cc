@@ -153,7 +153,7 @@ class Dirichlet {
     double sum = log_norms_[sample.row];
     if (std::isnan(sum)) return sum;
     for (int64_t i = 0; i < classes_; ++i) {
-      if (sample.x[i] < 0) return is_log_ ? -INFINITY : 0.0;
+      if (sample.x[i] < 0) return is_log_ ? -HUGE_VAL : 0.0;
       sum += vanishing_product(alpha[i] - 1, sample.logs[i]);
     }
     return is_log_ ? sum : std::exp(sum);
@@ -163,7 +163,7 @@ class Dirichlet {
   void differentiate(const Sample& sample, double head, double* sums) const {
     const double density = value(sample);
     const double weight =
-        is_log_ && !std::isnan(density) ? (density == -INFINITY ? 0 : head) : head * density;
+        is_log_ && !std::isnan(density) ? (density == -HUGE_VAL ? 0 : head) : head * density;
     for (int64_t i = 0, j = sample.row * classes_; i < classes_; ++i, ++j) {
       sums[i] += vanishing_product(weight, sample.logs[i] + totals_[sample.row] - per_class_[j]);
       sample.x[i] = vanishing_product(weight, vanishing_quotient(alpha_[j] - 1, sample.x[i]));

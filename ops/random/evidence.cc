@@ -9,7 +9,7 @@ namespace opperf::rng {
 namespace {
 
 constexpr double kLogOdds = 27.7;  // log(10^12)
-constexpr Cut kBelowAll{-INFINITY, 0, 0};
+constexpr Cut kBelowAll{-HUGE_VAL, 0, 0};
 
 /// The Kullback-Leibler divergence of a coin with this share of heads from one with chance p.
 double divergence(double share, double p) {

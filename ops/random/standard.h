@@ -23,8 +23,8 @@ void standard_draws(const Bits& bits, Law law, int64_t first, int64_t count, dou
 struct Placement {
   double shift = 0;
   double scale = 1;
-  double least = -INFINITY;
-  double most = INFINITY;
+  double least = -HUGE_VAL;
+  double most = HUGE_VAL;
 
   /// NaN stays.
   double operator()(double draw) const {

@@ -23,7 +23,10 @@ LAWS = {
         lambda mu, alpha: stats.nbinom(1 / alpha, 1 / (1 + mu * alpha)),
         [("mu", 1, 0.5, 20), ("alpha", 1, 0.1, 1.5)],
     ),
-    "binomial": (stats.binom, [("n", 1, 1, 200), ("p", 1, 0.05, 0.95)]),
+    "binomial": (
+        lambda n, p: stats.binom(np.int64(n), p),
+        [("n", 1, 1, 200), ("p", 1, 0.05, 0.95)],
+    ),
 }
 OLD_LAWS = [law for law in LAWS if law != "binomial"]
 
@@ -170,7 +173,9 @@ def density(draw):
     parameters = tensor_parameters(draw, name, leading, dtype)
     law = law_of_rows(name, parameters, len(each))
     sample = law.ppf(draw.uniform(leading + each, 0.05, 0.95, "float64")).astype(dtype)
-    return Call([sample, *parameters], draw.some(is_log=[False, True]))
+    # Even in float64, MXNet's gradients through digamma are off by up to 1e-5.
+    tolerance = 1e-4 if "negative" in name else None
+    return Call([sample, *parameters], draw.some(is_log=[False, True]), tolerance=tolerance)
 
 
 @cases("random_pdf_dirichlet")
@@ -244,5 +249,11 @@ def rrelu(draw):
         slopes = mask if training else np.float32((low + high) / 2)
         assert_close(output, np.where(data > 0, data, data * slopes), "output")
 
+    def numpy_rrelu(x):
+        mask = draw.uniform(x.shape, low, high)
+        return np.where(x > 0, x, x * mask), mask
+
+    # In training, MXNet crashes.
+    peer = numpy_rrelu if training else None
     params = {"act_type": "rrelu", **params}
-    return Call([data], params, wrt=[], training=training, check=each_passes(test))
+    return Call([data], params, wrt=[], training=training, numpy=peer, check=each_passes(test))
