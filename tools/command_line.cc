@@ -36,7 +36,8 @@ void add_selection(CLI::App& app, SelectionArguments& a, const char* help) {
 
 void add_run_options(CLI::App& app, RunArguments& a) {
   add_selection(app, a.selection, "Operators or case ids; none means every public operator");
-  add_single(app, "--suite", a.suite, "NAME|FILE", "standard, smoke, mxnet, large, or a JSON file");
+  add_single(app, "--suite", a.suite, "NAME|FILE",
+             "standard, smoke, mxnet, llm, large, or a JSON file");
   add_single(app, "--int64-tensor", a.int64_tensor, "on|off", "on means --suite large");
   add_repeated(
       app, "--set", a.assignments, "KEY=VALUE",
