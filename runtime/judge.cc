@@ -1,5 +1,7 @@
 #include "runtime/judge.h"
 
+#include <algorithm>
+
 #include "runtime/convert.h"
 
 namespace opperf {
@@ -28,6 +30,11 @@ std::optional<std::string> find_objection(const Plan& plan, Pass pass, const Ope
                                           RandomStream random) {
   const Judge* judge = judge_of(plan, pass);
   if (judge == nullptr) return std::nullopt;
+  // Like a kernel, it does not run if every result is empty.
+  const std::vector<Tensor>& results = pass == Pass::forward ? operands.out : operands.in_grad;
+  const auto has_values = [](const Tensor& result) { return static_cast<bool>(result); };
+  if (!results.empty() && std::none_of(results.begin(), results.end(), has_values))
+    return std::nullopt;
   Call call(plan.params, Pool::of(Device::cpu()));
   Operands wide{widened(operands.in, call), widened(operands.out, call)};
   if (pass == Pass::backward) {

@@ -148,7 +148,8 @@ bool has_extreme_reals(const Plan& plan) {
     if (spec.type.find("float") == std::string::npos) continue;
     const std::string text = ParamSchema::spell(spec, plan.params);
     if (text == plan.op->params.spell_default(spec)) continue;
-    // The variance is then g^2 - g^2, of which only the rounding is left.
+    // Nothing then keeps the rounding of a variance near 0 from being magnified.
+    if (spec.name.starts_with("eps") && text == "0") return true;
     if (plan.op->name == "rmspropalex_update" && spec.name == "gamma1" && text == "0") return true;
     for (const char* extreme : {"e+30", "e-30", "inf", "nan"}) {
       if (text.find(extreme) != std::string::npos) return true;
@@ -269,7 +270,9 @@ class Attempt {
     current_call +=
         cat(", ", value, everywhere ? " throughout " : " in ", plan_->input_name(input));
     is_spoilt_ = true;
-    is_comparable_ &= domain.strict && domain.kind == Domain::Kind::integers;
+    const InputSpec& spec = *plan_->input_specs[input];
+    is_comparable_ &= domain.strict && domain.kind == Domain::Kind::integers &&
+                      (spec.domain_for || !spec.differentiable);
   }
 
   /// Leaves out some rows. Their zeros lie outside most other domains than the normal one.
