@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What tools/opperf, tools/test and tools/lint share. Every message goes to standard error.
+# What the scripts in tools/ share. Every message goes to standard error.
 
 root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
 
@@ -101,4 +101,16 @@ set_up() {
   install_build_packages
   choose_cuda
   build "$root/build" "$1" "${cuda_options[@]}"
+}
+
+# Installs what the Python tests and linters need into a virtual environment, which `python_tools` names.
+set_up_python() {
+  local packages=(numpy pytest ruff mypy)
+  python_tools=$root/build/python-tools
+  [[ $(cat "$python_tools/packages" 2>/dev/null) != "${packages[*]}" ]] || return 0
+  install_packages python3 python3-venv
+  say "installing ${packages[*]} for Python"
+  { python3 -m venv "$python_tools" && "$python_tools/bin/pip" install -q "${packages[@]}"; } >&2 ||
+    die "could not install ${packages[*]}"
+  printf '%s' "${packages[*]}" >"$python_tools/packages"
 }

@@ -153,12 +153,20 @@ def draw_inputs(library, symbol, shapes, given=None, dtype="float32"):
     names = library.names("MXSymbolListArguments", symbol) + library.names(
         "MXSymbolListAuxiliaryStates", symbol
     )
+    # With He's scale, a deep transformer makes all tokens alike, and its attention has no gradient.
+    gain = 0.3 if any("attention" in name for name in names) else 2
     rng, inputs = np.random.default_rng(3), {}
     for name, shape in zip(names, arguments + states):
         if name.endswith(("gamma", "var")):
             inputs[name] = rng.uniform(0.5, 1.5, shape)
         else:
-            spread = 1 if name in shapes else (2 / np.prod(shape[1:])) ** 0.5 if shape[1:] else 0.1
+            spread = (
+                1
+                if name in shapes
+                else (gain / np.prod(shape[1:])) ** 0.5
+                if shape[1:]
+                else gain / 20
+            )
             inputs[name] = spread * rng.standard_normal(shape, "float32")
     inputs |= given or {}
     return {name: library.array(inputs[name].astype(dtype)) for name in library.input_names(symbol)}
@@ -190,7 +198,8 @@ def run_graph(library, text, shapes, flags, training, given=None, dtype="float32
 
 def hooks(library, monitor_all):
     dense = library.node("FullyConnected", "dense", library.variable("x"), params={"num_hidden": 2})
-    net = library.node("relu", "act", dense)
+    # MXNet numbers the operands of many operators here, but this one's it names.
+    net = library.node("FullyConnected", "top", dense, params={"num_hidden": 1})
     op, seen = library.cached_op(net), []
     library.hook(op, lambda *call: seen.append(call), monitor_all)
     library.invoke_cached(op, [*draw_inputs(library, net, {"x": (3, 4)}).values()])
