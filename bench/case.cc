@@ -52,12 +52,23 @@ void make_odd(Shape& shape, int kept_axis) {
 GivenInput parse_input(std::string name, std::string_view text) {
   const size_t colon = text.find(':');
   GivenInput input{std::move(name), parse_shape(text.substr(0, colon))};
-  if (colon != std::string_view::npos) input.dtype = parse_dtype(trim(text.substr(colon + 1)));
+  if (colon == std::string_view::npos) return input;
+  for (const std::string_view part : split(text.substr(colon + 1), ':')) {
+    const std::optional<Sparsity> sparsity = parse_sparsity(part);
+    if (sparsity ? input.sparsity.has_value() : input.dtype.has_value())
+      fail(in_quotes(text), " has more than one ", sparsity ? "density" : "dtype");
+    if (sparsity) {
+      input.sparsity = sparsity;
+    } else {
+      input.dtype = parse_dtype(trim(part));
+    }
+  }
   return input;
 }
 
 std::string to_text(const GivenInput& input) {
-  return cat(input.name, "=", input.shape, input.dtype ? cat(":", *input.dtype) : "");
+  return cat(input.name, "=", input.shape, input.dtype ? cat(":", *input.dtype) : "",
+             input.sparsity ? cat(":", *input.sparsity) : "");
 }
 
 void CaseRequest::set(const std::string& key, std::string_view text) {
@@ -77,6 +88,11 @@ void CaseRequest::set(const std::string& key, std::string_view text) {
     fail(op->name, ": no input or parameter named ", in_quotes(key),
          hint.empty() ? "; it has " + join(names, ", ") : hint);
   }
+}
+
+bool CaseRequest::has_sparsity() const {
+  return std::any_of(inputs.begin(), inputs.end(),
+                     [](const GivenInput& given) { return given.sparsity.has_value(); });
 }
 
 bool CaseRequest::has_param(std::string_view name) const {

@@ -5,15 +5,17 @@
 #include <string>
 #include <vector>
 
+#include "bench/sparsity.h"
 #include "runtime/plan.h"
 
 namespace opperf::bench {
 
-/// What is said about one input, written as `1024x1024` or `5000:int32`.
+/// What is said about one input, written as `1024x1024`, `5000:int32` or `512x4096:csr@0.01`.
 struct GivenInput {
   std::string name;  ///< the empty name stands for the first input
   Shape shape;
   std::optional<DType> dtype;
+  std::optional<Sparsity> sparsity;
 };
 
 GivenInput parse_input(std::string name, std::string_view text);
@@ -32,6 +34,7 @@ struct CaseRequest {
 
   /// Sets the input or parameter `key` from text. Throws `Error` if the operator has neither.
   void set(const std::string& key, std::string_view text);
+  bool has_sparsity() const;
   bool has_param(std::string_view name) const;
   /// Whether the inputs that are given decide the operator's count parameter.
   bool counts_inputs() const;

@@ -108,6 +108,7 @@ Plan plan_in(DType dtype, const CaseRequest& request) {
     if (inputs[position].shape)
       fail(op.name, ": the shape of ", input_name(specs, position), " is given twice");
     inputs[position].shape = given.shape;
+    if (given.sparsity) inputs[position].storage = given.sparsity->storage();
     if (!given.dtype) continue;
     if (position == op.leading_input && op.dtype_param.empty() && given.dtype != dtype) {
       fail(op.name, ": ", input_name(specs, position),
@@ -116,6 +117,14 @@ Plan plan_in(DType dtype, const CaseRequest& request) {
     inputs[position].dtype = given.dtype;
   }
   return with_exact_indices(make_plan(op, params, inputs), inputs);
+}
+
+std::optional<Sparsity> sparsity_of(const Plan& plan, const CaseRequest& request, size_t input) {
+  for (const GivenInput& given : request.inputs) {
+    if (given.sparsity && position_of(*plan.op, plan.input_specs, given.name) == input)
+      return given.sparsity;
+  }
+  return std::nullopt;
 }
 
 std::vector<DType> dtypes_to_try(const OpDef& op) {
@@ -134,7 +143,10 @@ std::vector<GivenInput> identifying_inputs(const Plan& plan, DType dtype,
   const size_t count = plan.in.size();
   CaseRequest spelt = request;
   spelt.inputs.clear();
-  for (size_t i = 0; i < count; ++i) spelt.inputs.push_back({plan.input_name(i), plan.in[i].shape});
+  for (size_t i = 0; i < count; ++i) {
+    spelt.inputs.push_back(
+        {plan.input_name(i), plan.in[i].shape, {}, sparsity_of(plan, request, i)});
+  }
   if (std::any_of(request.inputs.begin(), request.inputs.end(),
                   [](const GivenInput& given) { return given.dtype.has_value(); })) {
     const std::optional<Plan> usual = try_plan(dtype, spelt);
@@ -152,7 +164,8 @@ std::vector<GivenInput> identifying_inputs(const Plan& plan, DType dtype,
   for (size_t next = 0; next < count;) {
     spelt.inputs.push_back(all[next++]);
     const std::optional<Plan> inferred = try_plan(dtype, spelt);
-    while (inferred && next < count && inferred->in[next] == plan.in[next]) ++next;
+    while (inferred && next < count && inferred->in[next] == plan.in[next] && !all[next].sparsity)
+      ++next;
   }
   const std::optional<Plan> again = try_plan(dtype, spelt);
   return again && again->in == plan.in ? spelt.inputs : all;

@@ -19,4 +19,6 @@ std::vector<DType> dtypes_to_try(const OpDef& op);
 std::vector<GivenInput> identifying_inputs(const Plan& plan, DType dtype,
                                            const CaseRequest& request);
 
+std::optional<Sparsity> sparsity_of(const Plan& plan, const CaseRequest& request, size_t input);
+
 }  // namespace opperf::bench

@@ -4,10 +4,12 @@
 #include <cmath>
 #include <numeric>
 
+#include "bench/case_plan.h"
 #include "bench/providers.h"
 #include "bench/worker/contention.h"
 #include "bench/worker/statistics.h"
 #include "bench/worker_process.h"
+#include "runtime/sparse_form.h"
 
 namespace opperf::bench {
 
@@ -27,17 +29,22 @@ reports::CaseResult blank_result(const Case& described, Device device, int threa
   result.overhead = described.request.is_overhead;
   const auto info = [&](const std::string& name, const TensorType& type) {
     const DType dtype = described.unsupported ? described.dtype : type.dtype;
-    return reports::TensorInfo{name, {type.shape.begin(), type.shape.end()}, to_text(dtype)};
+    reports::TensorInfo tensor{name, {type.shape.begin(), type.shape.end()}, to_text(dtype)};
+    if (type.storage != Storage::dense) tensor.storage = to_text(type.storage);
+    return tensor;
   };
-  for (size_t i = 0; i < plan.in.size(); ++i)
+  for (size_t i = 0; i < plan.in.size(); ++i) {
     result.inputs.push_back(info(plan.input_name(i), plan.in[i]));
+    if (const auto sparsity = sparsity_of(plan, described.request, i))
+      result.inputs.back().density = sparsity->density;
+  }
   if (!has_backward(plan)) result.backward.status = Status::not_differentiable;
   if (described.unsupported) return result;
   for (size_t i = 0; i < plan.out.size(); ++i)
     result.outputs.push_back(info(plan.output_name(i), plan.out[i]));
   for (const Pass pass : {Pass::forward, Pass::backward}) {
     PassResult& pass_result = pass == Pass::forward ? result.forward : result.backward;
-    if (pass_result.status != Status::ok) continue;
+    if (pass_result.status != Status::ok || has_sparse_operand(plan)) continue;
     const Cost cost = plan.cost(pass);
     pass_result.bytes = cost.bytes;
     pass_result.flops = cost.flops;
@@ -74,6 +81,42 @@ reports::Memory memory_of(const Plan& plan, const Layout& layout, Pass pass, int
   const int64_t read =
       pass == Pass::forward ? layout.bytes(Group::inputs) : plan.cost(pass).bytes - written;
   return {read, written, workspace, read + written + workspace};
+}
+
+void count_stored(const Plan& plan, const Layout& layout, Pass pass, const worker::Reply& reply,
+                  PassResult& result) {
+  const auto holdings_in = [&](Group group, const std::vector<TensorType>& types) {
+    std::vector<Holding> holdings(types.size());
+    for (size_t i = 0; i < layout.slots(group).size(); ++i) {
+      const size_t position = layout.slots(group)[i].position;
+      const TensorType type =
+          group == Group::in_grads ? gradient_type(plan, position) : types[position];
+      const int64_t stored = reply.stored_elements.at(static_cast<size_t>(group)).at(i);
+      holdings[position] = {type, stored < 0 ? type.size() : stored};
+    }
+    return holdings;
+  };
+  const Holdings holdings{holdings_in(Group::inputs, plan.in),
+                          holdings_in(Group::outputs, plan.out),
+                          holdings_in(Group::in_grads, plan.in)};
+  const Cost cost = stored_cost(plan, pass, holdings);
+  result.bytes = cost.bytes;
+  result.flops = cost.flops;
+  if (!result.memory) return;
+  const auto total = [](const std::vector<Holding>& members) {
+    int64_t bytes = 0;
+    for (const Holding& member : members) bytes += member.bytes();
+    return bytes;
+  };
+  reports::Memory& memory = *result.memory;
+  if (pass == Pass::forward) {
+    memory.input_bytes = total(holdings.in);
+    memory.output_bytes = runs_in_place(plan) ? 0 : total(holdings.out);
+  } else {
+    memory.output_bytes = total(holdings.in_grad);
+    memory.input_bytes = cost.bytes - memory.output_bytes;
+  }
+  memory.peak_bytes = memory.input_bytes + memory.output_bytes + memory.workspace_bytes;
 }
 
 /// Takes away any time that the pass had. The first cause stands.

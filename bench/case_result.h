@@ -17,4 +17,8 @@ reports::Memory memory_of(const Plan& plan, const Layout& layout, Pass pass, int
 /// Takes away any time that the pass had. The first cause stands.
 void end_pass(reports::PassResult& pass, reports::Status status, const std::string& reason);
 
+/// Sets the bytes, FLOPs and memory of a pass with sparse operands, from what they store.
+void count_stored(const Plan& plan, const Layout& layout, Pass pass, const worker::Reply& reply,
+                  reports::PassResult& result);
+
 }  // namespace opperf::bench

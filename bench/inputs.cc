@@ -157,6 +157,31 @@ void fill(const Tensor& tensor, const Domain& asked, uint64_t seed) {
   });
 }
 
+void thin_out(const Tensor& tensor, const Sparsity& sparsity, uint64_t seed) {
+  if (tensor.size() == 0) return;
+  const bool by_rows = sparsity.counts_rows() && tensor.shape.rank() > 0;
+  const int64_t count = by_rows ? tensor.shape[0] : tensor.size();
+  const int64_t bytes = tensor.bytes() / count;
+  int64_t wanted = std::llround(sparsity.density * static_cast<double>(count));
+  if (sparsity.density > 0) wanted = std::max<int64_t>(wanted, 1);
+  Random random(seed, 0);
+  // Selection sampling, which gives every choice the same chance.
+  for (int64_t i = 0, gap = 0; i <= count; ++i) {
+    if (i < count && random.unit() * static_cast<double>(count - i) >= static_cast<double>(wanted))
+      continue;
+    std::fill(tensor.as<char>() + gap * bytes, tensor.as<char>() + i * bytes, 0);
+    gap = i + 1;
+    --wanted;
+  }
+}
+
+void clear_negative_zeros(const Tensor& tensor) {
+  if (!is_floating(tensor.dtype)) return;
+  update_blocks(tensor, [](int64_t /*start*/, std::span<double> values) {
+    for (double& value : values) value += 0.0;
+  });
+}
+
 void make_whole(const Tensor& tensor, double scale) {
   if (!is_floating(tensor.dtype)) return;
   update_blocks(tensor, [&](int64_t /*start*/, std::span<double> values) {

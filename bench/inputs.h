@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "bench/sparsity.h"
 #include "runtime/domain.h"
 #include "runtime/tensor.h"
 
@@ -24,6 +25,12 @@ bool holds_every_value(DType dtype, const Domain& domain);
 
 /// Whole numbers stay inside their domain, whatever the dtype rounds them to.
 void fill(const Tensor& tensor, const Domain& asked, uint64_t seed);
+
+/// Keeps a random choice of the elements or rows, in the number nearest to the density but at least
+/// one unless that is 0, and clears the others.
+void thin_out(const Tensor& tensor, const Sparsity& sparsity, uint64_t seed);
+/// Sparse storage would turn them positive.
+void clear_negative_zeros(const Tensor& tensor);
 
 /// Multiplies by `scale`, and rounds to whole numbers.
 void make_whole(const Tensor& tensor, double scale);

@@ -1,5 +1,8 @@
 #include "bench/layout.h"
 
+#include "bench/case_plan.h"
+#include "runtime/sparse_form.h"
+
 namespace opperf::bench {
 
 Layout::Layout(const Case& source, const Plan& plan, const SharedMemory& memory, int64_t start,
@@ -8,19 +11,23 @@ Layout::Layout(const Case& source, const Plan& plan, const SharedMemory& memory,
   const auto place = [&](Group group, size_t position, std::string name, TensorType type) {
     const bool is_result = group == Group::outputs || group == Group::in_grads;
     if (wide_results && is_result && is_floating(type.dtype)) type.dtype = DType::float64;
+    if (group == Group::out_grads || (wide_results && is_result)) type.storage = Storage::dense;
     spec_[group].push_back({std::move(name),
                             {type.shape.begin(), type.shape.end()},
                             to_text(type.dtype),
                             end_,
                             type.bytes(),
                             position,
-                            group == Group::inputs && plan.input_specs[position]->updated});
+                            group == Group::inputs && plan.input_specs[position]->updated,
+                            to_text(type.storage)});
     // Sizes this large are refused before anything is placed; the cap only keeps the sum from
     // wrapping.
     end_ = std::min(end_ + (type.bytes() + 63) / 64 * 64, int64_t{1} << 60);
   };
-  for (size_t i = 0; i < plan.in.size(); ++i)
+  for (size_t i = 0; i < plan.in.size(); ++i) {
     place(Group::inputs, i, plan.input_name(i), plan.in[i]);
+    sparsities_.push_back(sparsity_of(plan, source.request, i));
+  }
   for (size_t i = 0; i < plan.out.size(); ++i)
     place(Group::outputs, i, plan.output_name(i), plan.out[i]);
   if (!has_backward(plan)) return;
@@ -28,7 +35,8 @@ Layout::Layout(const Case& source, const Plan& plan, const SharedMemory& memory,
     place(Group::out_grads, i, plan.output_name(i) + "_grad", plan.out[i]);
   }
   for (size_t i = 0; i < plan.in.size(); ++i) {
-    if (plan.has_gradient(i)) place(Group::in_grads, i, plan.input_name(i) + "_grad", plan.in[i]);
+    if (!wants_gradient(plan, i)) continue;
+    place(Group::in_grads, i, plan.input_name(i) + "_grad", gradient_type(plan, i));
   }
 }
 
@@ -44,7 +52,7 @@ Tensor Layout::tensor(const Slot& slot) const {
 
 bool has_backward(const Plan& plan) {
   for (size_t i = 0; i < plan.in.size(); ++i) {
-    if (plan.has_gradient(i)) return true;
+    if (wants_gradient(plan, i)) return true;
   }
   return false;
 }

@@ -54,6 +54,11 @@ std::vector<Flavour> hard_flavours(const Plan& plan) {
       (judge->kind != "invariant" || plan.op->accuracy.kind != Accuracy::Kind::exact)) {
     return {};
   }
+  // A sparse product never forms 0 * inf, which the dense reference does.
+  if (accuracy_of(plan, Pass::forward).is_linear && plan.sparse_form != nullptr &&
+      plan.in.back().storage != Storage::dense) {
+    return {Flavour::large};
+  }
   for (size_t i = 0; i < plan.in.size(); ++i) {
     if (takes_hard_values(plan, i)) return {Flavour::large, Flavour::infinite, Flavour::nan};
   }
@@ -72,6 +77,8 @@ void draw_inputs(const Plan& plan, const Layout& layout, Flavour flavour, bool i
     const Tensor tensor = layout.tensor(slot);
     const Domain domain = plan.domain(slot.position);
     draw_input(plan, slot.position, tensor, seed);
+    if (const std::optional<Sparsity>& sparsity = layout.sparsity(slot.position))
+      thin_out(tensor, *sparsity, derive_seed(seed, cat("pattern ", slot.position)));
     if (flavour == Flavour::whole) {
       if (is_free(plan, slot.position)) make_whole(tensor, 2);
     } else if (takes_hard_values(plan, slot.position)) {
@@ -84,6 +91,7 @@ void draw_inputs(const Plan& plan, const Layout& layout, Flavour flavour, bool i
         harden_throughout(tensor, flavour, hard_seed);
       }
     }
+    if (plan.in[slot.position].storage != Storage::dense) clear_negative_zeros(tensor);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "bench/machine.h"
+#include "bench/sparsity.h"
 #include "ops/common/parallel.h"
 #include "runtime/autograd.h"
 #include "runtime/convert.h"
@@ -12,6 +13,7 @@
 #include "runtime/profiler.h"
 #include "runtime/reference.h"
 #include "runtime/registry.h"
+#include "runtime/sparse_form.h"
 
 namespace opperf::bench {
 namespace {
@@ -35,6 +37,13 @@ auto translating(const Body& body) {
 }
 
 TensorType type_of(const Slot& slot) { return {Shape(slot.shape), parse_dtype(slot.dtype)}; }
+
+Storage storage_of(const Slot& slot) {
+  for (const Storage storage : {Storage::row_sparse, Storage::csr}) {
+    if (slot.storage == to_text(storage)) return storage;
+  }
+  return Storage::dense;
+}
 
 void copy_in_parallel(void* to, const void* from, int64_t bytes) {
   if (bytes == 0) return;
@@ -66,7 +75,12 @@ class ArrayWorkload : public worker::Workload {
   void load(Group group, const Slot& slot, const void* bytes) override {
     translating([&] {
       const Array& array = allocate(group, slot);
-      if (device_.is_gpu()) return array.copy_from_host(bytes, slot.bytes);
+      const bool is_sparse = array.type().storage != Storage::dense;
+      if (is_sparse && group != Group::inputs) {
+        // A sparse result starts without entries, and not full of poison.
+        return Array(array.type()).copy_into(array);
+      }
+      if (device_.is_gpu() || is_sparse) return array.copy_from_host(bytes, slot.bytes);
       copy_in_parallel(host_data(array, slot), bytes, slot.bytes);
     });
   }
@@ -74,9 +88,16 @@ class ArrayWorkload : public worker::Workload {
   void store(Group group, const Slot& slot, void* bytes) override {
     translating([&] {
       const Array& array = arrays(group).at(slot.position);
-      if (device_.is_gpu()) return array.copy_to_host(bytes, slot.bytes);
+      if (device_.is_gpu() || array.type().storage != Storage::dense)
+        return array.copy_to_host(bytes, slot.bytes);
       copy_in_parallel(bytes, host_data(array, slot), slot.bytes);
     });
+  }
+
+  int64_t stored_elements(Group group, const Slot& slot) override {
+    const std::vector<Array>& members = arrays(group);
+    if (slot.position >= members.size() || !members[slot.position]) return 0;
+    return members[slot.position].tensor().sparse->values().size();
   }
 
   void reseed(uint64_t seed) override { seed_random(seed); }
@@ -98,7 +119,7 @@ class ArrayWorkload : public worker::Workload {
     std::vector<Array>& members = arrays(group);
     members.resize(std::max(members.size(), slot.position + 1));
     Array& array = members[slot.position];
-    if (!array) array = Array(type_of(slot), device_);
+    if (!array) array = Array(with_storage(type_of(slot), storage_of(slot)), device_);
     return array;
   }
 
@@ -116,6 +137,11 @@ class NativeWorkload : public ArrayWorkload {
 
   worker::Evaluation evaluate(bool backward) override {
     return translating([&] {
+      std::vector<Array> inputs = arrays(Group::inputs);
+      if (runs_in_place(*plan())) {
+        inputs[0].copy_into(arrays(Group::outputs)[0]);
+        inputs[0] = arrays(Group::outputs)[0];
+      }
       Pool& pool = Pool::of(device());
       pool.reset_peak();
       const int64_t before = pool.stats().live_bytes;
@@ -123,19 +149,23 @@ class NativeWorkload : public ArrayWorkload {
       if (backward) {
         run_backward(arrays(Group::in_grads));
       } else {
-        execute(plan(), arrays(Group::inputs), arrays(Group::outputs), kTraining);
+        execute(plan(), inputs, arrays(Group::outputs), kTraining);
       }
       const std::vector<ProfileRecord> records = profiler.take();
+      // Sparse results take their memory during the call, but are not workspace.
+      const int64_t operands =
+          has_sparse_operand(*plan()) ? std::max(before, pool.stats().live_bytes) : before;
       // No kernel runs when the results are empty.
       return worker::Evaluation{records.empty() ? "none" : records.back().impl,
-                                pool.stats().peak_bytes - before};
+                                pool.stats().peak_bytes - operands};
     });
   }
 
   std::function<void()> timed_call(bool backward) override {
+    if (runs_in_place(*plan())) return call_in_place();
     if (spec_.whole_call) return backward ? whole_backward() : whole_forward();
     std::function<void()> call = [this] { execute(plan(), arrays(Group::inputs), {}, kTraining); };
-    if (backward) call = [this] { run_backward(allocate_gradients(*plan(), device())); };
+    if (backward) call = [this] { run_backward(new_gradients()); };
     if (!plan()->op->is_foreign) return call;
     // Such a call only queues its work.
     return [call] {
@@ -160,6 +190,21 @@ class NativeWorkload : public ArrayWorkload {
                      arrays(Group::outputs), in_grads, kTraining);
   }
 
+  std::vector<Array> new_gradients() const {
+    std::vector<Array> gradients(plan()->in.size());
+    for (const Slot& slot : spec_[Group::in_grads])
+      gradients[slot.position] = Array(gradient_type(*plan(), slot.position, device()), device());
+    return gradients;
+  }
+
+  std::function<void()> call_in_place() {
+    std::vector<Array> inputs = arrays(Group::inputs);
+    inputs[0] = inputs[0].copy_to(device());
+    if (!spec_.whole_call)
+      return [this, inputs] { execute(plan(), inputs, std::span(inputs).first(1), kTraining); };
+    return [this, inputs] { invoke(spec_.op, inputs, spec_.params, {inputs[0]})[0].wait(); };
+  }
+
   std::function<void()> whole_forward() {
     autograd::set_training(true);
     return [this] {
@@ -169,12 +214,13 @@ class NativeWorkload : public ArrayWorkload {
   }
 
   std::function<void()> whole_backward() {
+    const std::vector<Array> gradients = new_gradients();
     std::vector<Array> variables;
     for (size_t i = 0; i < plan()->in.size(); ++i) {
       const Array& input = arrays(Group::inputs)[i];
       variables.push_back(plan()->input_specs[i]->updated ? input.copy_to(device())
                                                           : input.detached());
-      if (plan()->has_gradient(i)) autograd::attach_gradient(variables.back());
+      if (gradients[i]) autograd::mark_variable(variables.back(), gradients[i]);
     }
     const autograd::Record record;
     std::vector<Array> heads =
@@ -222,8 +268,13 @@ class ReferenceWorkload : public ArrayWorkload {
     for (size_t i = 0; i < plan()->in.size() && !backward; ++i) {
       if (!plan()->input_specs[i]->updated) continue;
       const Tensor from = reference_.inputs()[i].tensor();
-      const Tensor to = arrays(Group::inputs)[i].tensor();
+      const Array& input = arrays(Group::inputs)[i];
+      const Array dense = input.type().storage == Storage::dense
+                              ? input
+                              : Array(with_storage(input.type(), Storage::dense));
+      const Tensor to = dense.tensor();
       convert(from.data, from.dtype, to.data, to.dtype, to.size());
+      if (!dense.shares_memory_with(input)) dense.copy_into(input);
     }
     return {"plain"};
   }

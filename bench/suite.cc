@@ -42,7 +42,7 @@ bool Suite::lists(const OpDef& op) const {
 
 std::vector<CaseRequest> Suite::requests_for(const OpDef& op) const {
   const bool replaced = std::any_of(cases.begin(), cases.end(), [&](const CaseRequest& listed) {
-    return listed.op == &op && !listed.is_overhead;
+    return listed.op == &op && !listed.is_overhead && !listed.has_sparsity();
   });
   std::vector<CaseRequest> requests;
   if (const auto sizes = shapes.find(op.shape_class); !replaced && sizes != shapes.end()) {

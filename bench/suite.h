@@ -20,7 +20,8 @@ struct Suite {
   double timeout_seconds = 60;
   /// By shape class. The requests have no operator yet.
   std::map<std::string, std::vector<CaseRequest>> shapes;
-  /// An operator that has cases here gets no others, unless they only measure overhead.
+  /// An operator that has cases here gets no others, unless they are sparse or only measure
+  /// overhead.
   std::vector<CaseRequest> cases;
 
   bool lists(const OpDef& op) const;

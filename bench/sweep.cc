@@ -66,7 +66,8 @@ std::vector<Axis> axes_of(const std::vector<std::string>& assignments) {
 /// The positions of capital letters that stand alone, between the separators of a shape or tuple.
 std::vector<size_t> size_letters(const std::string& text) {
   const auto separates = [&](size_t i) {
-    return i >= text.size() || std::string_view("x,()[] ").find(text[i]) != std::string_view::npos;
+    return i >= text.size() ||
+           std::string_view("x,()[] :@").find(text[i]) != std::string_view::npos;
   };
   std::vector<size_t> positions;
   for (size_t i = 0; i < text.size(); ++i) {

@@ -150,6 +150,7 @@ class Trial {
       result.impl = reply.impl;
       if (reply.workspace_bytes >= 0)
         result.memory = memory_of(plan_, layout_, pass, reply.workspace_bytes);
+      if (has_sparse_operand(plan_)) count_stored(plan_, layout_, pass, reply, result);
       first_call_ns_[pass] = reply.call_ns;
     }
     if (!oracle_) return;

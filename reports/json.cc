@@ -128,8 +128,11 @@ Json encode(const T& value) {
   } else if constexpr (Is<T, Status>) {
     json = name_of(value);
   } else if constexpr (Is<T, std::vector<TensorInfo>>) {
-    for (const TensorInfo& tensor : value)
-      json[tensor.name] = {{"shape", tensor.shape}, {"dtype", tensor.dtype}};
+    for (const TensorInfo& tensor : value) {
+      Json& entry = json[tensor.name] = {{"shape", tensor.shape}, {"dtype", tensor.dtype}};
+      if (tensor.storage) entry["storage"] = *tensor.storage;
+      if (tensor.density) entry["density"] = *tensor.density;
+    }
   } else if constexpr (Is<T, Pairs>) {
     for (const auto& [name, text] : value) json[name] = text;
   } else if constexpr (Is<T, double>) {
@@ -155,7 +158,10 @@ void decode(const Json& json, T& value) {
     value = *status;
   } else if constexpr (Is<T, std::vector<TensorInfo>>) {
     for (const auto& item : json.items()) {
-      value.push_back({item.key(), item.value().at("shape"), item.value().at("dtype")});
+      const Json& entry = item.value();
+      value.push_back({item.key(), entry.at("shape"), entry.at("dtype")});
+      decode(entry.value("storage", Json()), value.back().storage);
+      decode(entry.value("density", Json()), value.back().density);
     }
   } else if constexpr (Is<T, Pairs>) {
     for (const auto& item : json.items()) value.emplace_back(item.key(), item.value());

@@ -67,6 +67,8 @@ struct TensorInfo {
   std::string name;
   std::vector<int64_t> shape;
   std::string dtype;
+  std::optional<std::string> storage;  ///< unless it is dense
+  std::optional<double> density;       ///< if the case states one
 };
 
 struct CaseResult {

@@ -178,8 +178,8 @@ Cost stored_cost(const Plan& plan, Pass pass, const Holdings& holdings) {
   const bool forward = pass == Pass::forward;
   Cost cost{forward ? forward_bytes(plan, holdings) : backward_bytes(plan, holdings),
             plan.cost(pass).flops};
-  const SparseForm* form =
-      acting_form(plan, pass, [&](size_t i) { return holdings.in_grad[i].elements > 0; });
+  const auto is_wanted = [&](size_t i) { return holdings.in_grad[i].elements > 0; };
+  const SparseForm* form = forward ? plan.sparse_form : acting_form(plan, pass, is_wanted);
   if (form == nullptr) return cost;
   const auto& amend = forward ? form->forward.cost : form->backward.cost;
   if (amend) amend(plan, holdings, cost);

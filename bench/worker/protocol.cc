@@ -10,13 +10,14 @@
 
 namespace opperf::worker {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Slot, name, shape, dtype, offset, bytes, position, updated)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Slot, name, shape, dtype, offset, bytes, position, updated,
+                                   storage)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseSpec, op, params, ctx, whole_call, slots)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sampling, warmup_calls, warmup_seconds, samples, least_seconds,
                                    most_seconds, precision)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, version, kind, backward, spec, sampling, seed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, status, reason, impl, call_ns, workspace_bytes,
-                                   samples_ns, calls_per_sample, waiting_share)
+                                   stored_elements, samples_ns, calls_per_sample, waiting_share)
 
 namespace {
 

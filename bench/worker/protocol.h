@@ -32,6 +32,8 @@ struct Slot {
   int64_t bytes = 0;
   size_t position = 0;   ///< among the operator's inputs or outputs
   bool updated = false;  ///< an input that the forward pass writes
+  /// The provider's own tensor may be `csr` or `row_sparse`. It then stores what is not zero here.
+  std::string storage = "default";
 };
 
 struct CaseSpec {
@@ -90,6 +92,8 @@ struct Reply {
   std::string impl;
   double call_ns = 0;
   int64_t workspace_bytes = -1;  ///< -1 if the provider cannot tell
+  /// By `Group`, the elements that each sparse slot's tensor stores, and -1 for the other slots.
+  std::array<std::vector<int64_t>, kGroups.size()> stored_elements;
   // From `measure`:
   std::vector<double> samples_ns;  ///< each is a batch's time per call
   int64_t calls_per_sample = 0;

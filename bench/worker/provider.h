@@ -36,6 +36,8 @@ class Workload {
   /// Copy a slot's bytes into the provider's own tensor, and out of it.
   virtual void load(Group group, const Slot& slot, const void* bytes) = 0;
   virtual void store(Group group, const Slot& slot, void* bytes) = 0;
+  /// For a sparse slot: how many elements that tensor stores now, or 0 if there is none yet.
+  virtual int64_t stored_elements(Group /*group*/, const Slot& /*slot*/) { return 0; }
 
   /// Restarts the provider's random numbers, before each forward `evaluate`.
   virtual void reseed(uint64_t /*seed*/) {}

@@ -74,8 +74,15 @@ class Session {
     const double call_ns = wall_ns([&] { evaluation = workload_->evaluate(backward); });
     store_operands(backward);
     store(backward ? Group::in_grads : Group::outputs);
-    return {
+    Reply reply{
         .impl = evaluation.impl, .call_ns = call_ns, .workspace_bytes = evaluation.workspace_bytes};
+    for (const Group group : kGroups) {
+      for (const Slot& slot : spec_[group]) {
+        reply.stored_elements.at(static_cast<size_t>(group))
+            .push_back(slot.storage == "default" ? -1 : workload_->stored_elements(group, slot));
+      }
+    }
+    return reply;
   }
 
   Reply measure(bool backward, const Sampling& sampling) {

@@ -49,6 +49,7 @@ Op cast_storage() {
       .input({.name = "data", .help = "In any storage; a matrix, for csr."})
       .dtypes(kAnyDType)
       .infer(infer_same)
+      .shape_class("storage")
       .kernel([](Call& call) { call.impl = copy_tensor(call.in[0], call.out[0]); })
       .gradient(
           {.kernel =

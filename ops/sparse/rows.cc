@@ -1,5 +1,6 @@
 // The operators that select rows: _sparse_retain, and Embedding with row_sparse operands.
 #include <algorithm>
+#include <cmath>
 
 #include "ops/common/copy.h"
 #include "ops/common/parallel.h"
@@ -77,6 +78,15 @@ void infer_retain(Inference& x) {
   x.output(x.shape(0));
 }
 
+/// Moves each index into a stretch of the rows that is its own.
+void spread_out(const Plan& plan, std::span<double> indices) {
+  const double stretch =
+      std::floor((plan.domain(1).high + 1) / static_cast<double>(indices.size()));
+  for (size_t i = 0; i < indices.size() && stretch > 0; ++i) {
+    indices[i] = static_cast<double>(i) * stretch + std::fmod(indices[i], stretch);
+  }
+}
+
 Op retain_op() {
   return Op("_sparse_retain", "sparse", "A row_sparse array of the chosen rows; the others are 0.")
       .familiar("retain")
@@ -89,9 +99,11 @@ Op retain_op() {
            .help = "The rows to keep.",
            .domain_for =
                [](const Plan& plan) { return index_domain(plan.in[0].shape[0], plan.in[1].dtype); },
+           .shaping = {"ascending and distinct", spread_out},
            .differentiable = false})
       .dtypes(kAnyDType)
       .infer(infer_retain)
+      .shape_class("sparse_rows")
       .kernel(retain_dense)
       .gradient({.kernel = retain_dense, .reads = {.inputs = {1}}})
       .accuracy(Accuracy::exact(), Accuracy::exact());
@@ -139,7 +151,7 @@ SparseForm embedding_form(Storage weight, bool sparse_grad) {
   form.forward = {embed, [](const Plan& plan, const Holdings& holdings, Cost& cost) {
                     cost.bytes -= unread_bytes(holdings.in[1], plan.out[0].size());
                   }};
-  if (weight == Storage::dense) form.forward = {};
+  if (weight == Storage::dense) form.forward.kernel = nullptr;
   if (sparse_grad) {
     form.backward = {embed_backward};
     form.row_sparse_gradients = {1};
