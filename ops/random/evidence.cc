@@ -34,11 +34,12 @@ void Evidence::add(std::span<const double> draws, std::span<const Cut> cuts) {
   for (size_t start = 0; start < draws.size(); start += kCached) {
     const std::span<const double> part =
         draws.subspan(start, std::min(kCached, draws.size() - start));
+    const int64_t length = std::ssize(part);
     for (size_t i = 0; i < cuts.size(); ++i) {
       const double at = cuts[i].at;
       double count = 0;
 #pragma omp simd reduction(+ : count)
-      for (size_t j = 0; j < part.size(); ++j) count += part[j] <= at ? 1.0 : 0.0;
+      for (int64_t j = 0; j < length; ++j) count += part[j] <= at ? 1.0 : 0.0;
       below_[i].count += count;
     }
   }
