@@ -152,13 +152,14 @@ void add(Call& call) {
     call.impl = "sparse:merge";
     return;
   }
-  const Tensor& first = a.sparse == nullptr || b.sparse != nullptr ? a : b;
-  if (first.sparse != nullptr) {
+  const bool starts_with_a = b.storage != Storage::dense;
+  const Tensor& first = starts_with_a ? a : b;
+  if (first.storage != Storage::dense) {
     copy_storage(first, sum);
   } else if (first.data != sum.data) {
     copy_tensor(first, sum);
   }
-  add_to_dense(*(&first == &a ? b : a).sparse, sum);
+  add_to_dense(*(starts_with_a ? b : a).sparse, sum);
   call.impl = "sparse:scatter";
 }
 

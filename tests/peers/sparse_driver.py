@@ -85,15 +85,33 @@ def update(library, op, inputs, gradients, params):
     return [read(library, array) for array in (weight, *states)]
 
 
+def marked(library, variable, shape, storage):
+    """Makes a float32 array a variable, and returns its gradient array."""
+    result = create(library, parts_of(np.zeros(shape, "float32"), storage))
+    requests = array_of(c_uint, [1])
+    library.call("MXAutogradMarkVariables", 1, handles([variable]), requests, handles([result]))
+    return result
+
+
 def gradient(library, op, inputs, params, position, storage, head):
     arrays = [create(library, parts) for parts in inputs]
-    result = create(library, parts_of(np.zeros(inputs[position].shape, head.dtype), storage))
-    marked = (handles([arrays[position]]), array_of(c_uint, [1]), handles([result]))
-    library.call("MXAutogradMarkVariables", 1, *marked)
+    result = marked(library, arrays[position], inputs[position].shape, storage)
     with library.mode(True, True):
         output = library.invoke(op, arrays, params)[0]
     library.backward([output], [library.array(head)])
     return read(library, result)
+
+
+def sparse_model(library, inputs, head):
+    """The output and the weight's gradient of a graph with a csr input."""
+    graph = library.node("dot", "product", library.variable("x"), library.variable("w"))
+    op = library.cached_op(library.node("tanh", "activation", graph))
+    arrays = [create(library, parts) for parts in inputs]
+    result = marked(library, arrays[1], inputs[1].shape, "row_sparse")
+    with library.mode(True, True):
+        output = library.invoke_cached(op, arrays)[0]
+    library.backward([output], [library.array(head)])
+    return read(library, output), read(library, result)
 
 
 def check_format(library, parts, in_full):

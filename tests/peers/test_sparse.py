@@ -96,6 +96,19 @@ def test_other_operators(agree, draw, op, storage):
     agree(sparse_driver.forward, op, [draw((6, 7), storage)], {})
 
 
+def test_gradient_beside_a_csr_rhs(agree, draw):
+    inputs = [draw((9, 30), "default"), draw((30, 5), "csr")]
+    head = draw((9, 5), "default").data
+    agree(sparse_driver.gradient, "dot", inputs, {"forward_stype": "default"}, 0, "default", head)
+
+
+def test_cached_op(ours, mxnet, draw):
+    inputs = [draw((9, 30), "csr", 0.05), parts_of(draw((30, 5), "default").data / 20, "default")]
+    call = (sparse_driver.sparse_model, inputs, draw((9, 5), "default").data)
+    for actual, expected in zip(ours(*call), mxnet(*call)):
+        assert_same(actual, expected)
+
+
 def test_retain(agree, draw):
     inputs = [draw((20, 3, 2), "row_sparse", 0.5), parts_of(np.array([0, 3, 4, 11, 19]), "default")]
     agree(sparse_driver.forward, "_sparse_retain", inputs, {})
