@@ -33,11 +33,12 @@ TEST_F(SparseCases, PassOnHardInputsAndAsWholeCalls) {
         "cast_storage(data=30x20:dense_rows@0.5,stype=row_sparse)",
         "Embedding(data=9,weight=99x8:row_sparse@0.5,input_dim=99,output_dim=8,sparse_grad=true)",
         "adam_update(weight=99x8,grad=99x8:row_sparse@0.1,lr=0.01,wd=0.1)",
-        "sgd_mom_update(weight=9x8:row_sparse@1,grad=9x8:row_sparse@0.5,mom=9x8:row_sparse@0.5,lr="
-        "1)"}) {
+        "ftrl_update(weight=9:row_sparse@1,grad=9:row_sparse@0.5,z=9:row_sparse@0.5,lr=1)",
+        "sgd_mom_update(weight=9:row_sparse@1,grad=9:row_sparse@0.5,mom=9:row_sparse@0.5,lr=1)"}) {
     ids += std::string(" '") + id + "'";
   }
-  for (const char* command : {"verify --dtype float32,float16", "run --suite smoke --profiler wall"}) {
+  for (const char* command :
+       {"verify --dtype float32,float16", "run --suite smoke --profiler wall"}) {
     const Outcome outcome = run(std::string("opperf ") + command + " -f json" + ids);
     ASSERT_EQ(outcome.code, 0) << outcome.err;
     for (const reports::CaseResult& result : outcome.json().results) {
