@@ -32,7 +32,7 @@ TEST(Selection, HidesPrefixedNamesUnlessNamedExactly) {
   EXPECT_EQ(operators({.names = {"_plus_scalar"}}), Names({"_plus_scalar"}));
   EXPECT_EQ(operators({.names = {"*plus_scalar"}, .skip_prefixes = {"_backward"}}),
             Names({"_plus_scalar"}));
-  EXPECT_EQ(operators({.names = {"*d_relu"}, .skip_prefixes = {""}}), Names({"_backward_relu"}));
+  EXPECT_EQ(operators({.names = {"*rd_relu"}, .skip_prefixes = {""}}), Names({"_backward_relu"}));
   EXPECT_TRUE(fails_with([] { operators({.names = {"_mul*"}}); }, "that the prefix filter hides"));
 }
 
