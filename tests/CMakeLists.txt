@@ -39,3 +39,5 @@ target_link_libraries(opperf_faulty PRIVATE opperf_tools)
 target_compile_options(opperf_faulty PRIVATE -O1)
 set_target_properties(opperf_faulty PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(tools_tests opperf opperf_faulty)
+set_source_files_properties(tools/reference_test.cc PROPERTIES
+  COMPILE_DEFINITIONS OPPERF_DOCS_FOLDER="${PROJECT_SOURCE_DIR}/docs")

@@ -390,6 +390,8 @@ void try_calls(const OpDef& op, const Effort& effort) {
       // Changes add up, which reaches calls that need several parameters to agree.
       if (!fault && is_smaller(*plan, 2e4) && !has_extreme_reals(*plan) && random.one_in(3))
         examples.push_back({call, *plan});
+    } catch (const OutOfMemory&) {
+      continue;  // an empty csr array still has an index for each row
     } catch (const std::exception& error) {
       fault = cat("it throws something unclear: ", error.what());
     }
