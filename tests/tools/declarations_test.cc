@@ -76,8 +76,9 @@ TEST_F(Declarations, GroupsOfInputsNeedNoOutputAndKeepTheIdShort) {
   EXPECT_EQ(ids("'overwrite(target0=4,target1=6,pairs=2)'"),
             "overwrite(target0=4,source0=4,target1=6,source1=6,pairs=2)/float32\n");
   const std::string id = "overwrite(target0=4,target7=6,pairs=50)/float32";
+  const std::string option = "'" + id + "' -p ";
   for (const std::string profiler : {"native", "wall"}) {
-    const reports::CaseResult result = only_result("'" + id + "' -p " + profiler);
+    const reports::CaseResult result = only_result(option + profiler);
     EXPECT_EQ(result.id, id);
     EXPECT_EQ(result.forward.check, "passed");
   }
