@@ -133,6 +133,11 @@ Op& Op::flops(FlopCount count) {
   return *this;
 }
 
+Op& Op::picks_from(size_t input) {
+  def_.inputs.at(input).elements_read = [](const Plan& plan) { return plan.out[0].size(); };
+  return *this;
+}
+
 Op& Op::accuracy(Accuracy forward) {
   def_.accuracy = forward;
   return *this;

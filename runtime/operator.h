@@ -42,6 +42,8 @@ struct InputSpec {
   bool differentiable = true;
   bool updated = false;     ///< the forward kernel writes it too
   bool shape_only = false;  ///< its values are never read
+  /// For an input of which only a part is read: how many elements count as moved.
+  std::function<int64_t(const Plan&)> elements_read;
 };
 
 struct OutputSpec {
@@ -231,6 +233,8 @@ class Op {
 
   Op& shape_class(std::string name);
   Op& flops(FlopCount count);
+  /// Of this input, only the elements that end up in the first output are read.
+  Op& picks_from(size_t input);
   Op& accuracy(Accuracy forward);
   Op& accuracy(Accuracy forward, Accuracy backward);
   Op& terms(Kernel kernel);

@@ -96,17 +96,22 @@ Reads Plan::backward_reads() const {
 }
 
 Cost Plan::cost(Pass pass) const {
+  const auto bytes_read = [&](size_t input) {
+    const auto& part = input_specs[input]->elements_read;
+    return part ? std::min(in[input].size(), part(*this)) * size_of(in[input].dtype)
+                : in[input].bytes();
+  };
   Cost cost;
   if (pass == Pass::forward) {
     for (size_t i = 0; i < in.size(); ++i) {
-      if (!input_specs[i]->shape_only) cost.bytes += in[i].bytes();
+      if (!input_specs[i]->shape_only) cost.bytes += bytes_read(i);
       if (input_specs[i]->updated) cost.bytes += in[i].bytes();
     }
     for (const TensorType& type : out) cost.bytes += type.bytes();
   } else {
     const Reads reads = backward_reads();
     for (size_t i = 0; i < in.size(); ++i) {
-      if (reads.inputs.contains(i)) cost.bytes += in[i].bytes();
+      if (reads.inputs.contains(i)) cost.bytes += bytes_read(i);
       if (has_gradient(i)) cost.bytes += in[i].bytes();
     }
     const size_t gradients = reads.out_grads ? differentiable_outputs() : 0;

@@ -223,6 +223,7 @@ OPPERF_OPERATORS(registry) {
                      return indexed_axes(plan.in[0].shape, plan.in[1].shape);
                    }))
                    .infer(infer_gather)
+                   .picks_from(0)
                    .kernel(gather)
                    .gradient({.kernel = gather,
                               .reads = {.inputs = {1}},

@@ -236,6 +236,7 @@ OPPERF_OPERATORS(registry) {
                                         return shape[shape.axis(plan.params.as<TakeParams>().axis)];
                                       }))
                    .infer(infer_take)
+                   .picks_from(0)
                    .kernel(take)
                    .gradient(summed_gradient(take, 1)));
   registry.add(exact_op("Embedding", "nn", "Replaces each index by that row of the weight.")
@@ -247,6 +248,7 @@ OPPERF_OPERATORS(registry) {
                    .led_by(1)
                    .dtype_param("dtype")
                    .infer(infer_embedding)
+                   .picks_from(1)
                    .kernel(embed)
                    .gradient(summed_gradient(embed, 0)));
   registry.add(
@@ -261,6 +263,7 @@ OPPERF_OPERATORS(registry) {
                                return shape[plan.params.as<PickParams>().axis_in(shape)];
                              }))
           .infer(infer_pick)
+          .picks_from(0)
           .kernel(pick)
           .gradient({.kernel = pick, .reads = {.inputs = {1}}, .accuracy = Accuracy::exact()}));
   registry.add(exact_op("batch_take", "deprecated", "One element of each row; pick replaces it.")
@@ -270,6 +273,7 @@ OPPERF_OPERATORS(registry) {
                    .input(index_input("indices", "One for each row; they are clipped.", 1,
                                       last_extent, DType::int32))
                    .infer(infer_batch_take)
+                   .picks_from(0)
                    .kernel(batch_take));
   registry.add(
       exact_op("fill_element_0index", "indexing", "A copy with one element of each row replaced.")

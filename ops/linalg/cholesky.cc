@@ -143,7 +143,12 @@ OPPERF_OPERATORS(registry) {
       matrix_op<SumLogDiag, SumLogDiagGradient>(
           "linalg_sumlogdiag", "The sum of the logarithms of each matrix's diagonal.",
           {.inputs = {0}})
-          .input({.name = "A", .help = "Square matrices.", .domain = Domain::positive()})
+          .input(
+              {.name = "A",
+               .help = "Square matrices.",
+               .domain = Domain::positive(),
+               .elements_read =
+                   [](const Plan& plan) { return plan.out[0].size() * plan.in[0].shape.back(); }})
           .infer([](Inference& x) { x.output(without_last(require_squares(x, 0), 2)); })
           .accuracy(Accuracy::summed(4), Accuracy::elementwise()),
       [](double n, double) { return 2 * n; }, [](double n, double) { return n; }));

@@ -130,6 +130,7 @@ Op packing_op(const char* name, const char* help) {
   return op.params<P>()
       .input({.name = "A", .help = kPacks ? "Square matrices." : "Vectors, along the last axis."})
       .infer([](Inference& x) { (kPacks ? infer_vectors : infer_matrices)(x, x.params<P>()); })
+      .picks_from(0)
       .kernel(move<P, kPacks>)
       .gradient({.kernel = move<P, !kPacks>})
       .accuracy(Accuracy::exact(), Accuracy::exact());

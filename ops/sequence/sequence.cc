@@ -218,6 +218,7 @@ OPPERF_OPERATORS(registry) {
   registry.add(sequence_op<SequenceParams>("SequenceLast", "The last step of each sequence.",
                                            last_forward, last_backward)
                    .infer(infer_last)
+                   .picks_from(0)
                    .differs("A length below 1 or beyond the time axis is an error; MXNet reads "
                             "outside the array."));
   registry.add(sequence_op<MaskParams>(

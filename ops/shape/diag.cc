@@ -76,6 +76,7 @@ OPPERF_OPERATORS(registry) {
                 "The diagonals of matrices, or the matrix that has a vector as its diagonal.")
           .params<DiagParams>()
           .infer(infer)
+          .picks_from(0)
           .kernel([](Call& call) { move(call, call.in[0], call.out[0]); })
           .gradient({.kernel = [](Call& call) { move(call, call.out_grad[0], call.in_grad[0]); },
                      .accuracy = Accuracy::exact()}));

@@ -177,6 +177,7 @@ template <class P>
 Op slicing_op(const char* name, const char* help, const char* category = "indexing") {
   return moving_op(name, help, category)
       .params<P>()
+      .picks_from(0)
       .infer([](Inference& x) {
         const size_t last = x.input_count() - 1;
         x.suggest(last, x.shape(0));
