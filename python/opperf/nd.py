@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from . import _arithmetic, _registry
+from . import _arithmetic, _registry, sparse
 from . import operator as _operator
 from .context import Context as _Context
 from .ndarray import NDArray, Shape, array, empty, from_dlpack, invoke, waitall
 
-__all__ = ["NDArray", "array", "empty", "from_dlpack", "invoke", "waitall"]
+__all__ = ["NDArray", "array", "empty", "from_dlpack", "invoke", "sparse", "waitall"]
 
 _OUT = _registry.Argument("out", "NDArray or list, optional", "Where the results are written.")
 

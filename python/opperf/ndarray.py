@@ -21,6 +21,7 @@ from .settings import is_np_shape, np_shape
 A = TypeVar("A", bound="NDArray")
 Shape = int | Sequence[int]
 
+STORAGES = ("default", "row_sparse", "csr")
 GRAD_REQUESTS = {"null": 0, "write": 1, "add": 3}
 
 
@@ -50,7 +51,7 @@ class NDArray(Handle, Arithmetic):
 
     @property
     def stype(self) -> str:
-        return ("default", "row_sparse", "csr")[int(get(c_int, "MXNDArrayGetStorageType", self))]
+        return STORAGES[int(get(c_int, "MXNDArrayGetStorageType", self))]
 
     @property
     def context(self) -> Context:
@@ -127,6 +128,26 @@ class NDArray(Handle, Arithmetic):
             shape = sizes[0] if len(sizes) == 1 else sizes
         return self._unary("reshape", shape=shape, reverse=reverse)
 
+    # Sparse storage
+
+    def tostype(self: A, stype: str) -> A:
+        return self._unary("cast_storage", stype=stype)
+
+    @property
+    def data(self) -> NDArray:
+        """A copy of a sparse array's stored values."""
+        return NDArray(get(c_void_p, "MXNDArrayGetDataNDArray", self))
+
+    @property
+    def indices(self) -> NDArray:
+        return NDArray(get(c_void_p, "MXNDArrayGetAuxNDArray", self, int(self.stype == "csr")))
+
+    @property
+    def indptr(self) -> NDArray:
+        if self.stype != "csr":
+            raise TypeError(f"only a csr array has an indptr, and this one is {self.stype}")
+        return NDArray(get(c_void_p, "MXNDArrayGetAuxNDArray", self, 0))
+
     # Autograd
 
     def attach_grad(self, grad_req: str = "write", stype: str = "default") -> None:
@@ -136,7 +157,7 @@ class NDArray(Handle, Arithmetic):
         gradient = _allocate(type(self), self.shape, self.context, self.dtype)
         gradient._apply("zeros_like", out=gradient)
         if stype != "default":
-            gradient = gradient._apply("cast_storage", stype=stype)
+            gradient = gradient.tostype(stype)
         requests = c_array(c_uint, [GRAD_REQUESTS[grad_req]])
         call("MXAutogradMarkVariables", 1, c_handles([self]), requests, c_handles([gradient]))
 
@@ -223,7 +244,8 @@ class NDArray(Handle, Arithmetic):
         shape = "x".join(map(str, self.shape)) or "()"
         storage = "" if self.stype == "default" else f" {self.stype}"
         kind = f"{type(self).__name__} {shape} {_dtypes.name_of(self.dtype)}{storage}"
-        return f"{self.asnumpy()}\n<{kind} @{self.context}>"
+        values = "" if storage else f"{self.asnumpy()}\n"
+        return f"{values}<{kind} @{self.context}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (type(self), self._stored(), self.context, self.writable, self.stype)
@@ -284,7 +306,7 @@ def _restore(
 ) -> A:
     result = _filled(kind, values, ctx)
     if stype != "default":
-        result = result._unary("cast_storage", stype=stype)
+        result = result.tostype(stype)
     return result if writable else result.read_only()
 
 

@@ -199,3 +199,23 @@ def test_autograd_writes_adds_or_returns_gradients():
     assert (values(x.grad), values(y.grad)) == ([6, 0], [2, 4])
     with pytest.raises(OpperfError, match="retain_graph"):
         z.backward()
+
+
+def test_sparse_arrays_are_built_from_parts_and_used_like_others():
+    matrix = nd.sparse.csr_matrix(([1, 2], [0, 2], [0, 1, 2]), shape=(2, 3))
+    twin = pickle.loads(pickle.dumps(matrix))
+    assert [values(part) for part in (twin.data, twin.indices, twin.indptr)] == [
+        [1, 2],
+        [0, 2],
+        [0, 1, 2],
+    ]
+    weight = nd.ones((3, 1))
+    weight.attach_grad(stype="row_sparse")
+    with autograd.record():
+        product = nd.dot(matrix, weight)
+    product.backward()
+    assert (values(product), values(weight.grad.indices)) == ([[1], [2]], [0, 2])
+    rows = nd.sparse.row_sparse_array(([[1], [2]], [0, 3]), shape=(4, 1))
+    assert values(nd.sparse.retain(rows, nd.array([3]))) == [[0], [0], [0], [2]]
+    with pytest.raises(OpperfError, match="7"):
+        nd.sparse.row_sparse_array(([[1]], [7]), shape=(4, 1))
