@@ -154,10 +154,11 @@ class NDArray(Handle, Arithmetic):
         """Makes this a variable. Its gradient is written, added to (`add`), or not kept (`null`)."""
         if grad_req not in GRAD_REQUESTS:
             raise ValueError(f"grad_req is {grad_req!r}, not one of {', '.join(GRAD_REQUESTS)}")
-        gradient = _allocate(type(self), self.shape, self.context, self.dtype)
-        gradient._apply("zeros_like", out=gradient)
-        if stype != "default":
-            gradient = gradient.tostype(stype)
+        if stype == "default":
+            gradient = _allocate(NDArray, self.shape, self.context, self.dtype)
+            gradient._apply("zeros_like", out=gradient)
+        else:
+            gradient = sparse_zeros(stype, self.shape, self.dtype)
         requests = c_array(c_uint, [GRAD_REQUESTS[grad_req]])
         call("MXAutogradMarkVariables", 1, c_handles([self]), requests, c_handles([gradient]))
 
@@ -314,6 +315,19 @@ def empty(shape: Shape, ctx: Context | str | None = None, dtype: Any = None) -> 
     """An array whose values are undefined, in float32 by default."""
     sizes = [int(shape)] if isinstance(shape, numbers.Integral) else list(shape)  # type: ignore[arg-type]
     return _allocate(default_kind(), sizes, ctx, "float32" if dtype is None else dtype)
+
+
+def sparse_zeros(stype: str, shape: Sequence[int], dtype: Any = "float32") -> NDArray:
+    """An array that stores nothing."""
+    if stype not in STORAGES[1:]:
+        raise ValueError(f"stype is {stype!r}, not row_sparse or csr")
+    parts = 2 if stype == "csr" else 1
+    code = _dtypes.CODES[_dtypes.as_dtype(dtype)]
+    start = (STORAGES.index(stype), c_array(c_int64, shape), len(shape), 1, 0, 0, code)
+    index_types = c_array(c_int, [_dtypes.CODES[np.dtype("int64")]] * parts)
+    return default_kind()(
+        get(c_void_p, "MXNDArrayCreateSparseEx64", *start, parts, index_types, None, None)
+    )
 
 
 def array(source: Any, ctx: Context | str | None = None, dtype: Any = None) -> NDArray:

@@ -1,27 +1,14 @@
 """Arrays with `csr` or `row_sparse` storage. See docs/sparse.md."""
 
 from collections.abc import Sequence
-from ctypes import c_bool, c_int, c_int64, c_void_p
+from ctypes import c_bool
 from typing import Any
 
-import numpy as np
+from ._library import call
+from .ndarray import NDArray, array, invoke
+from .ndarray import sparse_zeros as zeros
 
-from . import _dtypes
-from ._library import c_array, call, get
-from .ndarray import STORAGES, NDArray, array, default_kind, invoke
-
-
-def zeros(stype: str, shape: Sequence[int], dtype: Any = "float32") -> NDArray:
-    """An array that stores nothing."""
-    if stype not in STORAGES[1:]:
-        raise ValueError(f"stype is {stype!r}, not row_sparse or csr")
-    parts = 2 if stype == "csr" else 1
-    code = _dtypes.CODES[_dtypes.as_dtype(dtype)]
-    start = (STORAGES.index(stype), c_array(c_int64, shape), len(shape), 1, 0, 0, code)
-    index_types = c_array(c_int, [_dtypes.CODES[np.dtype("int64")]] * parts)
-    return default_kind()(
-        get(c_void_p, "MXNDArrayCreateSparseEx64", *start, parts, index_types, None, None)
-    )
+__all__ = ["csr_matrix", "retain", "row_sparse_array", "zeros"]
 
 
 def _from_parts(

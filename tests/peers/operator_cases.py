@@ -176,3 +176,11 @@ def assert_agree(ours, theirs, tolerance=None):
         assert len(actual) == len(expected), f"the number of {group}"
         for i, pair in enumerate(zip(actual, expected)):
             assert_close(*pair, f"{group}[{i}]", tolerance)
+
+
+def public_operators_without_cases(library):
+    def own_names(names):
+        return {library.operator_info(name)["name"] for name in names}
+
+    public = own_names(name for name in library.names("MXListAllOpNames") if name[0] != "_")
+    return public - own_names(op for op, _ in all_cases().values())

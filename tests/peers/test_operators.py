@@ -12,6 +12,7 @@ from operator_cases import (
     as_list,
     assert_agree,
     draw_call,
+    public_operators_without_cases,
     run_on_library,
     run_on_torch,
 )
@@ -50,3 +51,8 @@ def test_agrees_with_its_peer(key, our_names, request):
         types = [f"{x.shape} {x.dtype}" for x in call.inputs]
         print(f"seed {seed}: {types} {call.params}")
         compare(key, seed, call, our_names, request.getfixturevalue)
+
+
+def test_every_public_operator_has_a_case(ours):
+    # test_sparse.py compares the first; the second is whatever its user writes.
+    assert ours(public_operators_without_cases) <= {"cast_storage", "Custom"}
