@@ -22,6 +22,8 @@ struct Node {
   Device device;
   bool training = false;
   std::vector<Source> sources;  ///< of the inputs that need a gradient
+  /// Of the inputs that come from variables but pass no gradient, such as indices.
+  std::vector<Source> dead_ends;
   std::vector<Saved> inputs;
   std::vector<Saved> outputs;
   bool released = false;
@@ -34,13 +36,18 @@ struct Node {
   Node& operator=(const Node&) = delete;
   /// Unlinks in a loop: a long chain of destructors would overflow the stack.
   ~Node() {
-    std::vector<Source> pending = std::move(sources);
+    std::vector<Source> pending;
+    const auto unlink = [&](Node& node) {
+      for (auto* edges : {&node.sources, &node.dead_ends}) {
+        std::move(edges->begin(), edges->end(), std::back_inserter(pending));
+        edges->clear();
+      }
+    };
+    unlink(*this);
     while (!pending.empty()) {
       const std::shared_ptr<Node> node = std::move(pending.back().node);
       pending.pop_back();
-      if (node.use_count() != 1) continue;
-      for (Source& source : node->sources) pending.push_back(std::move(source));
-      node->sources.clear();
+      if (node.use_count() == 1) unlink(*node);
     }
   }
 };
@@ -89,6 +96,28 @@ Order backward_order(const std::vector<Array>& heads) {
   }
   std::reverse(order.begin(), order.end());
   return order;
+}
+
+/// The variables that the heads depend on only through dead ends, and whose gradient is so zero.
+std::unordered_set<std::shared_ptr<Node>> variables_without_gradient(const Order& order) {
+  std::unordered_set<std::shared_ptr<Node>> variables;
+  if (std::all_of(order.begin(), order.end(),
+                  [](const auto& node) { return node->dead_ends.empty(); }))
+    return variables;
+  std::unordered_set<const Node*> seen;
+  for (const auto& node : order) seen.insert(node.get());
+  for (Order pending = order; !pending.empty();) {
+    const std::shared_ptr<Node> node = std::move(pending.back());
+    pending.pop_back();
+    for (const auto* edges : {&node->sources, &node->dead_ends}) {
+      for (const Source& source : *edges) {
+        if (!source.node || !seen.insert(source.node.get()).second) continue;
+        if (is_variable(source)) variables.insert(source.node);
+        pending.push_back(source.node);
+      }
+    }
+  }
+  return variables;
 }
 
 void require_differentiable(const Node& node) {
@@ -212,6 +241,7 @@ void sweep(const Order& order, const std::unordered_set<const Node*>& direct, bo
   for (const auto& node : order) {
     if (!node->plan) continue;
     propagate(*node, direct, gradients);
+    if (!retain_graph) node->dead_ends.clear();
     if (retain_graph || node->sources.empty()) continue;
     node->released = true;
     node->sources.clear();
@@ -237,13 +267,14 @@ std::shared_ptr<Node> begin_node(const PlanPtr& plan, std::span<const Array> inp
   node->training = training;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Source& source = inputs[i].source();
-    if (!source.node || !plan->input_specs[i]->differentiable || !is_floating(inputs[i].dtype())) {
-      continue;
-    }
+    if (!source.node) continue;
     const bool wanted = is_variable(source)
                             ? source.node->request != GradReq::none
                             : source.node->released || !source.node->sources.empty();
-    if (!wanted) continue;
+    if (!wanted || !plan->input_specs[i]->differentiable || !is_floating(inputs[i].dtype())) {
+      if (wanted || !source.node->dead_ends.empty()) node->dead_ends.push_back(source);
+      continue;
+    }
     node->sources.resize(inputs.size());
     node->sources[i] = source;
   }
@@ -288,8 +319,7 @@ Array gradient_of(const Array& array) {
 }
 
 void note_overwritten(const Array& array) {
-  // Reading first keeps threads that write one unrecorded array from racing here.
-  if (array.source().node && !is_variable(array.source())) array.source() = {};
+  if (array.source().node && array.source().node->released) array.source() = {};
 }
 
 std::vector<Array> execute_recorded(const PlanPtr& plan, std::span<const Array> inputs,
@@ -327,10 +357,15 @@ void backward(const std::vector<Array>& heads, const std::vector<Array>& head_gr
               bool retain_graph) {
   Gradients sums = start_at(heads, head_gradients);
   const Order order = backward_order(heads);
+  const auto without_gradient = variables_without_gradient(order);
   sweep(order, directly_written(order, heads, head_gradients), retain_graph, sums);
   // Last, because a gradient array may itself be a value that some gradient reads.
   for (const auto& node : order) {
     if (!node->plan) deliver(*node, sums.take(*node).at(0));
+  }
+  for (const auto& variable : without_gradient) {
+    if (variable->request == GradReq::write)
+      apply(Role::zeros_like, {variable->gradient}, variable->gradient);
   }
 }
 
@@ -338,7 +373,11 @@ std::vector<Array> gradients(const std::vector<Array>& heads, const std::vector<
                              const std::vector<Array>& head_gradients, bool retain_graph) {
   Gradients sums = start_at(heads, head_gradients);
   const Order order = backward_order(heads);
-  const std::unordered_set<std::shared_ptr<Node>> reached(order.begin(), order.end());
+  std::unordered_set<std::shared_ptr<Node>> reached(order.begin(), order.end());
+  for (const auto& variable : variables_without_gradient(order)) {
+    reached.insert(variable);
+    sums.add({variable}, apply(Role::zeros_like, {variable->gradient}));
+  }
   for (size_t i = 0; i < variables.size(); ++i) {
     if (!variables[i] || !is_variable(variables[i].source())) {
       fail("backward: array ", i, " is not a variable; attach a gradient to it before recording");

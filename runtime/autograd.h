@@ -51,7 +51,8 @@ std::vector<Array> gradients(const std::vector<Array>& heads, const std::vector<
                              const std::vector<Array>& head_gradients = {},
                              bool retain_graph = false);
 
-/// Forgets how an array was computed, after an unrecorded write. A variable stays one.
+/// For after an unrecorded write. As in MXNet, gradients still pass through the array as they would
+/// have; but once a backward pass has freed its history, the array starts afresh.
 void note_overwritten(const Array& array);
 
 /// `execute`, in this thread's training mode, and recorded if this thread is recording.

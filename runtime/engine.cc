@@ -1,6 +1,10 @@
 #include "runtime/engine.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <atomic>
+#include <cstdlib>
 
 #include "runtime/arena.h"
 #include "runtime/error.h"
@@ -16,6 +20,7 @@ struct Serving {
   std::span<const Access> accesses;
 };
 thread_local Serving serving;
+std::atomic<bool> waits_at_exit = true;
 
 /// One access per variable: a task that waited for itself would never run.
 std::pmr::vector<Access> merged(
@@ -44,9 +49,21 @@ struct Engine::Task {
 };
 
 Engine& Engine::global() {
-  static Engine engine(std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 2, 8));
-  return engine;
+  // Never destroyed: a forked child has none of its threads, and one may be stuck in an interpreter
+  // that has ended.
+  static Engine* const engine = [] {
+    static const pid_t owner = getpid();
+    std::atexit([] {
+      if (getpid() != owner || !waits_at_exit || serving.engine != nullptr) return;
+      Lock lock(global().mutex_);
+      global().progress_.wait(lock, [] { return global().unfinished_ == 0; });
+    });
+    return new Engine(std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 2, 8));
+  }();
+  return *engine;
 }
+
+void Engine::abandon_at_exit() { waits_at_exit = false; }
 
 Engine::~Engine() {
   {

@@ -31,7 +31,9 @@ class Engine {
  public:
   using Work = std::function<void()>;
 
+  /// The process waits for its work when it exits, unless `abandon_at_exit` was called.
   static Engine& global();
+  static void abandon_at_exit();
 
   explicit Engine(int threads) : thread_count_(threads) {}
   Engine(const Engine&) = delete;

@@ -105,7 +105,7 @@ std::vector<Array> execute(const PlanPtr& plan, std::span<const Array> inputs,
   Submission launch(plan, Pass::forward, mode);
   for (size_t i = 0; i < inputs.size(); ++i) {
     launch.add(inputs[i], plan->in[i],
-               plan->input_specs[i]->updated ? Access::update : Access::read);
+               plan->input_specs[i]->is_written(mode.training) ? Access::update : Access::read);
   }
   const Device device = device_of_results(*plan, inputs, outputs);
   const Array none;

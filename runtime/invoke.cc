@@ -15,7 +15,8 @@ class RecentPlans {
     for (const Array& input : inputs) mix(input ? input.type().bytes() : 0);
     for (const auto& [key, text] : params) mix(std::hash<std::string>()(text));
     Entry& entry = entries_[hash >> (64 - kBits)];
-    if (!entry.serves(op, inputs, params)) entry = {plan_call(op, inputs, params), params};
+    if (!entry.serves(op, inputs, params))
+      entry = {plan_call(op, inputs, params), params, is_numpy_shape()};
     return entry.plan;
   }
 
@@ -24,13 +25,14 @@ class RecentPlans {
   struct Entry {
     PlanPtr plan;
     ParamStrings params;
+    bool is_numpy = false;
 
     bool serves(const OpDef& op, std::span<const Array> inputs, const ParamStrings& given) const {
       if (!plan || plan->op != &op || plan->in.size() != inputs.size()) return false;
       for (size_t i = 0; i < inputs.size(); ++i) {
         if (!inputs[i] || inputs[i].type() != plan->in[i]) return false;
       }
-      return given == params;
+      return given == params && is_numpy == is_numpy_shape();
     }
   };
 
@@ -42,8 +44,8 @@ PlanPtr plan_for(const OpDef& op, std::span<const Array> inputs, const ParamStri
   if (inputs.empty() && !outputs.empty() && outputs[0]) {
     return plan_call(op, inputs, params, {outputs[0].shape(), outputs[0].dtype()});
   }
-  // The former depend on how this thread reads shapes, and the latter keep state in their plan.
-  if (inputs.empty() || op.is_foreign) return plan_call(op, inputs, params);
+  // Outside code keeps the state of one call in its plan.
+  if (op.is_foreign) return plan_call(op, inputs, params);
   thread_local RecentPlans recent;
   return recent.get(op, inputs, params);
 }

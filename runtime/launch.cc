@@ -68,7 +68,7 @@ void Launch::run(std::span<const Tensor> operands) const {
     call.in_grad = operands.last(inputs);
   } else {
     for (size_t i = 0; i < std::min<size_t>(inputs, 64); ++i) {
-      if (plan->input_specs[i]->updated) call.updated_inputs |= uint64_t{1} << i;
+      if (plan->input_specs[i]->is_written(mode.training)) call.updated_inputs |= uint64_t{1} << i;
     }
   }
   call.is_training = mode.training;

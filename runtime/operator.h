@@ -40,10 +40,13 @@ struct InputSpec {
   std::optional<DType> dtype;
   bool variadic = false;  ///< any number of tensors, named `<name>0`, `<name>1` ...
   bool differentiable = true;
-  bool updated = false;     ///< the forward kernel writes it too
-  bool shape_only = false;  ///< its values are never read
+  bool updated = false;           ///< the forward kernel writes it too
+  bool only_in_training = false;  ///< of `updated`: in inference it is merely read
+  bool shape_only = false;        ///< its values are never read
   /// For an input of which only a part is read: how many elements count as moved.
   std::function<int64_t(const Plan&)> elements_read;
+
+  bool is_written(bool training) const { return updated && (training || !only_in_training); }
 };
 
 struct OutputSpec {
@@ -156,6 +159,9 @@ struct OpDef {
   /// The number of outputs, hidden ones included, where parameters decide it. They are the first of
   /// `outputs`, whose last is repeated as needed.
   std::function<size_t(const Params&)> output_count;
+  /// What symbols call the operand at a position, where parameters decide it.
+  std::function<std::string(const Params&, size_t)> name_input;
+  std::function<std::string(const Params&, size_t)> name_output;
   /// The input whose dtype is the call's, and which inputs of unknown dtype follow.
   size_t leading_input = 0;
   /// A parameter that also names the call's dtype. Generated cases set it.

@@ -150,7 +150,7 @@ void run_sparse(const Plan& plan, Call& call) {
   operands.stage(call.in, [&](size_t i) {
     const InputSpec& spec = *plan.input_specs[i];
     return Need{form != nullptr ? plan.in[i].storage : Storage::dense, !forward || !spec.shape_only,
-                forward && spec.updated};
+                forward && spec.is_written(call.is_training)};
   });
   operands.stage(call.out, [&](size_t i) {
     if (form == nullptr) return Need{Storage::dense, !forward, forward};

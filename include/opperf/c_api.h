@@ -57,7 +57,7 @@ int MXGetVersion(int* out);
 /* 0 if there is no GPU, no driver or no CUDA module. */
 int MXGetGPUCount(int* out);
 int MXRandomSeed(int seed);
-/* Waits for all work, and drops its errors. */
+/* Waits for all work, and drops its errors. The process then exits without waiting for any more. */
 int MXNotifyShutdown(void);
 /* Returns the device's free blocks to the system. */
 int MXStorageEmptyCache(int dev_type, int dev_id);

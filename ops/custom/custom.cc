@@ -17,9 +17,9 @@ using packed::Value;
 constexpr std::string_view kPrefix = "custom_op.";
 
 struct Description {
-  size_t arguments;
-  size_t outputs;
-  size_t auxiliary_states;
+  std::vector<std::string> arguments;
+  std::vector<std::string> outputs;
+  std::vector<std::string> auxiliary_states;
   Function infer;
   Function create;
 };
@@ -55,7 +55,7 @@ class CustomParams {
     if (instance_) return *instance_;
     std::vector<Value> shapes;
     std::vector<Value> dtypes;
-    for (const Tensor& input : call.in.first(described.arguments)) {
+    for (const Tensor& input : call.in.first(described.arguments.size())) {
       shapes.emplace_back(packed::list_of(input.shape));
       dtypes.emplace_back(to_dlpack(input.dtype));
     }
@@ -82,10 +82,12 @@ class CustomParams {
     const auto member = [&](const char* key) -> const Value& {
       return member_of(answer.as<Map>("the description"), key, "the description of " + op_type);
     };
-    const auto count = [&](const char* key) { return member(key).as<List>(key).items().size(); };
-    if (count("arguments") == 0 || count("outputs") == 0)
+    const auto names = [&](const char* key) {
+      return packed::members_of<std::string>(member(key), key);
+    };
+    if (names("arguments").empty() || names("outputs").empty())
       fail(op_type, " needs an argument and an output");
-    return {count("arguments"), count("outputs"), count("auxiliary_states"),
+    return {names("arguments"), names("outputs"), names("auxiliary_states"),
             member("infer").as<Function>("infer"), member("create").as<Function>("create")};
   }
 
@@ -96,8 +98,8 @@ class CustomParams {
 
 std::vector<size_t> layout(const Params& params) {
   const Description& described = params.as<CustomParams>().description();
-  std::vector<size_t> positions(described.arguments, 0);
-  positions.insert(positions.end(), described.auxiliary_states, 1);
+  std::vector<size_t> positions(described.arguments.size(), 0);
+  positions.insert(positions.end(), described.auxiliary_states.size(), 1);
   return positions;
 }
 
@@ -105,15 +107,16 @@ void infer(Inference& x) {
   const Description& described = x.params<CustomParams>().description();
   std::vector<Value> shapes;
   std::vector<Value> dtypes;
-  for (size_t i = 0; i < described.arguments; ++i) {
+  for (size_t i = 0; i < described.arguments.size(); ++i) {
     shapes.push_back(i == 0 || x.knows_shape(i) ? Value(packed::list_of(x.shape(i))) : Value());
     dtypes.emplace_back(to_dlpack(x.dtype(i)));
   }
   const Value answer = described.infer(List(shapes), List(dtypes));
   const std::vector<List> types = packed::members_of<List>(answer, "what infer returns");
-  if (types.size() != x.input_count() + described.outputs) {
-    fail("infer gave ", types.size(), " types for ", described.arguments, " arguments, ",
-         described.auxiliary_states, " auxiliary states and ", described.outputs, " outputs");
+  if (types.size() != x.input_count() + described.outputs.size()) {
+    fail("infer gave ", types.size(), " types for ", described.arguments.size(), " arguments, ",
+         described.auxiliary_states.size(), " auxiliary states and ", described.outputs.size(),
+         " outputs");
   }
   for (size_t i = 0; i < types.size(); ++i) {
     const std::span<const Value> type = types[i].items();
@@ -161,7 +164,7 @@ class Copies {
 
 void run(Call& call) {
   const auto& p = call.params<CustomParams>();
-  const size_t arguments = p.description().arguments;
+  const size_t arguments = p.description().arguments.size();
   const Instance& instance = p.instance(call);
   const Copies inputs(call.in.first(arguments), Copies::read);
   if (call.is_backward) {
@@ -192,8 +195,9 @@ OPPERF_OPERATORS(registry) {
               .differentiable = false,
               .updated = true})
       .input_layout(layout)
-      .output_count(
-          [](const Params& params) { return params.as<CustomParams>().description().outputs; })
+      .output_count([](const Params& params) {
+        return params.as<CustomParams>().description().outputs.size();
+      })
       .dtypes(kAnyDType)
       .infer(infer)
       .kernel(run)
@@ -203,6 +207,14 @@ OPPERF_OPERATORS(registry) {
       .differs(
           "It needs at least one argument, and only its forward pass may change auxiliary states.");
   op.def().is_foreign = true;
+  op.def().name_input = [](const Params& params, size_t i) {
+    const Description& described = params.as<CustomParams>().description();
+    const size_t count = described.arguments.size();
+    return i < count ? described.arguments[i] : described.auxiliary_states[i - count];
+  };
+  op.def().name_output = [](const Params& params, size_t i) {
+    return params.as<CustomParams>().description().outputs[i];
+  };
   registry.add(std::move(op));
 }
 

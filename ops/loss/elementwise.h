@@ -85,10 +85,11 @@ struct MakeLossParams {
   Normalization normalization = Normalization::null;
 
   static void describe(Fields<MakeLossParams>& f) {
+    f.add("grad_scale", &MakeLossParams::grad_scale, "Multiplies the gradient.");
+    f.add("valid_thresh", &MakeLossParams::valid_thresh, "Elements above this are valid.");
     describe_normalization(
         f,
         "Divides the gradient by the number of lines along the last axis, or of valid elements.");
-    f.add("valid_thresh", &MakeLossParams::valid_thresh, "Elements above this are valid.");
   }
 };
 

@@ -9,7 +9,6 @@ enum class Normalization : uint8_t { null, batch, valid };
 
 template <class P>
 void describe_normalization(Fields<P>& f, const char* help) {
-  f.add("grad_scale", &P::grad_scale, "Multiplies the gradient.");
   f.choice("normalization", &P::normalization, {"null", "batch", "valid"}, help);
 }
 

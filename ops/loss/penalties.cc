@@ -152,7 +152,8 @@ OPPERF_OPERATORS(registry) {
                   .help = "The mean activation of each unit so far.",
                   .domain = kActivations,
                   .differentiable = false,
-                  .updated = true})
+                  .updated = true,
+                  .only_in_training = true})
           .outputs({{"output"},
                     {.name = "average",
                      .differentiable = false,

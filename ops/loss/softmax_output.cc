@@ -28,15 +28,16 @@ struct OutputParams {
   double smooth_alpha = 0;
 
   static void describe(Fields<OutputParams>& f) {
-    describe_normalization(f,
-                           "For class numbers: divides the gradient by the number of labels, or of "
-                           "those other than ignore_label.");
+    f.add("grad_scale", &OutputParams::grad_scale, "Multiplies the gradient.");
     f.add("ignore_label", &OutputParams::ignore_label, "The class number that is not valid.");
     f.add("multi_output", &OutputParams::multi_output,
           "Normalises along axis 1, and averages over the later axes unless normalization=valid.");
     f.add("use_ignore", &OutputParams::use_ignore, "Gives ignore_label a gradient of 0.");
     f.add("preserve_shape", &OutputParams::preserve_shape,
           "Normalises along the last axis, and not over all but the first.");
+    describe_normalization(f,
+                           "For class numbers: divides the gradient by the number of labels, or of "
+                           "those other than ignore_label.");
     f.add("out_grad", &OutputParams::out_grad, "Multiplies by the output's gradient.");
     f.add("smooth_alpha", &OutputParams::smooth_alpha,
           "For class numbers: the probability that the other classes share.")

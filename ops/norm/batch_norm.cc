@@ -152,12 +152,14 @@ Op declaration(const char* name, const char* category, const char* help) {
       .input({.name = "moving_mean",
               .help = "The mean that inference uses and training updates.",
               .differentiable = false,
-              .updated = true})
+              .updated = true,
+              .only_in_training = true})
       .input({.name = "moving_var",
               .help = "The biased variance that inference uses and training updates.",
               .domain = near_one,
               .differentiable = false,
-              .updated = true})
+              .updated = true,
+              .only_in_training = true})
       .outputs(
           {{"output"}, {"mean", false, shows_statistics<P>}, {"var", false, shows_statistics<P>}})
       .shape_class("image")

@@ -19,6 +19,9 @@ struct SequenceParams {
     f.add("use_sequence_length", &SequenceParams::use_sequence_length,
           "Take the lengths as a second input. Without it every sequence fills the time axis.")
         .timed({"true"});
+    if constexpr (!std::is_same_v<P, SequenceParams>) {
+      f.add("value", &SequenceParams::value, "What the steps beyond a sequence's length become.");
+    }
     f.add("axis", &SequenceParams::axis,
           "The time axis. The other of the first two axes is the batch.")
         .at_least(0)
@@ -26,12 +29,8 @@ struct SequenceParams {
   }
 };
 
-struct MaskParams : SequenceParams {
-  static void describe(Fields<MaskParams>& f) {
-    SequenceParams::describe(f);
-    f.add("value", &MaskParams::value, "What the steps beyond a sequence's length become.");
-  }
-};
+/// The same, with `value`.
+struct MaskParams : SequenceParams {};
 
 /// In place of a step to copy: the target gets a constant.
 constexpr int64_t kNoStep = -1;

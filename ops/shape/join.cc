@@ -234,8 +234,10 @@ OPPERF_OPERATORS(registry) {
           .infer(infer_concat));
   registry.add(joining_op<StackParams>("stack", "Joins arrays of one shape along a new axis.")
                    .infer(infer_stack));
-  registry.add(
-      splitting_op<SplitParams>("split", "Cuts an axis into equal parts.").alias("SliceChannel"));
+  Op split = splitting_op<SplitParams>("split", "Cuts an axis into equal parts.");
+  // MXNet numbers even a lone output.
+  split.def().name_output = [](const Params& /*params*/, size_t i) { return cat("output", i); };
+  registry.add(split.alias("SliceChannel"));
   registry.add(splitting_op<UnevenSplitParams>("_split_v2", "Cuts an axis at given positions."));
 }
 

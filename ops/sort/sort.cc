@@ -29,21 +29,29 @@ struct Request {
 };
 
 template <class P>
-void describe_order(Fields<P>& f) {
+void describe_axis(Fields<P>& f) {
   f.add("axis", &Request::axis, "The axis to order along; None flattens the data.")
       .timed({"-1", "0"});
+}
+
+template <class P>
+void describe_direction(Fields<P>& f) {
   f.add("is_ascend", &Request::is_ascend, "Puts the smallest first, not the largest.");
 }
 
 struct SortParams : Request {
-  static void describe(Fields<SortParams>& f) { describe_order(f); }
+  static void describe(Fields<SortParams>& f) {
+    describe_axis(f);
+    describe_direction(f);
+  }
 };
 
 struct ArgsortParams : Request {
   ArgsortParams() : Request{.ret_typ = Returns::indices} {}
 
   static void describe(Fields<ArgsortParams>& f) {
-    describe_order(f);
+    describe_axis(f);
+    describe_direction(f);
     f.add("dtype", &Request::dtype, "The dtype of the indices.");
   }
 };
@@ -52,11 +60,12 @@ struct TopkParams : Request {
   TopkParams() : Request{.is_ascend = false, .k = 1, .ret_typ = Returns::indices} {}
 
   static void describe(Fields<TopkParams>& f) {
-    describe_order(f);
+    describe_axis(f);
     f.add("k", &Request::k, "How many elements to keep; below 1 keeps all.").timed({"10"});
     f.choice("ret_typ", &Request::ret_typ, {"value", "indices", "mask", "both"},
              "What to return. A mask has the shape of the data, and is 1 at the chosen elements.")
         .timed({"both"});
+    describe_direction(f);
     f.add("dtype", &Request::dtype, "The dtype of the indices.");
   }
 };

@@ -1,9 +1,13 @@
 """Python's operators, for arrays and symbols alike."""
 
+import functools
 import numbers
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+
+from . import _registry
 
 
 class Forms(NamedTuple):
@@ -40,6 +44,14 @@ FORMS = {
     },
 }
 
+# As in MXNet, legacy symbols use these, through which shapes can be inferred.
+_SAME_SHAPE = {
+    "add": "elemwise_add",
+    "subtract": "elemwise_sub",
+    "multiply": "elemwise_mul",
+    "divide": "elemwise_div",
+}
+
 T = TypeVar("T", bound="Arithmetic")
 
 
@@ -51,11 +63,15 @@ def combine(name: str, lhs: Any, rhs: Any, **options: Any) -> Any:
     """NotImplemented unless one side is a tensor, and the other one of its kind or a number."""
     forms = FORMS[name]
     if isinstance(lhs, Arithmetic) and isinstance(rhs, Arithmetic):
-        return lhs._apply(forms.tensors, rhs, **options)
+        same_shapes = not (lhs._broadcasts or rhs._broadcasts) and name in _SAME_SHAPE
+        return lhs._apply(_SAME_SHAPE[name] if same_shapes else forms.tensors, rhs, **options)
     for tensor, number, op in ((lhs, rhs, forms.right), (rhs, lhs, forms.left)):
         if isinstance(tensor, Arithmetic) and is_number(number):
             scalar = int(number) if isinstance(number, numbers.Integral) else float(number)
             return tensor._apply(op, scalar=scalar, **options)
+    if any(isinstance(side, np.ndarray | list | tuple) for side in (lhs, rhs)):
+        # Python would otherwise answer == with a plain False.
+        raise TypeError(f"{name} takes tensors and numbers; convert other arrays with nd.array")
     return NotImplemented
 
 
@@ -63,6 +79,16 @@ class Arithmetic:
     __slots__ = ()
     # Makes NumPy leave `numpy_number * tensor` to the tensor.
     __array_ufunc__ = None
+
+    @property
+    def _broadcasts(self) -> bool:
+        return True
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        """Operators are also methods: `x.sum(axis=0)`."""
+        if name.startswith("_") or name not in _registry.names():
+            raise AttributeError(f"{type(self).__name__} has no attribute or operator {name!r}")
+        return functools.partial(self._apply, name)
 
     def _apply(self, op: str, *args: Any, **kwargs: Any) -> Any:
         """Calls an operator with this as its first input."""
@@ -129,6 +155,12 @@ class Arithmetic:
 
     def __ne__(self, other: object) -> Any:
         return self._with("not_equal", self, other)
+
+    def reshape(self: T, *sizes: Any, shape: Any = None, **params: Any) -> T:
+        """A copy in another shape, with the codes of the operator `reshape`."""
+        if shape is None:
+            shape = sizes[0] if len(sizes) == 1 else sizes
+        return self._unary("reshape", shape=shape, **params)
 
     def __hash__(self) -> int:
         return id(self)

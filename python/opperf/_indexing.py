@@ -7,7 +7,24 @@ from typing import Any, NamedTuple
 class Region(NamedTuple):
     params: dict[str, tuple[int | None, ...]]
     shape: tuple[int, ...]  # of the slice, with 1 for each integer index
-    visible_shape: tuple[int, ...]  # without those axes
+    kept: tuple[bool, ...]  # for each axis, whether it was sliced
+
+    @property
+    def visible_shape(self) -> tuple[int, ...]:
+        return tuple(size for size, kept in zip(self.shape, self.kept) if kept)
+
+    def covers(self, shape: tuple[int, ...]) -> bool:
+        return self.shape == shape and all(step == 1 for step in self.params["step"])
+
+    def aligned(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The shape of a value that is assigned, with an axis for each of the slice's."""
+        rest = list(shape)
+        sizes = [rest.pop() if kept and rest else 1 for kept in reversed(self.kept)][::-1]
+        if any(size != 1 for size in rest) or any(
+            a not in (1, b) for a, b in zip(sizes, self.shape)
+        ):
+            raise ValueError(f"shape {shape} cannot be broadcast to {self.visible_shape}")
+        return tuple(sizes)
 
 
 def region_of(key: Any, shape: tuple[int, ...]) -> Region:
@@ -24,8 +41,7 @@ def region_of(key: Any, shape: tuple[int, ...]) -> Region:
         "end": tuple(r.stop if r.stop >= 0 else None for r in ranges),
         "step": tuple(r.step for r in ranges),
     }
-    visible = tuple(len(r) for r, part in zip(ranges, keys) if isinstance(part, slice))
-    return Region(params, tuple(map(len, ranges)), visible)
+    return Region(params, tuple(map(len, ranges)), tuple(isinstance(part, slice) for part in keys))
 
 
 def _range_of(part: Any, size: int) -> range:

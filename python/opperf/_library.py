@@ -5,6 +5,7 @@ import builtins
 import ctypes
 import functools
 import os
+import threading
 import traceback
 from collections.abc import Iterable
 from ctypes import POINTER, byref, c_char_p, c_uint, c_void_p
@@ -26,6 +27,7 @@ def library_path() -> Path:
     )
 
 
+_PROCESS = os.getpid()
 LIBRARY = ctypes.CDLL(str(library_path()))
 for _name in ("MXGetLastError", "OpperfGetLastErrorKind", "OpperfGetLastErrorTraceback"):
     getattr(LIBRARY, _name).restype = c_char_p
@@ -98,6 +100,9 @@ def report(error: BaseException) -> int:
 def call(function: str, *arguments: object) -> None:
     if getattr(LIBRARY, function)(*arguments) != 0:
         raise _last_error()
+    if Handle._is_ending and threading.current_thread() is threading.main_thread():
+        # For exit handlers that run after ours: nothing else would wait for their work.
+        LIBRARY.MXNotifyShutdown()
 
 
 def get(kind: Any, function: str, *arguments: object) -> Any:
@@ -156,5 +161,6 @@ def c_handles(items: Iterable[Handle | None]) -> Any:
 @atexit.register
 def _finish() -> None:
     # Queued work may call Python, which must still be there.
-    LIBRARY.MXNotifyShutdown()
+    if os.getpid() == _PROCESS:
+        LIBRARY.MXNotifyShutdown()
     Handle._is_ending = True

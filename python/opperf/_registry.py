@@ -79,8 +79,10 @@ class Operator:
     def c_params(self, params: Mapping[str, Any]) -> tuple[int, Any, Any]:
         """The count, keys and values. None is the default for a parameter that cannot be None."""
         defaulted = {param.name for param in self.params if "None" not in param.type}
+        declared = {param.name for param in self.params}
         texts = {
-            key: spell_param(value)
+            # Any other goes to a custom operator, which expects Python's own spelling.
+            key: spell_param(value) if key in declared else str(value)
             for key, value in params.items()
             if value is not None or key not in defaulted
         }
@@ -96,7 +98,7 @@ def spell(value: object) -> str:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple | range):
-        return "(" + ", ".join(map(spell, value)) + ")"
+        return "(" + ", ".join(map(spell, value)) + (",)" if len(value) == 1 else ")")
     return str(value)
 
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from . import _arithmetic, _registry, sparse
+from . import _arithmetic, _random, _registry, sparse
 from . import operator as _operator
 from .context import Context as _Context
 from .ndarray import NDArray, Shape, array, empty, from_dlpack, invoke, waitall
@@ -25,7 +25,7 @@ def _named(function: Callable[..., Any], name: str, op: str, doc: str) -> Callab
 def _operator_function(op: str) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
         if op == "Custom":
-            args, kwargs = _operator.inputs_by_position(NDArray, args, kwargs)
+            args, kwargs = _operator.inputs_by_position(args, kwargs)
         return invoke(op, *args, **kwargs)
 
     return _named(function, op, op, _registry.operator(op).docstring(_OUT))
@@ -70,7 +70,10 @@ def arange(start: float, stop: float | None = None, step: float = 1, **params: A
     return result
 
 
-random = _registry.Namespace(_operator_function, "random_", "sample_")
+for _function in (full, zeros, ones, arange):
+    _function.__dict__["operator"] = "_" + _function.__name__
+
+random = _random.Random(_operator_function)
 linalg = _registry.Namespace(_operator_function, "linalg_", "_linalg_")
 contrib = _registry.Namespace(_operator_function, "_contrib_")
 
@@ -78,6 +81,8 @@ contrib = _registry.Namespace(_operator_function, "_contrib_")
 def __getattr__(name: str) -> Callable[..., Any]:
     if name in _arithmetic.FORMS:
         return _arithmetic_function(name)
+    if name in ("eye", "linspace"):
+        return _operator_function("_" + name)
     return _registry.find(_operator_function, name)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import numbers
 from collections.abc import Callable, Iterator, Sequence
@@ -28,8 +27,9 @@ GRAD_REQUESTS = {"null": 0, "write": 1, "add": 3}
 class NDArray(Handle, Arithmetic):
     """A tensor whose value may still be on its way. Operators are also its methods: `x.sum(axis=0)`."""
 
-    __slots__ = ()
+    __slots__ = ("_place",)
     _free = "MXNDArrayFree"
+    _place: tuple[Any, Any]  # of an array that came from indexing: the whole, and the key
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -103,30 +103,31 @@ class NDArray(Handle, Arithmetic):
     def copy(self: A) -> A:
         return self._unary("identity")
 
-    def astype(self: A, dtype: Any) -> A:
+    def astype(self: A, dtype: Any, copy: bool = True) -> A:
+        if not copy and _dtypes.as_dtype(dtype) == self.dtype:
+            return self
         return self._unary("cast", dtype=_dtypes.name_of(dtype))
 
     def copyto(self, other: NDArray | Context) -> NDArray:
-        """Into an array of the same shape and dtype, or a new one on that device."""
+        """Into an array of the same shape, or a new one on that device."""
         target = (
             other
             if isinstance(other, NDArray)
             else _allocate(type(self), self.shape, other, self.dtype)
         )
+        source = self.astype(target.dtype, copy=False)
         if target.context == self.context:
-            self._apply("identity", out=target)
+            source._apply("identity", out=target)
         else:
-            call("OpperfNDArrayCopy", self, target)
+            call("OpperfNDArrayCopy", source, target)
         return target
 
     def as_in_context(self, context: Context) -> NDArray:
         return self if context == self.context else self.copyto(context)
 
-    def reshape(self: A, *sizes: Any, shape: Shape | None = None, reverse: bool = False) -> A:
-        """A copy in another shape, with the codes of the operator `reshape`."""
-        if shape is None:
-            shape = sizes[0] if len(sizes) == 1 else sizes
-        return self._unary("reshape", shape=shape, reverse=reverse)
+    @property
+    def T(self: A) -> A:
+        return self._unary("transpose")
 
     # Sparse storage
 
@@ -170,7 +171,10 @@ class NDArray(Handle, Arithmetic):
     def detach(self: A) -> A:
         return type(self)(get(c_void_p, "MXNDArrayDetach", self))
 
-    def backward(self, out_grad: NDArray | None = None, retain_graph: bool = False) -> None:
+    def backward(
+        self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True
+    ) -> None:
+        """`train_mode` has no effect: each gradient runs in the mode of its forward call."""
         call("MXAutogradBackward", 1, c_handles([self]), c_handles([out_grad]), int(retain_graph))
 
     # Python's protocols
@@ -178,50 +182,71 @@ class NDArray(Handle, Arithmetic):
     def _apply(self, op: str, *args: Any, **kwargs: Any) -> Any:
         return invoke(op, self, *args, **kwargs)
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name.startswith("_") or name not in _registry.names():
-            raise AttributeError(f"{type(self).__name__} has no attribute or operator {name!r}")
-        return functools.partial(self._apply, name)
+    def _update(self: A, name: str, other: A | float) -> A:
+        return self._change(lambda target: target._with(name, target, other, out=target))
+
+    def _change(self: A, change: Callable[[A], object]) -> A:
+        """Writes to this array or, if it came from indexing, to its place in the whole."""
+        if not hasattr(self, "_place"):
+            return NotImplemented if change(self) is NotImplemented else self
+        whole, key = self._place
+        part: A = whole[key].copy()
+        if change(part) is NotImplemented:
+            return NotImplemented  # type: ignore[no-any-return]
+        whole[key] = part
+        changed: A = whole[key]
+        return changed
 
     def __iadd__(self: A, other: A | float) -> A:
-        return self._with("add", self, other, out=self)
+        return self._update("add", other)
 
     def __isub__(self: A, other: A | float) -> A:
-        return self._with("subtract", self, other, out=self)
+        return self._update("subtract", other)
 
     def __imul__(self: A, other: A | float) -> A:
-        return self._with("multiply", self, other, out=self)
+        return self._update("multiply", other)
 
     def __itruediv__(self: A, other: A | float) -> A:
-        return self._with("divide", self, other, out=self)
+        return self._update("divide", other)
 
     def __imod__(self: A, other: A | float) -> A:
-        return self._with("modulo", self, other, out=self)
+        return self._update("modulo", other)
 
     def __getitem__(self: A, key: Any) -> A:
-        """A read-only copy, so that writing to it cannot be mistaken for writing to this array."""
+        """A read-only copy. Assignments and operators such as `+=` on it go to this array."""
         region = _indexing.region_of(key, self.shape)
+        if region.covers(self.shape) and region.visible_shape == self.shape:
+            return self
         shape = region.visible_shape or (() if isinstance(self, NumpyArray) else (1,))
-        like = _allocate(type(self), shape, self.context, self.dtype)
-        if like.size == 0:
-            return like.read_only()
-        part = self._unary("slice", **region.params) if self.shape else self
-        return (part._unary("reshape_like", like)).read_only()
+        part = _allocate(type(self), shape, self.context, self.dtype)
+        if part.size > 0:
+            part = self._unary("slice", **region.params)._unary("reshape_like", part)
+        part = part.read_only()
+        part._place = (self, key)
+        return part
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        region = _indexing.region_of(key, self.shape)
-        if isinstance(value, NDArray) and value.shape != region.visible_shape:
-            value = value.asnumpy()
         if not isinstance(value, NDArray):
-            spread = np.broadcast_to(np.asarray(value), region.visible_shape)
-            value = array(spread, self.context, self.dtype)
-        elif value.dtype != self.dtype:
-            value = value.astype(self.dtype)
-        if value.shape != region.shape:
-            value = value.reshape_like(_allocate(NDArray, region.shape, self.context, self.dtype))
-        if region.shape == self.shape and all(step == 1 for step in region.params["step"]):
+            value = array(value, self.context, self.dtype)
+        self._change(lambda target: target._assign(_indexing.region_of(key, target.shape), value))
+
+    def _assign(self, region: _indexing.Region, value: NDArray) -> None:
+        def reshaped(source: NDArray, shape: tuple[int, ...]) -> NDArray:
+            if source.shape == shape:
+                return source
+            return source._unary(
+                "reshape_like", _allocate(NDArray, shape, self.context, self.dtype)
+            )
+
+        aligned = region.aligned(value.shape)
+        value = reshaped(value.astype(self.dtype, copy=False).as_in_context(self.context), aligned)
+        if math.prod(region.shape) == 0:
+            return
+        if aligned != region.shape:
+            value = value._unary("broadcast_to", shape=region.shape)
+        if region.covers(self.shape):
             value.copyto(self)
-        elif value.size > 0:
+        else:
             self._apply("_slice_assign", value, out=self, **region.params)
 
     def __len__(self) -> int:
@@ -332,9 +357,10 @@ def sparse_zeros(stype: str, shape: Sequence[int], dtype: Any = "float32") -> ND
 
 def array(source: Any, ctx: Context | str | None = None, dtype: Any = None) -> NDArray:
     """A copy of anything that NumPy takes. As in MXNet, it is float32 unless it comes from an NDArray."""
-    if dtype is None:
-        dtype = source.dtype if isinstance(source, NDArray) else "float32"
-    wanted = _dtypes.as_dtype(dtype)
+    if isinstance(source, NDArray):
+        copy = source.astype(source.dtype if dtype is None else dtype)
+        return copy if ctx is None else copy.as_in_context(as_context(ctx))
+    wanted = _dtypes.as_dtype("float32" if dtype is None else dtype)
     values = np.asarray(source, "float32" if wanted == _dtypes.BFLOAT16 else wanted)
     if not is_np_shape() and is_number(source):
         values = values.reshape(1)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from . import _dtypes, _registry, autograd
+from . import _dtypes, autograd
 from .context import Context
 from .ndarray import NDArray
 from .packed import register_func
@@ -125,11 +125,11 @@ def register(op_type: str) -> Callable[[P], P]:
 
 
 def inputs_by_position(
-    tensor: type, args: tuple[Any, ...], kwargs: dict[str, Any]
+    args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Moves the inputs of a Custom call that are given by their names to their positions."""
     named = {
-        key: value for key, value in kwargs.items() if isinstance(value, tensor) and key != "out"
+        key: value for key, value in kwargs.items() if isinstance(value, NDArray) and key != "out"
     }
     rest = {key: value for key, value in kwargs.items() if key not in named}
     if not named:
@@ -137,7 +137,7 @@ def inputs_by_position(
     names = ["data"]
     if prop_class := _registered.get(rest.get("op_type", "")):
         own = rest.keys() - {"op_type", "out", "name"}
-        prop = prop_class(**{key: _registry.spell(rest[key]) for key in own})
+        prop = prop_class(**{key: str(rest[key]) for key in own})
         names = prop.list_arguments() + prop.list_auxiliary_states()
     expected = names[len(args) : len(args) + len(named)]
     if set(expected) != named.keys():

@@ -146,7 +146,7 @@ def _object_for(item: Any, kept: contextlib.ExitStack) -> tuple[int, Object]:
         return tag, Object(get(c_void_p, function, *arguments))
 
     if isinstance(item, Object):
-        return {Function: _FUNCTION, Module: _MODULE}.get(type(item), _OBJECT), item
+        return _OBJECT, item  # the general tag serves any object
     if isinstance(item, str | bytes | bytearray):
         tag, data = (_STRING, item.encode()) if isinstance(item, str) else (_BYTES, bytes(item))
         return made(tag, "OpperfBytesCreate", tag, data, c_size_t(len(data)))

@@ -4,8 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from . import _arithmetic, _registry
-from . import operator as _operator
+from . import _arithmetic, _random, _registry
 from .symbol import Symbol, create, load, load_json, var
 from .symbol import group as Group
 
@@ -18,8 +17,6 @@ _NAME = _registry.Argument("name", "str, optional", "The name of the node.")
 @functools.cache
 def _operator_function(op: str) -> Callable[..., Symbol]:
     def function(*args: Any, **kwargs: Any) -> Symbol:
-        if op == "Custom":
-            args, kwargs = _operator.inputs_by_position(Symbol, args, kwargs)
         return create(op, *args, **kwargs)
 
     function.__name__ = function.__qualname__ = op
@@ -27,7 +24,7 @@ def _operator_function(op: str) -> Callable[..., Symbol]:
     return function
 
 
-random = _registry.Namespace(_operator_function, "random_", "sample_")
+random = _random.Random(_operator_function)
 linalg = _registry.Namespace(_operator_function, "linalg_", "_linalg_")
 contrib = _registry.Namespace(_operator_function, "_contrib_")
 
@@ -35,7 +32,7 @@ contrib = _registry.Namespace(_operator_function, "_contrib_")
 def __getattr__(name: str) -> Callable[..., Symbol]:
     if name in _arithmetic.FORMS:
         return functools.partial(_arithmetic.combine, name)
-    if name in ("zeros", "ones", "full", "arange"):
+    if name in ("zeros", "ones", "full", "arange", "eye", "linspace"):
         return _operator_function("_" + name)
     return _registry.find(_operator_function, name)
 

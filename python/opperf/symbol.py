@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
 from typing import Any
 
 from . import _dtypes, _registry
@@ -28,6 +30,10 @@ class Symbol(Handle, Arithmetic):
     def __init__(self, handle: int, is_numpy: bool | None = None) -> None:
         super().__init__(handle)
         self.is_numpy = is_np_shape() if is_numpy is None else is_numpy
+
+    @property
+    def _broadcasts(self) -> bool:
+        return self.is_numpy
 
     def _derived(self, function: str, *arguments: object) -> Symbol:
         return Symbol(get(c_void_p, function, self, *arguments), self.is_numpy)
@@ -192,9 +198,18 @@ def group(symbols: Iterable[Symbol]) -> Symbol:
     return Symbol(handle, any(member.is_numpy for member in members))
 
 
+def _was_saved_as_numpy(text: bytes) -> bool:
+    attributes = json.loads(text).get("attrs")
+    return isinstance(attributes, dict) and attributes.get("is_np_shape") == ["int", 1]
+
+
 def load_json(text: str) -> Symbol:
-    return _restore(text, is_np_shape())
+    symbol = _restore(text, is_np_shape())
+    symbol.is_numpy |= _was_saved_as_numpy(text.encode())
+    return symbol
 
 
 def load(path: str | os.PathLike[str]) -> Symbol:
-    return Symbol(get(c_void_p, "MXSymbolCreateFromFile", os.fsencode(path)))
+    symbol = Symbol(get(c_void_p, "MXSymbolCreateFromFile", os.fsencode(path)))
+    symbol.is_numpy |= _was_saved_as_numpy(Path(path).read_bytes())
+    return symbol

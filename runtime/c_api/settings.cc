@@ -1,5 +1,6 @@
 #include "runtime/array.h"
 #include "runtime/c_api/boundary.h"
+#include "runtime/engine.h"
 #include "runtime/foreign_error.h"
 #include "runtime/gpu.h"
 #include "runtime/plan.h"
@@ -39,6 +40,7 @@ int MXRandomSeed(int seed) {
 }
 
 int MXNotifyShutdown() {
+  Engine::abandon_at_exit();
   MXNDArrayWaitAll();
   return 0;
 }

@@ -42,9 +42,7 @@ int MXSymbolCreateAtomicSymbol(AtomicSymbolCreator creator, uint32_t num_param, 
   return guarded([&] {
     SymbolHandle& result = deref(out, "out");
     SymbolSlot slot{{}, &operator_at(creator), pairs_at(keys, vals, num_param)};
-    ParamStrings params = slot.attributes;
-    std::erase_if(params, [](const auto& pair) { return graph::is_note(pair.first); });
-    parse_params(*slot.atomic, params, 1);
+    parse_params(*slot.atomic, graph::parameters_among(*slot.atomic, slot.attributes), 1);
     result = SymbolBox::make(std::move(slot));
   });
 }

@@ -179,7 +179,7 @@ std::vector<Array> CachedOp::invoke(std::span<const Array> inputs, std::span<con
   const Program& program = *entry.program;
   check_outputs(program, outputs);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (program.updates_input[i] && !inputs[i].is_writable()) {
+    if (program.values[i].is_updated(autograd::is_training()) && !inputs[i].is_writable()) {
       fail("CachedOp: updates ", variables_[i]->name, ", which is a read-only array");
     }
   }

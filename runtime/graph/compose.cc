@@ -36,12 +36,15 @@ std::vector<Edge> arranged(const Arguments& arguments, const std::vector<std::st
   return edges;
 }
 
-std::vector<std::string> input_names(const OpDef& op, ParamStrings attributes, size_t given) {
-  std::erase_if(attributes, [](const auto& pair) { return is_note(pair.first); });
-  const auto specs = inputs_of(op, parse_params(op, attributes, given), given);
+std::vector<std::string> input_names(const OpDef& op, const ParamStrings& attributes,
+                                     size_t given) {
+  Node sketch;
+  sketch.op = &op;
+  sketch.params = parse_params(op, parameters_among(op, attributes), given);
+  sketch.input_specs = inputs_of(op, sketch.params, given);
   std::vector<std::string> names;
-  names.reserve(specs.size());
-  for (size_t i = 0; i < specs.size(); ++i) names.push_back(input_name(specs, i));
+  names.reserve(sketch.input_specs.size());
+  for (size_t i = 0; i < sketch.input_specs.size(); ++i) names.push_back(sketch.input_name(i));
   return names;
 }
 

@@ -151,7 +151,7 @@ Symbol fuse(const Symbol& symbol) {
         std::optional<ParamStrings> params = fused.fusion.absorbs(*node.op, node.params);
         if (!params) continue;
         params->insert(params->end(), producer.spelt.begin(), producer.spelt.end());
-        return outputs_of(make_call(node.name, fused, *params, producer.inputs));
+        return outputs_of(make_call(producer.name, fused, *params, producer.inputs));
       }
     }
     return outputs_of(with_inputs(node, std::move(inputs)));

@@ -97,8 +97,8 @@ bool settle(Program& program, const Program::Step& step) {
   return true;
 }
 
-void add_output(Program& program, size_t value, bool is_updated) {
-  if (program.values[value].kind != Kind::temporary || is_updated) {
+void add_output(Program& program, size_t value) {
+  if (program.values[value].kind != Kind::temporary || program.values[value].updated_in_training) {
     const OpDef& copy = Registry::global().at(Role::copy);
     const TensorType type = program.values[value].type;
     const PartialType input{type.shape, type.dtype, type.storage};
@@ -133,7 +133,7 @@ Device device_for(const std::vector<NodePtr>& nodes, const GraphTypes& types,
 
 Program::Program(const Symbol& symbol, const std::vector<NodePtr>& variables,
                  std::vector<TensorType> types, std::optional<Device> place, bool keeps_constants)
-    : input_types(std::move(types)), updates_input(variables.size()) {
+    : input_types(std::move(types)) {
   VariableTypes known;
   std::unordered_map<const Node*, size_t> first_value;
   for (size_t i = 0; i < variables.size(); ++i) {
@@ -150,7 +150,6 @@ Program::Program(const Symbol& symbol, const std::vector<NodePtr>& variables,
   device = device_for(nodes, inferred, place);
 
   const std::unordered_set<const Node*> pure = pure_calls(nodes);
-  std::unordered_set<size_t> updated;
   for (const NodePtr& node : nodes) {
     if (node->op == nullptr) continue;
     Step step{node, inferred.at(node.get()).plan};
@@ -162,7 +161,8 @@ Program::Program(const Symbol& symbol, const std::vector<NodePtr>& variables,
         fail("node ", in_quotes(node->name), ": ", node->inputs[i].name(), " is ",
              values[value].type, " where ", step.plan->in[i], " is needed");
       }
-      if (node->input_specs[i]->updated) updated.insert(value);
+      values[value].updated_in_training |= node->input_specs[i]->is_written(true);
+      values[value].updated_in_inference |= node->input_specs[i]->is_written(false);
     }
     for (const TensorType& type : step.plan->out) {
       step.operands.push_back(values.size());
@@ -176,9 +176,7 @@ Program::Program(const Symbol& symbol, const std::vector<NodePtr>& variables,
     }
     steps.push_back(std::move(step));
   }
-  for (size_t i = 0; i < variables.size(); ++i) updates_input[i] = updated.contains(i);
-  for (const Edge& head : symbol.heads)
-    add_output(*this, value_of(head), updated.contains(value_of(head)));
+  for (const Edge& head : symbol.heads) add_output(*this, value_of(head));
   for (const Value& value : values) needs_arrays |= value.type.storage != Storage::dense;
   place_temporaries(*this);
 }

@@ -19,6 +19,12 @@ struct Program {
     size_t position = 0;  ///< among the inputs or the outputs
     int64_t offset = 0;   ///< of a temporary, in a block that all of them share
     Array constant;
+    bool updated_in_training = false;
+    bool updated_in_inference = false;
+
+    bool is_updated(bool training) const {
+      return training ? updated_in_training : updated_in_inference;
+    }
   };
   struct Step {
     NodePtr node;  ///< null for a copy into an output
@@ -36,9 +42,8 @@ struct Program {
           std::vector<TensorType> input_types, std::optional<Device> device, bool keeps_constants);
 
   std::vector<TensorType> input_types;
-  std::vector<bool> updates_input;
   Device device;
-  std::vector<Value> values;
+  std::vector<Value> values;  ///< the inputs come first
   std::vector<Step> steps;
   std::vector<size_t> outputs;  ///< each is a value of its own, which one step writes
   int64_t block_bytes = 0;

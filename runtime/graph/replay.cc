@@ -95,12 +95,12 @@ class Stepper {
       for (const size_t value : step.inputs()) inputs.push_back(arrays_[value]);
       const bool is_seen = monitor_ != nullptr && step.node;
       for (size_t i = 0; is_seen && monitor_->sees_inputs && i < inputs.size(); ++i) {
-        report(step, step.plan->input_name(i), inputs[i]);
+        report(step, step.node->input_name(i), inputs[i]);
       }
       const std::vector<Array> results = call(step, inputs);
       for (size_t i = 0; i < results.size(); ++i) {
         arrays_[step.outputs()[i]] = results[i];
-        if (is_seen) report(step, step.plan->output_name(i), results[i]);
+        if (is_seen) report(step, step.node->output_name(i), results[i]);
       }
       for (const size_t value : step.last_uses) arrays_[value] = {};
     }
@@ -190,9 +190,9 @@ std::vector<Array> replay_at_once(Replay replay, bool training) {
     accesses.push_back({&output.var(), Access::write});
   }
   for (size_t i = 0; i < run.inputs.size(); ++i) {
-    if (program.updates_input[i]) run.inputs[i].note_write();
-    accesses.push_back(
-        {&run.inputs[i].var(), program.updates_input[i] ? Access::update : Access::read});
+    const bool is_updated = program.values[i].is_updated(training);
+    if (is_updated) run.inputs[i].note_write();
+    accesses.push_back({&run.inputs[i].var(), is_updated ? Access::update : Access::read});
   }
   if (Engine::global().try_run(accesses, std::cref(run))) return std::move(run.outputs);
   std::vector<Array> outputs = run.outputs;

@@ -29,7 +29,7 @@ void complete_inputs(Node& node) {
   node.inputs.resize(node.input_specs.size());
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     Edge& input = node.inputs[i];
-    if (!input.node) input = {make_variable(cat(node.name, "_", input_name(node.input_specs, i)))};
+    if (!input.node) input = {make_variable(cat(node.name, "_", node.input_name(i)))};
     if (input.output >= input.node->outputs) {
       fail("input ", i, " is output ", input.output, " of ", in_quotes(input.producer()),
            ", which has ", input.node->outputs);
@@ -43,7 +43,7 @@ const std::string& Edge::producer() const { return node->name; }
 
 std::string Edge::name() const {
   if (node->op == nullptr) return node->name;
-  return cat(node->name, "_", output_name(*node->op, output, node->outputs));
+  return cat(node->name, "_", node->output_name(output));
 }
 
 // Unlinks in a loop: a long chain of destructors would overflow the stack.
@@ -58,6 +58,15 @@ Node::~Node() {
   }
 }
 
+std::string Node::input_name(size_t input) const {
+  return op->name_input ? op->name_input(params, input) : opperf::input_name(input_specs, input);
+}
+
+std::string Node::output_name(size_t output) const {
+  return op->name_output ? op->name_output(params, output)
+                         : opperf::output_name(*op, output, outputs);
+}
+
 const std::string* Node::attribute(std::string_view key) const {
   const std::string* value = find(spelt, key);
   if (value == nullptr) value = find(notes, key);
@@ -65,7 +74,7 @@ const std::string* Node::attribute(std::string_view key) const {
 }
 
 void Node::set_note(const std::string& key, const std::string& value) {
-  if (op != nullptr && !is_note(key)) {
+  if (op != nullptr && !is_note(*op, key)) {
     fail("node ", in_quotes(name), ": ", in_quotes(key),
          " would be a parameter, and those are fixed; write it as __", key, "__");
   }
@@ -73,14 +82,20 @@ void Node::set_note(const std::string& key, const std::string& value) {
   notes.emplace_back(key, value);
 }
 
-bool is_note(std::string_view key) {
+bool is_note(const OpDef& op, std::string_view key) {
   if (key.size() > 4 && key.starts_with("__") && key.ends_with("__")) return true;
+  if (op.params.is_open()) return false;
   // MXNet also takes these bare, or after the name of an input.
   constexpr std::array<std::string_view, 6> kBare = {
       "ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope"};
   return std::any_of(kBare.begin(), kBare.end(), [&](std::string_view bare) {
     return key == bare || key.ends_with(cat("_", bare));
   });
+}
+
+ParamStrings parameters_among(const OpDef& op, ParamStrings attributes) {
+  std::erase_if(attributes, [&](const auto& pair) { return is_note(op, pair.first); });
+  return attributes;
 }
 
 void rethrow_for_node(const std::string& name) {
@@ -102,7 +117,7 @@ NodePtr make_call(std::string name, const OpDef& op, const ParamStrings& attribu
   node->op = &op;
   node->inputs = std::move(inputs);
   for (const auto& pair : attributes)
-    (is_note(pair.first) ? node->notes : node->spelt).push_back(pair);
+    (is_note(op, pair.first) ? node->notes : node->spelt).push_back(pair);
   try {
     complete_inputs(*node);
     node->outputs = count_outputs(op, node->params, node->inputs.size());

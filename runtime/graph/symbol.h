@@ -40,6 +40,8 @@ struct Node {
   Node& operator=(const Node&) = delete;
   ~Node();
 
+  std::string input_name(size_t input) const;
+  std::string output_name(size_t output) const;
   /// A parameter or a note; null if there is none.
   const std::string* attribute(std::string_view key) const;
   /// Throws for a key that would be a parameter.
@@ -47,7 +49,9 @@ struct Node {
 };
 
 /// Whether an attribute of a call is for front ends, as `__lr_mult__` is, and is no parameter.
-bool is_note(std::string_view key);
+bool is_note(const OpDef& op, std::string_view key);
+/// The attributes that are not notes.
+ParamStrings parameters_among(const OpDef& op, ParamStrings attributes);
 
 NodePtr make_variable(std::string name, ParamStrings notes = {});
 /// Sorts `attributes` into parameters and notes. Inputs that are null or left off the end become

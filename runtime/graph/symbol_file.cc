@@ -50,17 +50,18 @@ struct Entry {
   std::vector<Reference> inputs;
 };
 
-ParamStrings attributes_in(const Json& node, bool is_call) {
+ParamStrings attributes_in(const Json& node, const OpDef* op) {
   ParamStrings attributes;
   for (const char* spelling : {"param", "attr", "attrs"}) {
     if (!node.contains(spelling)) continue;
     // Beside "param", the oldest files keep the user's own attributes under "attr".
-    const bool are_notes = is_call && node.contains("param") && std::strcmp(spelling, "attr") == 0;
+    const bool are_notes =
+        op != nullptr && node.contains("param") && std::strcmp(spelling, "attr") == 0;
     for (const auto& item : member(node, spelling, Json::value_t::object).items()) {
       const Json& value = item.value();
       if (value.is_structured()) fail("attribute ", in_quotes(item.key()), " is not a string");
       attributes.emplace_back(
-          are_notes && !is_note(item.key()) ? cat("__", item.key(), "__") : item.key(),
+          are_notes && !is_note(*op, item.key()) ? cat("__", item.key(), "__") : item.key(),
           value.is_string() ? value.get<std::string>() : value.dump());
     }
   }
@@ -74,7 +75,7 @@ Entry entry_in(const Json& nodes, size_t position) {
     entry.name = member(node, "name", Json::value_t::string).get<std::string>();
     const auto op = member(node, "op", Json::value_t::string).get<std::string>();
     if (op != "null") entry.op = &Registry::global().at(op);
-    entry.attributes = attributes_in(node, entry.op != nullptr);
+    entry.attributes = attributes_in(node, entry.op);
     for (const Json& edge : member(node, "inputs", Json::value_t::array)) {
       entry.inputs.push_back(reference_in(edge, nodes.size()));
     }
@@ -98,7 +99,7 @@ NodePtr node_of(const Entry& entry, const std::vector<NodePtr>& made) {
   for (size_t i = entry.inputs.size(); i < node->inputs.size(); ++i) {
     if (node->input_specs[i]->updated) continue;
     fail("node ", in_quotes(entry.name), ": ", entry.op->name, " has no edge for its input ",
-         input_name(node->input_specs, i));
+         node->input_name(i));
   }
   return node;
 }

@@ -1,5 +1,8 @@
 #include "runtime/packed/c_value.h"
 
+#include <cxxabi.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <cstring>
 #include <deque>
@@ -204,7 +207,14 @@ Value call_c(OpperfCallback callback, void* self, Args args, Passing passing) {
   for (const Value& arg : args) lent.add(arg, passing);
   OpperfValue result{OPPERF_NONE};
   ErrorReport earlier = std::exchange(last_error(), {});
-  const int status = callback(self, lent.values.data(), static_cast<int32_t>(args.size()), &result);
+  int status = 0;
+  try {
+    status = callback(self, lent.values.data(), static_cast<int32_t>(args.size()), &result);
+  } catch (const abi::__forced_unwind&) {
+    // An interpreter that is ending ends each thread that calls it. Unwinding on would abort the
+    // process.
+    while (true) pause();
+  }
   const ErrorReport reported = std::exchange(last_error(), std::move(earlier));
   if (status != 0 && reported.kind.empty())
     fail("a callback returned ", status, " and gave no reason");

@@ -65,6 +65,20 @@ def test_operators_describe_the_same_arguments(ours, mxnet):
     }
 
 
+def test_parameters_come_in_the_same_order(ours, mxnet):
+    """Front ends take them by position."""
+    for op in mxnet(Library.names, "MXListAllOpNames"):
+        if op.startswith("_"):
+            continue
+        mine, theirs = (side(Library.operator_info, op) for side in (ours, mxnet))
+        shared = {name for name, kind in theirs["arguments"].items() if "Symbol" not in kind}
+        shared &= mine["arguments"].keys() - {mine["counter"]}
+        first, second = (
+            [name for name in info["arguments"] if name in shared] for info in (mine, theirs)
+        )
+        assert first == second, op
+
+
 @pytest.mark.parametrize("writer", ["ours", "mxnet"])
 @pytest.mark.parametrize(
     "flags", [{}, {"static_alloc": True}, {"static_alloc": True, "static_shape": True}]

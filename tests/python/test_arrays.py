@@ -48,6 +48,8 @@ def test_arguments_come_by_position_or_by_name():
         (lambda x: nd.sqrt(x.astype("bool")), opperf.UnsupportedError, "does not take bool"),
         (lambda x: nd.array([1], dtype="complex64"), opperf.UnsupportedError, "complex64"),
         (lambda x: x + "1", TypeError, "unsupported operand"),
+        (lambda x: x == np.ones(2), TypeError, "convert other arrays"),
+        (lambda x: x.__setitem__(0, x), ValueError, "cannot be broadcast"),
         (lambda x: bool(x), ValueError, "not one number"),
         (lambda x: nd.empty((2, -1)), ValueError, "negative"),
         (lambda x: nd.empty(2, "gpu(99)"), OpperfError, "not available"),
@@ -113,7 +115,8 @@ def test_read_only_arrays_refuse_every_write():
         lambda: frozen.__iadd__(1),
         lambda: frozen.__setitem__(0, 5),
         lambda: x.copyto(frozen),
-        lambda: x[:].__setitem__(0, 5),
+        lambda: frozen[1:].__setitem__(0, 5),
+        lambda: nd.relu(x[1:], out=x[1:]),
         lambda: opperf.to_async(lambda a: None)(frozen),
         lambda: autograd.mark_variables(x, frozen),
     ]
@@ -219,3 +222,69 @@ def test_sparse_arrays_are_built_from_parts_and_used_like_others():
     assert values(nd.sparse.retain(rows, nd.array([3]))) == [[0], [0], [0], [2]]
     with pytest.raises(OpperfError, match="7"):
         nd.sparse.row_sparse_array(([[1]], [7]), shape=(4, 1))
+
+
+def test_assignments_and_updates_reach_the_whole_array():
+    def program(x):
+        x[:] -= x / 2
+        x[0] += 1
+        x[1][0] = x[0][1]
+        x[1, 1] = x.sum()
+        row = x[0]
+        x[0, 0] = 9
+        row[1] = 8
+        x[:, :1] = x[1:, 1:]
+        return x
+
+    start = np.float32([[2, 4], [6, 8]])
+    assert values(program(nd.array(start))) == program(start).tolist()
+
+
+def gradient_through(formula):
+    x = nd.array([0, 1])
+    x.attach_grad()
+    x.grad[:] = 7
+    with autograd.record():
+        y = formula(x)
+    y /= 2
+    y.backward()
+    return values(x.grad)
+
+
+def test_gradients_pass_through_assignments_and_copies():
+    def assigned(x):
+        y = nd.zeros((3, 2))
+        y[:] = x
+        return y * 1
+
+    def rounded(x):
+        y = x * 2
+        with autograd.pause():
+            nd.round(y, out=y)
+        return y * 1
+
+    assert gradient_through(assigned) == [3, 3]
+    assert gradient_through(rounded) == [2, 2]
+    assert gradient_through(nd.array) == [1, 1]
+
+
+def test_a_variable_that_only_selects_gets_a_zero_gradient_and_not_an_old_one():
+    assert gradient_through(lambda x: nd.take(nd.ones(2), x * 1) * 2) == [0, 0]
+    assert gradient_through(lambda x: x.astype("int32").astype("float32") * 2) == [0, 0]
+
+
+def test_samplers_take_mxnets_arguments_and_follow_the_seed():
+    opperf.seed(1)
+    first = nd.random.exponential(100, (10000,), "float64")
+    assert first.dtype == "float64" and 90 < float(first.mean()) < 110
+    assert values(nd.random.normal(nd.array([5, 9]), nd.zeros(2), shape=1)) == [[5], [9]]
+    opperf.seed(1)
+    assert values(nd.random.exponential(scale=100, shape=10000, dtype="float64")) == values(first)
+
+
+def test_remembered_plans_follow_the_way_that_shapes_are_read():
+    chances = nd.array([0, 1])
+    for _ in range(2):
+        assert nd.sample_multinomial(chances).shape == (1,)
+        with opperf.np_shape():
+            assert nd.sample_multinomial(chances).shape == ()

@@ -30,7 +30,7 @@ def test_symbols_compose_list_infer_and_pickle(tmp_path):
 
 
 def test_a_cached_op_takes_both_kinds_and_returns_its_own():
-    graph = sym.var("a") * sym.var("b") + 1
+    graph = sym.broadcast_mul(sym.var("a"), sym.var("b")) + 1
     with opperf.np_shape():
         scalar = nd.array(2)
     for symbol, kind in ((graph, opperf.NDArray), (graph.as_np_ndarray(), opperf.NumpyArray)):
@@ -114,7 +114,14 @@ class GateProp(CustomOpProp):
 
 @pytest.mark.parametrize("cached", [False, True])
 def test_each_custom_call_keeps_its_own_state(cached):
-    graph = sym.Custom(sym.var("x"), op_type="gate", threshold=1.5)
+    graph = sym.Custom(data=sym.var("x"), op_type="gate", threshold=1.5, name="g")
+    assert graph.list_inputs() + graph.list_outputs() == [
+        "x",
+        "g_scale",
+        "g_calls",
+        "g_output",
+        "g_mode",
+    ]
     assert graph.infer_shape(x=(3,)) == ([(3,), (1,)], [(3,), (1,)], [(1,)])
     op = CachedOp(graph, {"static_alloc": True})
 
@@ -169,3 +176,37 @@ def test_errors_of_custom_operators_name_their_cause():
     result = nd.Custom(x, op_type="idle")
     with pytest.raises(NotImplementedError, match="Idle has no create_operator"):
         np.asarray(result)
+
+
+def test_a_custom_operator_gets_its_parameters_as_python_spells_them():
+    seen = []
+
+    @opperf.operator.register("spy")
+    class Spy(CustomOpProp):
+        def __init__(self, **params):
+            seen.append(params)
+
+    sym.Custom(sym.var("x"), op_type="spy", k=(3,), names=["a"], my_lr_mult=3)
+    assert seen[-1] == {"k": "(3,)", "names": "['a']", "my_lr_mult": "3"}
+
+
+def test_only_numpy_symbols_broadcast_and_their_files_say_what_they_are():
+    assert (sym.var("a") + sym.var("b")).infer_shape(a=(2, 3))[0] == [(2, 3), (2, 3)]
+    with opperf.np_shape():
+        graph = (sym.zeros((0, 2)) + sym.var("x")).reshape(-1, 2)
+    result = CachedOp(sym.load_json(graph.tojson()))(nd.ones(2))
+    assert (type(result), result.shape) == (opperf.NumpyArray, (0, 2))
+
+
+def test_inference_only_reads_moving_statistics_so_a_failure_does_not_spoil_them():
+    op = CachedOp(sym.BatchNorm(sym.take(sym.var("w"), sym.var("i"), mode="raise"), eps=0))
+    table, rest = nd.ones((2, 1)), [nd.ones(1).read_only() for _ in range(4)]
+    with pytest.raises(OpperfError, match="9"):
+        op(table, nd.array([9]), *rest).wait_to_read()
+    assert values(op(table, nd.array([1]), *rest)) == [[1]]
+
+
+def test_an_error_in_a_fused_layer_names_the_layer():
+    op = CachedOp(sym.relu(sym.FullyConnected(sym.var("x"), num_hidden=2, name="dense")))
+    with pytest.raises(OpperfError, match='node "dense"'):
+        op(nd.ones((1, 3)), nd.ones((2, 4)), nd.ones(2))

@@ -119,13 +119,31 @@ def test_waits_that_could_never_end_are_errors():
             y.wait_to_read()
 
 
-def test_queued_python_work_ends_before_the_interpreter_does():
-    program = (
-        "import time, opperf\n"
-        "opperf.to_async(lambda a: (time.sleep(0.2), print('ran')))(opperf.nd.zeros(1))"
-    )
-    program = f"import sys; sys.path[:0] = {sys.path!r}\n{program}"
-    finished = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
+def test_an_asynchronous_call_refuses_arrays_that_the_engine_cannot_order():
+    with pytest.raises(TypeError, match="nd.from_dlpack"):
+        opperf.to_async(print)([np.zeros(1)])
+
+
+QUEUE = "opperf.to_async(lambda a: (time.sleep(0.2), print('ran')))(opperf.nd.zeros(1))"
+FOREVER = (
+    "threading.Thread(target=lambda: [f(x) or x.wait_to_read() for _ in iter(int, 1)], daemon=True)"
+)
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        f"import opperf; {QUEUE}",
+        f"atexit.register(lambda: {QUEUE}); import opperf",
+        f"import opperf; {QUEUE}; opperf.nd.waitall(); sys.stdout.flush(); os.fork() and os.wait()",
+        f"import opperf; f, x = opperf.to_async(id), opperf.nd.zeros(1); {FOREVER}.start(); {QUEUE}",
+    ],
+    ids=["queued", "exit handler", "fork", "daemon"],
+)
+def test_the_interpreter_ends_cleanly_after_queued_work(program):
+    program = f"import atexit, os, sys, threading, time; sys.path[:0] = {sys.path!r}; {program}"
+    command = [sys.executable, "-W", "ignore", "-c", program]
+    finished = subprocess.run(command, capture_output=True, timeout=120)
     assert (finished.returncode, finished.stdout, finished.stderr) == (0, b"ran\n", b"")
 
 
