@@ -110,14 +110,21 @@ Cost Plan::cost(Pass pass) const {
     for (const TensorType& type : out) cost.bytes += type.bytes();
   } else {
     const Reads reads = backward_reads();
+    int64_t written = 0;
     for (size_t i = 0; i < in.size(); ++i) {
       if (reads.inputs.contains(i)) cost.bytes += bytes_read(i);
-      if (has_gradient(i)) cost.bytes += in[i].bytes();
+      if (!has_gradient(i)) continue;
+      cost.bytes += in[i].bytes();
+      written += in[i].size();
     }
+    // A gradient that only moves values reads no more of them than it writes.
+    const bool moves = op->gradient.accuracy.kind == Accuracy::Kind::exact;
     const size_t gradients = reads.out_grads ? differentiable_outputs() : 0;
     for (size_t i = 0; i < out.size(); ++i) {
       if (reads.outputs.contains(i)) cost.bytes += out[i].bytes();
-      if (i < gradients) cost.bytes += out[i].bytes();
+      if (i < gradients)
+        cost.bytes +=
+            (moves ? std::min(written, out[i].size()) : out[i].size()) * size_of(out[i].dtype);
     }
   }
   const FlopCount& flops = pass == Pass::forward ? op->flops : op->gradient.flops;

@@ -130,6 +130,40 @@ class Reader {
 
 DType compute_dtype(const CpuJob& job) { return compute_dtype(job, job.code->int64 != nullptr); }
 
+/// A SIMD loop takes whole steps. The rest is padded with ones, which lead no function onto a slow
+/// path.
+void run_floats(MapLoop loop, std::array<const void*, kMaxOperands> in, float* out, int64_t count) {
+  const int64_t whole = count / kMapStep * kMapStep;
+  if (whole > 0) loop(in.data(), out, whole);
+  if (whole == count) return;
+  const size_t bytes = (count - whole) * sizeof(float);
+  std::array<std::array<float, kMapStep>, kMaxOperands + 1> padded;
+  for (int i = 0; i < kMaxOperands; ++i) {
+    if (in[i] == nullptr) continue;
+    padded[i].fill(1);
+    std::memcpy(padded[i].data(), static_cast<const float*>(in[i]) + whole, bytes);
+    in[i] = padded[i].data();
+  }
+  loop(in.data(), padded.back().data(), kMapStep);
+  std::memcpy(out + whole, padded.back().data(), bytes);
+}
+
+/// The commonest job, on float32 tensors of one size, needs none of the set-up below. Says whether
+/// it ran.
+bool run_if_uniform(const CpuJob& job, int64_t begin, int64_t end) {
+  if (job.out->dtype != DType::float32) return false;
+  std::array<const void*, kMaxOperands> in{};
+  for (int i = 0; i < kMaxOperands; ++i) {
+    if (!job.reads(i)) continue;
+    const Tensor* tensor = job.operands[i].tensor;
+    if (tensor == nullptr || tensor->dtype != DType::float32 || tensor->size() != job.out->size())
+      return false;
+    in[i] = tensor->as<float>() + begin;
+  }
+  run_floats(job.code->float32(), in, job.out->as<float>() + begin, end - begin);
+  return true;
+}
+
 /// One thread's state for one job.
 class Runner {
  public:
@@ -165,28 +199,12 @@ class Runner {
     const DType dtype = job_->out->dtype;
     void* target = job_->out->as<std::byte>() + position * size_of(dtype);
     void* out = dtype == compute_ ? target : spare.bytes;
-    const int64_t whole = compute_ == DType::float32 ? count / kMapStep * kMapStep : count;
-    loop_(in.data(), out, whole);
-    if (whole < count) run_remainder(in, static_cast<float*>(out), whole, count - whole);
+    compute_ == DType::float32 ? run_floats(loop_, in, static_cast<float*>(out), count)
+                               : loop_(in.data(), out, count);
     if (dtype != compute_) convert_fast(out, compute_, target, dtype, count);
   }
 
  private:
-  /// Pads with ones, which lead no function onto a slow path.
-  void run_remainder(std::array<const void*, kMaxOperands> in, float* out, int64_t start,
-                     int64_t count) const {
-    std::array<std::array<float, kMapStep>, kMaxOperands + 1> padded;
-    for (int i = 0; i < kMaxOperands; ++i) {
-      if (in[i] == nullptr) continue;
-      padded[i].fill(1);
-      std::memcpy(padded[i].data(), static_cast<const float*>(in[i]) + start,
-                  count * sizeof(float));
-      in[i] = padded[i].data();
-    }
-    loop_(in.data(), padded.back().data(), kMapStep);
-    std::memcpy(out + start, padded.back().data(), count * sizeof(float));
-  }
-
   std::array<Reader, kMaxOperands> readers_;
   const CpuJob* job_ = nullptr;
   MapLoop loop_ = nullptr;
@@ -196,6 +214,7 @@ class Runner {
 constexpr size_t kFusedJobs = 4;
 
 void run_range(std::span<const CpuJob> jobs, int64_t begin, int64_t end) {
+  if (jobs.size() == 1 && *jobs[0].out && run_if_uniform(jobs[0], begin, end)) return;
   std::array<Runner, kFusedJobs> storage;
   size_t count = 0;
   for (const CpuJob& job : jobs) {

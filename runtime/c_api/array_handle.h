@@ -18,7 +18,7 @@ struct Placeholder {
 /// Holds one or the other.
 struct ArraySlot {
   Array array;
-  std::unique_ptr<Placeholder> placeholder;
+  std::optional<Placeholder> placeholder;
 };
 
 using ArrayBox = Box<ArraySlot, 0x5941524e>;

@@ -14,11 +14,11 @@ NDArrayHandle create(std::span<const Size> given, Device device, DType dtype) {
   std::vector<int64_t> sizes(given.begin(), given.end());
   if (!is_numpy_shape()) std::replace(sizes.begin(), sizes.end(), int64_t{0}, int64_t{-1});
   if (sizes.empty() && !is_numpy_shape()) {
-    return ArrayBox::make({{}, std::make_unique<Placeholder>(Placeholder{{}, dtype, device})});
+    return ArrayBox::make({{}, Placeholder{{}, dtype, device}});
   }
   const Shape shape(sizes);
   if (!sizes.empty() && *std::min_element(sizes.begin(), sizes.end()) == -1) {
-    return ArrayBox::make({{}, std::make_unique<Placeholder>(Placeholder{sizes, dtype, device})});
+    return ArrayBox::make({{}, Placeholder{sizes, dtype, device}});
   }
   return new_handle(Array({shape, dtype}, device));
 }
@@ -87,7 +87,7 @@ int MXNDArrayCreate(const uint32_t* shape, uint32_t ndim, int dev_type, int dev_
 int MXNDArrayCreateNone(NDArrayHandle* out) {
   return guarded([&] {
     NDArrayHandle& result = deref(out, "out");
-    result = ArrayBox::make({{}, std::make_unique<Placeholder>()});
+    result = ArrayBox::make({{}, Placeholder()});
   });
 }
 

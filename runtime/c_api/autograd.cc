@@ -14,7 +14,8 @@ autograd::GradReq request_of(uint32_t code) {
 }
 
 std::vector<Array> head_gradients_at(NDArrayHandle* handles, uint32_t count) {
-  std::vector<Array> gradients(handles != nullptr ? count : 0);
+  if (handles == nullptr) return {};
+  std::vector<Array> gradients(count);
   for (size_t i = 0; i < gradients.size(); ++i) {
     if (handles[i] != nullptr) gradients[i] = array_at(handles[i], "ograd_handles");
   }

@@ -50,7 +50,7 @@ class Solver {
     for (bool learnt = true; learnt;) {
       learnt = false;
       for (const NodePtr& node : nodes_) named(*node, [&] { learnt |= plan(*node); });
-      for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) learnt |= spread(**node);
+      for (size_t i = nodes_.size(); i-- > 0;) learnt |= spread(*nodes_[i]);
     }
     for (const auto& [variable, open] : checks_) {
       const std::optional<Shape>& shape = types_[variable].outputs[0].shape;

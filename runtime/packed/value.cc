@@ -2,9 +2,6 @@
 
 namespace opperf::packed {
 
-Function::Function(std::function<Value(Args)> body)
-    : body_(std::make_shared<const std::function<Value(Args)>>(std::move(body))) {}
-
 Value Function::call(Args args) const {
   if (!body_) fail("a null function was called");
   return (*body_)(args);

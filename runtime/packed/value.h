@@ -22,7 +22,10 @@ using Args = std::span<const Value>;
 class Function {
  public:
   Function() = default;
-  explicit Function(std::function<Value(Args)> body);
+  /// From anything that takes `Args` and returns a `Value`.
+  template <class Body>
+  requires(!std::is_same_v<Body, Function>) explicit Function(Body body)
+      : body_(std::make_shared<const std::function<Value(Args)>>(std::move(body))) {}
 
   explicit operator bool() const { return body_ != nullptr; }
   Value call(Args args) const;

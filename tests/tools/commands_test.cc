@@ -14,11 +14,17 @@ using Commands = Program;
 TEST_F(Commands, SmokeTimesAndChecksEveryOperatorOnce) {
   const Outcome outcome = run("opperf run --suite smoke --skip-prefix _backward -f json");
   ASSERT_EQ(outcome.code, 0) << outcome.err;
+  std::multiset<std::string> listed;
+  std::set<std::string> differentiable;
+  for (const Json& op : Json::parse(run("opperf list --skip-prefix _backward --json").out)) {
+    listed.insert(op["name"].get<std::string>());
+    if (op["has_backward"].get<bool>()) differentiable.insert(op["name"].get<std::string>());
+  }
   std::multiset<std::string> timed;
   for (const reports::CaseResult& result : outcome.json().results) {
     timed.insert(result.op);
     for (const reports::PassResult* pass : {&result.forward, &result.backward}) {
-      if (result.op == "khatri_rao" && pass == &result.backward) {
+      if (pass == &result.backward && !differentiable.contains(result.op)) {
         EXPECT_EQ(pass->status, Status::not_differentiable);
         continue;
       }
@@ -33,9 +39,6 @@ TEST_F(Commands, SmokeTimesAndChecksEveryOperatorOnce) {
           << result.id << " is not on a tuned path";
     }
   }
-  std::multiset<std::string> listed;
-  for (const Json& op : Json::parse(run("opperf list --skip-prefix _backward --json").out))
-    listed.insert(op["name"].get<std::string>());
   EXPECT_EQ(timed, listed);
 }
 
