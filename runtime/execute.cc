@@ -76,11 +76,9 @@ void require_count(const Plan& plan, const char* what, size_t given, size_t want
 
 /// Whether the kernel can write `output` while it reads `inputs`.
 bool can_write(const Plan& plan, const Array& output, std::span<const Array> inputs) {
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!output.overlaps(inputs[i])) continue;
-    if (!plan.op->in_place || !output.shares_memory_with(inputs[i])) return false;
-  }
-  return true;
+  return std::all_of(inputs.begin(), inputs.end(), [&](const Array& input) {
+    return !output.overlaps(input) || (plan.op->in_place && output.shares_memory_with(input));
+  });
 }
 
 Device device_of_results(const Plan& plan, std::span<const Array> inputs,
