@@ -225,7 +225,7 @@ class Attempt {
   }
 
   /// What is wrong, if anything.
-  std::optional<std::string> run() {
+  std::optional<std::string> run(HostileCalls& random) {
     Reference reference(*plan_, mode_.training);
     std::vector<Array> expected;
     const auto refusal = error_of([&] { expected = reference.forward(inputs_); });
@@ -251,6 +251,7 @@ class Attempt {
     if (error_of([&] { execute_backward(plan_, out_grads_, inputs_, outputs, in_grads, mode_); }))
       return std::nullopt;
     operands.in_grad = tensors_of(in_grads, dense);
+    error_of([&] { call_gradient_by_name(outputs, random); });
     return refused ? std::nullopt : check(Pass::backward, operands, expected);
   }
 
@@ -273,6 +274,27 @@ class Attempt {
     const InputSpec& spec = *plan_->input_specs[input];
     is_comparable_ &= domain.strict && domain.kind == Domain::Kind::integers &&
                       (spec.domain_for || !spec.differentiable);
+  }
+
+  /// `_backward_<op>` gets the forward pass's results from its caller, so they too may be anything.
+  void call_gradient_by_name(const std::vector<Array>& outputs, HostileCalls& random) const {
+    std::vector<Array> operands = out_grads_;
+    for (const auto* group : {&inputs_, &outputs})
+      operands.insert(operands.end(), group->begin(), group->end());
+    const size_t position = random.one_in(2) ? random.below(operands.size())
+                                             : operands.size() - 1 - random.below(outputs.size());
+    const TensorType type = operands[position].type();
+    const auto value =
+        random.any_of<double>({-1, -7, 100, 255, 0x1p31, -0x1p31, 0x1p62, 1e30, kNan});
+    current_call += cat(", by name with ", value, " as operand ", position);
+    operands[position] =
+        random.one_in(4) ? random.any_of(operands)
+                         : Array::from_values({type.shape, type.dtype}, Values(type.size(), value));
+    std::vector<TensorType> types;
+    types.reserve(operands.size());
+    for (const Array& operand : operands) types.push_back(operand.type());
+    const OpDef& gradient = Registry::global().at("_backward_" + plan_->op->name);
+    execute(std::make_shared<Plan>(make_plan(gradient, plan_->params, types)), operands, {}, mode_);
   }
 
   /// Leaves out some rows. Their zeros lie outside most other domains than the normal one.
@@ -386,7 +408,7 @@ void try_calls(const OpDef& op, const Effort& effort) {
       const std::optional<Plan> plan = plan_of(call);
       if (!plan || !is_smaller(*plan, 4e5)) continue;
       const bool is_sparse = random.one_in(op.sparse_forms.empty() ? 30 : 3);
-      fault = Attempt(is_sparse ? with_sparse_inputs(*plan, random) : *plan, random).run();
+      fault = Attempt(is_sparse ? with_sparse_inputs(*plan, random) : *plan, random).run(random);
       // Changes add up, which reaches calls that need several parameters to agree.
       if (!fault && is_smaller(*plan, 2e4) && !has_extreme_reals(*plan) && random.one_in(3))
         examples.push_back({call, *plan});
@@ -406,7 +428,8 @@ TEST(Hostile, CallsEndInAClearErrorOrTheRightAnswer) {
   const Watchdog watchdog;
   int selected = 0;
   for (const OpDef* op : Registry::global().operators()) {
-    if (op->forward != nullptr || op->is_foreign || !effort.selects(*op)) continue;
+    // A gradient's operator is called along with its forward one.
+    if (op->forward != nullptr || !effort.selects(*op)) continue;
     ++selected;
     watchdog.limit_memory();
     try_calls(*op, effort);
