@@ -263,13 +263,14 @@ OPPERF_OPERATORS(registry) {
   registry.add(creating_op<ConstantParams>("_ones", "Ones.", infer_constant<ConstantParams>, ones));
   registry.add(
       creating_op<FullParams>("_full", "One value everywhere.", infer_constant<FullParams>, full));
-  registry.add(creating_op<RangeParams>(
-                   "_arange", "Values a step apart. An integer dtype truncates start and step.",
-                   infer_range, range)
-                   .dtypes(kNumbers)
-                   .flops(flops_per_output(2))
-                   .accuracy(Accuracy::elementwise(1))
-                   .differs("In float16, start and step keep their fractions; MXNet truncates them."));
+  registry.add(
+      creating_op<RangeParams>("_arange",
+                               "Values a step apart. An integer dtype truncates start and step.",
+                               infer_range, range)
+          .dtypes(kNumbers)
+          .flops(flops_per_output(2))
+          .accuracy(Accuracy::elementwise(1))
+          .differs("In float16, start and step keep their fractions; MXNet truncates them."));
   registry.add(creating_op<LinspaceParams>("_linspace", "Evenly spaced values in an interval.",
                                            infer_linspace, linspace)
                    .dtypes(kNumbers)
