@@ -117,7 +117,7 @@ Op masked_op(const char* name, const char* help) {
   const Kernel terms = [](Call& call) {
     run_masked<double>(call, softmax_of(call, kIsLog), softmax_terms);
   };
-  Op op(name, "activation", help);
+  Op op = softmax_form(name, help, kernel, terms);
   op.params<MaskedSoftmaxParams>()
       .input({.name = "data", .help = "The scores."})
       .input({.name = "mask",
@@ -126,16 +126,7 @@ Op masked_op(const char* name, const char* help) {
               .dtype = DType::boolean,
               .differentiable = false})
       .shape_class("sequence")
-      .infer(infer)
-      .kernel(kernel)
-      .flops(flops_per_input(5))
-      .accuracy(Accuracy::summed(16))
-      .terms(terms)
-      .gradient({.kernel = kernel,
-                 .reads = {.inputs = {1}, .outputs = {0}},
-                 .flops = flops_per_input(4),
-                 .accuracy = Accuracy::summed(32),
-                 .terms = terms});
+      .infer(infer);
   return op;
 }
 

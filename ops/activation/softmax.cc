@@ -66,7 +66,7 @@ Op softmax_op(const char* name, const char* help) {
       cpu_kernel({[](Call& call) { softmax_plain(call, softmax_of(call, kVariant)); },
                   [](Call& call) { return softmax_tuned(call, softmax_of(call, kVariant)); }});
   const Kernel terms = [](Call& call) { softmax_terms(call, softmax_of(call, kVariant)); };
-  Op op(name, "activation", help);
+  Op op = softmax_form(name, help, kernel, terms);
   op.params<SoftmaxParams>()
       .input({.name = "data", .help = "The scores."})
       .shape_class("reduction")
@@ -74,16 +74,7 @@ Op softmax_op(const char* name, const char* help) {
       .batched_if([](const Plan& plan) {
         if (axis_of(plan) == 0) return Positions{};
         return uses_length(plan.params) ? Positions{0, 1} : Positions{0};
-      })
-      .kernel(kernel)
-      .flops(flops_per_input(5))
-      .accuracy(Accuracy::summed(16))
-      .terms(terms)
-      .gradient({.kernel = kernel,
-                 .reads = {.inputs = {1}, .outputs = {0}},
-                 .flops = flops_per_input(4),
-                 .accuracy = Accuracy::summed(32),
-                 .terms = terms});
+      });
   return op;
 }
 
@@ -100,6 +91,20 @@ InputSpec length_input() {
 }
 
 }  // namespace
+
+Op softmax_form(const char* name, const char* help, const Kernel& kernel, const Kernel& terms) {
+  Op op(name, "activation", help);
+  op.kernel(kernel)
+      .flops(flops_per_input(5))
+      .accuracy(Accuracy::summed(16))
+      .terms(terms)
+      .gradient({.kernel = kernel,
+                 .reads = {.inputs = {1}, .outputs = {0}},
+                 .flops = flops_per_input(4),
+                 .accuracy = Accuracy::summed(32),
+                 .terms = terms});
+  return op;
+}
 
 void require_temperature(std::optional<double> temperature) {
   if (const double t = temperature.value_or(1); t == 0 || !std::isfinite(t)) {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "runtime/call.h"
+#include "runtime/operator.h"
 
 namespace opperf {
 
@@ -24,6 +24,10 @@ struct SoftmaxParams {
 
 /// Throws unless the data can be divided by it.
 void require_temperature(std::optional<double> temperature);
+
+/// The kernels, cost and accuracy that every form declares alike. Each kernel serves both passes,
+/// and the gradient reads the output and a second input, if there is one.
+Op softmax_form(const char* name, const char* help, const Kernel& kernel, const Kernel& terms);
 
 /// One call of any of the three: the softmax of `scale` times the data, or its logarithm.
 struct Softmax {

@@ -1,14 +1,10 @@
 #include "ops/common/window.h"
 
 #include "ops/common/parallel.h"
+#include "ops/common/spelled.h"
 #include "runtime/error.h"
 
 namespace opperf {
-namespace {
-
-std::string spelled(const Tuple& values) { return cat("(", join(values, ","), ")"); }
-
-}  // namespace
 
 std::vector<std::string> layout_names() { return {"NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"}; }
 

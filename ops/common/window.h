@@ -16,6 +16,13 @@ std::vector<std::string> layout_names();
 /// bits.
 inline constexpr double kMaxWindowParam = 2147483647;
 
+/// Declares such a parameter, whose members are `least` or more.
+template <class P, class Owner>
+ParamSpec& add_window_sizes(Fields<P>& f, const char* name, Tuple Owner::*field, double least,
+                            const char* help) {
+  return f.add(name, field, help).at_least(least).at_most(kMaxWindowParam);
+}
+
 /// Output o reads the inputs `o * stride - pad + tap * dilate`, for each tap below `kernel`.
 struct WindowAxis {
   int64_t in = 1;

@@ -15,15 +15,13 @@ struct UnfoldParams {
 
   template <class P>
   static void describe(Fields<P>& f) {
-    const auto sizes = [&](const char* name, auto field, double least, const char* help) {
-      return &f.add(name, field, help).at_least(least).at_most(kMaxWindowParam);
-    };
-    sizes("kernel", &P::kernel, 1, "The size of a window along each spatial axis.")
-        ->required()
+    add_window_sizes(f, "kernel", &P::kernel, 1, "The size of a window along each spatial axis.")
+        .required()
         .timed({"(3,3)"});
-    sizes("stride", &P::stride, 1, "The step between windows; 1 if empty.");
-    sizes("dilate", &P::dilate, 1, "The step between a window's taps; 1 if empty.");
-    sizes("pad", &P::pad, 0, "The padding on both sides of each axis; none if empty.");
+    add_window_sizes(f, "stride", &P::stride, 1, "The step between windows; 1 if empty.");
+    add_window_sizes(f, "dilate", &P::dilate, 1, "The step between a window's taps; 1 if empty.");
+    add_window_sizes(f, "pad", &P::pad, 0,
+                     "The padding on both sides of each axis; none if empty.");
   }
 
   Window window(const Shape& images) const {
@@ -39,10 +37,9 @@ struct FoldParams : UnfoldParams {
   Tuple output_size;
 
   static void describe(Fields<FoldParams>& f) {
-    f.add("output_size", &FoldParams::output_size, "The spatial size of the images.")
-        .required()
-        .at_least(1)
-        .at_most(kMaxWindowParam);
+    add_window_sizes(f, "output_size", &FoldParams::output_size, 1,
+                     "The spatial size of the images.")
+        .required();
     UnfoldParams::describe(f);
   }
 };

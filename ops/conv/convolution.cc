@@ -1,56 +1,22 @@
 #include "ops/conv/convolution.h"
 
 #include "ops/common/widen.h"
+#include "ops/conv/params.h"
 #include "runtime/registry.h"
 
 namespace opperf {
 namespace {
 
-struct ConvolutionParams {
-  enum class Tuning : uint8_t { off, limited_workspace, fastest };
-
-  Tuple kernel;
-  Tuple stride;
-  Tuple dilate;
-  Tuple pad;
-  int64_t num_filter = 0;
-  int64_t num_group = 1;
-  int64_t workspace = 1024;
-  bool no_bias = false;
-  std::optional<Tuning> cudnn_tune;
-  bool cudnn_off = false;
-  std::optional<Layout> layout;
-
+struct ConvolutionParams : FilterParams {
   static void describe(Fields<ConvolutionParams>& f) {
     using P = ConvolutionParams;
-    constexpr const char* kHint = "A tuning hint, with no effect on the CPU.";
-    f.add("kernel", &P::kernel, "The size of a filter along each spatial axis.")
-        .required()
-        .at_least(1)
-        .at_most(kMaxWindowParam)
-        .timed({"(3,3)"});
-    f.add("stride", &P::stride, "The step between windows; 1 along each axis if empty.")
-        .at_least(1)
-        .at_most(kMaxWindowParam);
-    f.add("dilate", &P::dilate, "The step between a filter's taps; 1 along each axis if empty.")
-        .at_least(1)
-        .at_most(kMaxWindowParam);
-    f.add("pad", &P::pad, "The zeros on both sides of each axis; none if empty.")
-        .at_least(0)
-        .at_most(kMaxWindowParam);
-    f.add("num_filter", &P::num_filter, "The number of output channels.")
-        .required()
-        .at_least(1)
-        .timed({"64"});
-    f.add("num_group", &P::num_group,
-          "Splits channels and filters into this many independent groups.")
-        .at_least(1);
-    f.add("workspace", &P::workspace, kHint).at_least(0);
-    f.add("no_bias", &P::no_bias, "Leaves out the bias input.");
-    f.choice("cudnn_tune", &P::cudnn_tune, {"off", "limited_workspace", "fastest"}, kHint);
-    f.add("cudnn_off", &P::cudnn_off, kHint);
-    f.choice("layout", &P::layout, layout_names(),
-             "The order of the axes of data, weight and output. None puts the channels second.");
+    describe_kernel(f);
+    add_window_sizes(f, "stride", &P::stride, 1,
+                     "The step between windows; 1 along each axis if empty.");
+    add_window_sizes(f, "dilate", &P::dilate, 1,
+                     "The step between a filter's taps; 1 along each axis if empty.");
+    add_window_sizes(f, "pad", &P::pad, 0, "The zeros on both sides of each axis; none if empty.");
+    describe_filters(f);
   }
 };
 

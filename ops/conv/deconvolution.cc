@@ -3,58 +3,36 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/common/spelled.h"
 #include "ops/common/widen.h"
+#include "ops/conv/params.h"
 #include "runtime/registry.h"
 
 namespace opperf {
 namespace {
 
-struct DeconvolutionParams {
-  enum class Tuning : uint8_t { off, limited_workspace, fastest };
-
-  Tuple kernel;
-  Tuple stride;
-  Tuple dilate;
-  Tuple pad;
+struct DeconvolutionParams : FilterParams {
   Tuple adj;
   Tuple target_shape;
-  int64_t num_filter = 0;
-  int64_t num_group = 1;
-  int64_t workspace = 512;
-  bool no_bias = true;
-  std::optional<Tuning> cudnn_tune;
-  bool cudnn_off = false;
-  std::optional<Layout> layout;
+
+  DeconvolutionParams() : FilterParams{.workspace = 512, .no_bias = true} {}
 
   static void describe(Fields<DeconvolutionParams>& f) {
     using P = DeconvolutionParams;
-    const auto sizes = [&](const char* name, Tuple P::*field, double least, const char* help) {
-      return &f.add(name, field, help).at_least(least).at_most(kMaxWindowParam);
-    };
-    sizes("kernel", &P::kernel, 1, "The size of a filter along each spatial axis.")
-        ->required()
-        .timed({"(3,3)"});
-    sizes("stride", &P::stride, 1, "The step between the windows of adjacent inputs; 1 if empty.");
-    sizes("dilate", &P::dilate, 1, "The step between a filter's taps; 1 if empty.");
-    sizes("pad", &P::pad, 0, "What is cut off both sides of the output; nothing if empty.");
-    sizes("adj", &P::adj, 0, "What is added to the end of each axis; less than the stride.");
-    sizes("target_shape", &P::target_shape, 0,
-          "The output's spatial size. Unless it is empty or zeros, it decides pad and adj.");
-    f.add("num_filter", &P::num_filter, "The number of output channels.")
-        .required()
-        .at_least(1)
-        .timed({"64"});
-    f.add("num_group", &P::num_group, "The number of independent groups of channels.").at_least(1);
-    constexpr const char* kHint = "A tuning hint, with no effect on the CPU.";
-    f.add("workspace", &P::workspace, kHint).at_least(0);
-    f.add("no_bias", &P::no_bias, "Leaves out the bias input.");
-    f.choice("cudnn_tune", &P::cudnn_tune, {"off", "limited_workspace", "fastest"}, kHint);
-    f.add("cudnn_off", &P::cudnn_off, kHint);
-    f.choice("layout", &P::layout, layout_names(), "As for Convolution.");
+    describe_kernel(f);
+    add_window_sizes(f, "stride", &P::stride, 1,
+                     "The step between the windows of adjacent inputs; 1 if empty.");
+    add_window_sizes(f, "dilate", &P::dilate, 1, "The step between a filter's taps; 1 if empty.");
+    add_window_sizes(f, "pad", &P::pad, 0,
+                     "What is cut off both sides of the output; nothing if empty.");
+    add_window_sizes(f, "adj", &P::adj, 0,
+                     "What is added to the end of each axis; less than the stride.");
+    add_window_sizes(
+        f, "target_shape", &P::target_shape, 0,
+        "The output's spatial size. Unless it is empty or zeros, it decides pad and adj.");
+    describe_filters(f);
   }
 };
-
-std::string spelled(const Tuple& values) { return cat("(", join(values, ","), ")"); }
 
 /// Completes the axis, whose `out` is the size of the data, from the parameters' member `i`.
 void fit_axis(WindowAxis& axis, const DeconvolutionParams& p, size_t i) {

@@ -20,17 +20,14 @@ struct PoolingV1Params {
 
   static void describe(Fields<PoolingV1Params>& f) {
     using P = PoolingV1Params;
-    const auto sizes = [&](const char* name, Tuple P::*field, double least, const char* help) {
-      f.add(name, field, help).at_least(least).at_most(kMaxWindowParam);
-    };
-    sizes("kernel", &P::kernel, 1, "The height and width of a window.");
+    add_window_sizes(f, "kernel", &P::kernel, 1, "The height and width of a window.");
     f.choice("pool_type", &P::pool_type, {"max", "avg", "sum"}, "What a window gives.")
         .timed({"max", "avg", "sum"});
     f.add("global_pool", &P::global_pool, "Uses one window, in place of kernel, stride and pad.");
     f.choice("pooling_convention", &P::pooling_convention, {"valid", "full"},
              "Whether the number of windows is rounded down or up.");
-    sizes("stride", &P::stride, 1, "The step between windows; 1 if empty.");
-    sizes("pad", &P::pad, 0, "The zeros on both sides of each axis; none if empty.");
+    add_window_sizes(f, "stride", &P::stride, 1, "The step between windows; 1 if empty.");
+    add_window_sizes(f, "pad", &P::pad, 0, "The zeros on both sides of each axis; none if empty.");
   }
 };
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/common/parallel.h"
+#include "ops/common/spelled.h"
 #include "ops/indexing/declare.h"
 #include "ops/indexing/rows.h"
 #include "runtime/registry.h"
@@ -138,10 +139,10 @@ Shape ravel_extents(const Params& params) {
   for (int axis = extents.rank() - 1; axis >= 0; --axis) {
     if (axis == 0 && extents[0] == -1) extents[0] = room;
     if (extents[axis] < 1) {
-      fail("shape is (", join(*given, ","), "), but its sizes must be positive, or the first -1");
+      fail("shape is ", spelled(*given), ", but its sizes must be positive, or the first -1");
     }
     room /= extents[axis];
-    if (room == 0) fail("shape (", join(*given, ","), ") has more elements than int64 counts");
+    if (room == 0) fail("shape ", spelled(*given), " has more elements than int64 counts");
   }
   return extents;
 }

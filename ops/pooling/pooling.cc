@@ -20,9 +20,7 @@ struct PoolingParams {
 
   static void describe(Fields<PoolingParams>& f) {
     using P = PoolingParams;
-    f.add("kernel", &P::kernel, "The size of the window along each spatial axis.")
-        .at_least(0)
-        .at_most(kMaxWindowParam);
+    add_window_sizes(f, "kernel", &P::kernel, 0, "The size of the window along each spatial axis.");
     f.choice("pool_type", &P::pool_type, {"max", "avg", "sum", "lp"},
              "What a window gives. max skips NaN; lp is (sum of x^p)^(1/p).")
         .timed({"max", "avg", "sum"});
@@ -32,12 +30,10 @@ struct PoolingParams {
     f.choice("pooling_convention", &P::pooling_convention, {"valid", "full", "same"},
              "valid rounds the number of windows down and full rounds it up; same gives "
              "ceil(size / stride), and cuts the last windows short.");
-    f.add("stride", &P::stride, "The step between windows; 1 along each axis if empty.")
-        .at_least(1)
-        .at_most(kMaxWindowParam);
-    f.add("pad", &P::pad, "The padding on both sides of each axis; none if empty.")
-        .at_least(0)
-        .at_most(kMaxWindowParam);
+    add_window_sizes(f, "stride", &P::stride, 1,
+                     "The step between windows; 1 along each axis if empty.");
+    add_window_sizes(f, "pad", &P::pad, 0,
+                     "The padding on both sides of each axis; none if empty.");
     f.add("p_value", &P::p_value, "The power for lp: 1, 2 or 3.");
     f.add("count_include_pad", &P::count_include_pad,
           "Whether avg counts the padding in its divisor. None means true.");

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "ops/common/copy.h"
+#include "ops/indexing/indices.h"
 #include "ops/random/bits.h"
 #include "ops/random/declarations.h"
 #include "ops/random/evidence.h"
@@ -22,14 +23,6 @@ struct CategoricalParams {
     f.add("dtype", &CategoricalParams::dtype, "The dtype of the draws.");
   }
 };
-
-/// The dtype holds every whole number from 0 to this.
-int64_t largest_index(DType dtype) {
-  if (is_floating(dtype)) return static_cast<int64_t>(2 / float_limits(dtype).epsilon);
-  if (dtype == DType::boolean) return 1;
-  if (dtype == DType::uint8) return UINT8_MAX;
-  return INT64_MAX >> (64 - 8 * size_of(dtype));
-}
 
 void infer(Inference& x) {
   const auto& params = x.params<CategoricalParams>();

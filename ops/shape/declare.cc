@@ -89,8 +89,6 @@ Tuple distinct_axes(const Shape& shape, const Tuple& axes) {
   return resolved;
 }
 
-std::string spelled(const Tuple& tuple) { return cat("(", join(tuple, ","), ")"); }
-
 Op quantized_op(const OpDef& like) {
   Op op("quantized_" + like.name, like.category,
         cat("As ", like.name, ", on 8-bit integers whose range is passed on."), like);

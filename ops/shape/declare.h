@@ -1,6 +1,7 @@
 // What the declarations of the shape operators share.
 #pragma once
 
+#include "ops/common/spelled.h"
 #include "ops/shape/view.h"
 #include "runtime/registry.h"
 
@@ -35,8 +36,6 @@ Shape without_axis(const Shape& shape, int axis);
 int new_axis(const Shape& shape, int64_t axis);
 /// Resolves axes that may count from the end; throws if one is named twice.
 Tuple distinct_axes(const Shape& shape, const Tuple& axes);
-/// `(2,3)`, for messages.
-std::string spelled(const Tuple& tuple);
 
 /// Makes an int8 operator that also passes on the range which the integers stand for.
 Op quantized_op(const OpDef& like);

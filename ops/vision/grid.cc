@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ops/common/parallel.h"
+#include "ops/common/spelled.h"
 #include "ops/common/widen.h"
 #include "runtime/registry.h"
 
@@ -128,7 +129,7 @@ Shaping near_identity() {
 
 void require_target_shape(const Tuple& target_shape) {
   if (target_shape.size() != 2 || target_shape[0] < 1 || target_shape[1] < 1) {
-    fail("target_shape is (", join(target_shape, ","), "), but needs a positive height and width");
+    fail("target_shape is ", spelled(target_shape), ", but needs a positive height and width");
   }
 }
 

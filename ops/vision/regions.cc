@@ -8,6 +8,7 @@
 
 #include "ops/common/copy.h"
 #include "ops/common/parallel.h"
+#include "ops/common/spelled.h"
 #include "ops/common/widen.h"
 #include "ops/vision/resample.h"
 #include "runtime/convert.h"
@@ -117,7 +118,7 @@ void infer(Inference& inference) {
   const int64_t count = inference.shape(1)[0];
   inference.expect(1, {count, 5});
   if (p.pooled_size.size() != 2) {
-    fail("pooled_size is (", join(p.pooled_size, ","), "), but needs a height and a width");
+    fail("pooled_size is ", spelled(p.pooled_size), ", but needs a height and a width");
   }
   const Shape bins(p.pooled_size);
   bins.validate();

@@ -15,6 +15,12 @@ _create, _invoke, _optimized, _register_hook = (
 )
 
 
+def _as_kind(array: NDArray, is_numpy: bool) -> NDArray:
+    if isinstance(array, NumpyArray) == is_numpy:
+        return array
+    return array.as_np_ndarray() if is_numpy else array.as_nd_ndarray()
+
+
 class CachedOp:
     """Runs a symbol on arrays, also under autograd and from many threads. docs/graphs.md has the flags."""
 
@@ -31,15 +37,10 @@ class CachedOp:
         with np_shape(self._is_numpy):
             self._op = _create(sym, spelt, bool(thread_safe))
 
-    def _as_own_kind(self, array: NDArray) -> NDArray:
-        if isinstance(array, NumpyArray) == self._is_numpy:
-            return array
-        return array.as_np_ndarray() if self._is_numpy else array.as_nd_ndarray()
-
     def __call__(self, *inputs: NDArray, out: NDArray | Sequence[NDArray] | None = None) -> Any:
         """Takes arrays of either kind in the order of `list_inputs`, and returns the symbol's kind."""
         given = [out] if isinstance(out, NDArray) else out
-        results = [self._as_own_kind(result) for result in _invoke(self._op, inputs, given)]
+        results = [_as_kind(result, self._is_numpy) for result in _invoke(self._op, inputs, given)]
         if out is not None:
             return out
         return results[0] if len(results) == 1 else results
@@ -57,7 +58,7 @@ class CachedOp:
 
         def hook(name: str, op: str, array: NDArray) -> None:
             if callback is not None:
-                callback(name, op, array.as_np_ndarray() if is_numpy else array.as_nd_ndarray())
+                callback(name, op, _as_kind(array, is_numpy))
 
         _register_hook(self._op, None if callback is None else hook, bool(monitor_all))
 

@@ -67,11 +67,15 @@ class Symbol(Handle, Arithmetic):
     def get_internals(self) -> Symbol:
         return self._derived("MXSymbolGetInternals")
 
+    def _as_kind(self, is_numpy: bool) -> Symbol:
+        """Another handle to the same nodes."""
+        return Symbol(get(c_void_p, "MXSymbolCreateGroup", 1, c_handles([self])), is_numpy)
+
     def as_np_ndarray(self) -> Symbol:
-        return Symbol(get(c_void_p, "MXSymbolCreateGroup", 1, c_handles([self])), True)
+        return self._as_kind(True)
 
     def as_nd_ndarray(self) -> Symbol:
-        return Symbol(get(c_void_p, "MXSymbolCreateGroup", 1, c_handles([self])), False)
+        return self._as_kind(False)
 
     def infer_shape(self, **known: Sequence[int]) -> tuple[Shapes, Shapes, Shapes]:
         """Those of the arguments, the outputs and the auxiliary states; None where one stays unknown."""
@@ -125,9 +129,7 @@ class Symbol(Handle, Arithmetic):
 
     def __call__(self, *inputs: Symbol, name: str | None = None, **named: Symbol) -> Symbol:
         """A copy in which these stand for its variables."""
-        return Symbol(
-            get(c_void_p, "MXSymbolCreateGroup", 1, c_handles([self])), self.is_numpy
-        )._compose(name, inputs, named)
+        return self._as_kind(self.is_numpy)._compose(name, inputs, named)
 
     def _apply(self, op: str, *args: Any, **kwargs: Any) -> Any:
         return create(op, self, *args, **kwargs)

@@ -1,15 +1,13 @@
 #include "runtime/c_api/array_handle.h"
 
-#include <algorithm>
+#include "runtime/graph/infer.h"
 
 namespace opperf::c_api {
 namespace {
 
 void require_fit(const Placeholder& wanted, const Array& result, size_t position) {
-  const auto fits = [](int64_t size, int64_t actual) { return size < 0 || size == actual; };
   const Shape& shape = result.shape();
-  if (wanted.sizes &&
-      !std::equal(wanted.sizes->begin(), wanted.sizes->end(), shape.begin(), shape.end(), fits)) {
+  if (wanted.sizes && !graph::fits(Shape(*wanted.sizes), shape)) {
     fail("output ", position, " was created with shape (", join(*wanted.sizes, ","),
          "), but the result has shape ", shape);
   }

@@ -24,6 +24,14 @@ struct ArraySlot {
 using ArrayBox = Box<ArraySlot, 0x5941524e>;
 
 inline NDArrayHandle new_handle(Array array) { return ArrayBox::make({std::move(array)}); }
+
+/// Gives out a handle to the array that `make` returns, once there is somewhere to put it.
+template <class Make>
+void give_array(NDArrayHandle* out, const Make& make, const char* name = "out") {
+  NDArrayHandle& result = deref(out, name);
+  result = new_handle(make());
+}
+
 /// Throws for an array of unknown shape.
 const Array& array_at(NDArrayHandle handle, const char* name = "handle");
 

@@ -54,13 +54,6 @@ int64_t bytes_to_copy(const Array& array, const void* data, size_t size) {
   return array.type().bytes();
 }
 
-/// Gives out a handle to the array that `make` returns, once there is somewhere to put it.
-template <class Make>
-void give(NDArrayHandle* out, const Make& make) {
-  NDArrayHandle& result = deref(out, "out");
-  result = new_handle(make());
-}
-
 }  // namespace
 
 int MXNDArrayCreateEx(const uint32_t* shape, uint32_t ndim, int dev_type, int dev_id,
@@ -96,15 +89,15 @@ int MXNDArrayFree(NDArrayHandle handle) {
 }
 
 int MXShallowCopyNDArray(NDArrayHandle src, NDArrayHandle* out) {
-  return guarded([&] { give(out, [&] { return array_at(src, "src"); }); });
+  return guarded([&] { give_array(out, [&] { return array_at(src, "src"); }); });
 }
 
 int MXNDArrayDetach(NDArrayHandle handle, NDArrayHandle* out) {
-  return guarded([&] { give(out, [&] { return array_at(handle).detached(); }); });
+  return guarded([&] { give_array(out, [&] { return array_at(handle).detached(); }); });
 }
 
 int OpperfNDArrayReadOnly(NDArrayHandle handle, NDArrayHandle* out) {
-  return guarded([&] { give(out, [&] { return array_at(handle).read_only(); }); });
+  return guarded([&] { give_array(out, [&] { return array_at(handle).read_only(); }); });
 }
 
 int OpperfNDArrayIsWritable(NDArrayHandle handle, int* out) {

@@ -34,8 +34,8 @@ int MXNDArrayFromDLPackEx(DLManagedTensorHandle dlpack, bool transient_handle,
                           NDArrayHandle* out_handle) {
   return guarded([&] {
     DLManagedTensor& tensor = deref(static_cast<DLManagedTensor*>(dlpack), "dlpack");
-    NDArrayHandle& result = deref(out_handle, "out_handle");
-    result = new_handle(import_tensor(&tensor, transient_handle));
+    give_array(
+        out_handle, [&] { return import_tensor(&tensor, transient_handle); }, "out_handle");
   });
 }
 
@@ -59,8 +59,10 @@ int OpperfNDArrayToDLPackVersioned(NDArrayHandle handle, void** out_dlpack) {
 
 int OpperfNDArrayFromDLPackVersioned(void* dlpack, NDArrayHandle* out_handle) {
   return guarded([&] {
-    NDArrayHandle& result = deref(out_handle, "out_handle");
-    result = new_handle(import_versioned(&deref(static_cast<VersionedTensor*>(dlpack), "dlpack")));
+    give_array(
+        out_handle,
+        [&] { return import_versioned(&deref(static_cast<VersionedTensor*>(dlpack), "dlpack")); },
+        "out_handle");
   });
 }
 

@@ -177,10 +177,8 @@ int OpperfObjectFromNDArray(NDArrayHandle array, OpperfObjectHandle* out) {
 }
 
 int OpperfObjectToNDArray(OpperfObjectHandle object, NDArrayHandle* out) {
-  return guarded([&] {
-    NDArrayHandle& result = deref(out, "out");
-    result = new_handle(value_of(object).as<Array>("the object"));
-  });
+  return guarded(
+      [&] { give_array(out, [&] { return value_of(object).as<Array>("the object"); }); });
 }
 
 int OpperfObjectFromSymbol(SymbolHandle symbol, OpperfObjectHandle* out) {

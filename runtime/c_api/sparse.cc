@@ -76,18 +76,20 @@ int MXNDArrayGetAuxType(NDArrayHandle handle, uint32_t i, int* out_type) {
 
 int MXNDArrayGetAuxNDArray(NDArrayHandle handle, uint32_t i, NDArrayHandle* out) {
   return guarded([&] {
-    NDArrayHandle& result = deref(out, "out");
-    const Array& array = array_at(handle);
-    result = new_handle(get_part(array, aux_part(array, i)));
+    give_array(out, [&] {
+      const Array& array = array_at(handle);
+      return get_part(array, aux_part(array, i));
+    });
   });
 }
 
 int MXNDArrayGetDataNDArray(NDArrayHandle handle, NDArrayHandle* out) {
   return guarded([&] {
-    NDArrayHandle& result = deref(out, "out");
-    const Array& array = array_at(handle);
-    const bool is_dense = array.type().storage == Storage::dense;
-    result = new_handle(is_dense ? array.copy_to(array.device()) : get_part(array, Part::values));
+    give_array(out, [&] {
+      const Array& array = array_at(handle);
+      const bool is_dense = array.type().storage == Storage::dense;
+      return is_dense ? array.copy_to(array.device()) : get_part(array, Part::values);
+    });
   });
 }
 

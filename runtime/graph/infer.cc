@@ -11,11 +11,6 @@ bool is_whole(const Shape& shape) {
   return std::none_of(shape.begin(), shape.end(), [](int64_t size) { return size < 0; });
 }
 
-bool fits(const Shape& open, const Shape& shape) {
-  return std::equal(open.begin(), open.end(), shape.begin(), shape.end(),
-                    [](int64_t size, int64_t actual) { return size < 0 || size == actual; });
-}
-
 std::optional<Shape> noted_shape(const Node& variable) {
   const std::string* note = variable.attribute("__shape__");
   if (note == nullptr || is_none(*note)) return std::nullopt;
@@ -146,6 +141,11 @@ class Solver {
 
 GraphTypes infer_types(const Symbol& symbol, const VariableTypes& known) {
   return Solver(symbol, known).solve();
+}
+
+bool fits(const Shape& open, const Shape& shape) {
+  return std::equal(open.begin(), open.end(), shape.begin(), shape.end(),
+                    [](int64_t size, int64_t actual) { return size < 0 || size == actual; });
 }
 
 std::optional<Shape> open_shape(std::span<const int64_t> sizes) {

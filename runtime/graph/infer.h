@@ -24,5 +24,7 @@ GraphTypes infer_types(const Symbol& symbol, const VariableTypes& known);
 
 /// Reads a shape as this thread does: null if it has no rank, and -1 for each size that is unknown.
 std::optional<Shape> open_shape(std::span<const int64_t> sizes);
+/// Whether `shape` has the rank of `open`, and the sizes that it knows.
+bool fits(const Shape& open, const Shape& shape);
 
 }  // namespace opperf::graph

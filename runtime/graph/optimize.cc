@@ -163,12 +163,7 @@ Symbol fuse(const Symbol& symbol) {
 Symbol optimize(const Symbol& symbol) { return fuse(merge_duplicates(fold_constants(symbol))); }
 
 std::unordered_set<const Node*> pure_calls(const std::vector<NodePtr>& nodes) {
-  std::unordered_set<const Node*> updated;
-  for (const NodePtr& node : nodes) {
-    for (size_t i = 0; i < node->inputs.size(); ++i) {
-      if (node->input_specs[i]->updated) updated.insert(node->inputs[i].node.get());
-    }
-  }
+  const std::unordered_set<const Node*> updated = updated_nodes(nodes);
   const auto changes = [&](const Edge& input) { return updated.contains(input.node.get()); };
   std::unordered_set<const Node*> pure;
   for (const NodePtr& node : nodes) {

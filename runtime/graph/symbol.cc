@@ -140,6 +140,16 @@ NodePtr with_inputs(const Node& node, std::vector<Edge> inputs) {
   return copy;
 }
 
+std::unordered_set<const Node*> updated_nodes(const std::vector<NodePtr>& nodes) {
+  std::unordered_set<const Node*> updated;
+  for (const NodePtr& node : nodes) {
+    for (size_t i = 0; i < node->inputs.size(); ++i) {
+      if (node->input_specs[i]->updated) updated.insert(node->inputs[i].node.get());
+    }
+  }
+  return updated;
+}
+
 Symbol Symbol::of(const NodePtr& node) {
   Symbol symbol;
   for (size_t i = 0; i < node->visible_outputs; ++i) symbol.heads.push_back({node, i});
@@ -170,12 +180,7 @@ std::vector<NodePtr> Symbol::nodes() const {
 
 std::vector<NodePtr> Symbol::inputs(Inputs which) const {
   std::vector<NodePtr> found = nodes();
-  std::unordered_set<const Node*> updated;
-  for (const NodePtr& node : found) {
-    for (size_t i = 0; i < node->inputs.size(); ++i) {
-      if (node->input_specs[i]->updated) updated.insert(node->inputs[i].node.get());
-    }
-  }
+  const std::unordered_set<const Node*> updated = updated_nodes(found);
   std::erase_if(found, [&](const NodePtr& node) {
     const Inputs kind = updated.contains(node.get()) ? Inputs::auxiliary_states : Inputs::arguments;
     return node->op != nullptr || (which != Inputs::all && which != kind);

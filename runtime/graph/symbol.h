@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "runtime/plan.h"
@@ -63,6 +64,9 @@ NodePtr with_inputs(const Node& node, std::vector<Edge> inputs);
 
 /// Throws the exception that is being handled again, with the node's name before its message.
 [[noreturn]] void rethrow_for_node(const std::string& name);
+
+/// The nodes whose value one of `nodes` updates.
+std::unordered_set<const Node*> updated_nodes(const std::vector<NodePtr>& nodes);
 
 /// Some outputs, and all that they are computed from. Copies share their nodes.
 struct Symbol {
