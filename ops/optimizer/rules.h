@@ -120,10 +120,12 @@ struct CenteredRmsProp : WithStates<3> {
   template <class T>
   static T apply(const Rates& r, T w, T g, T& n, T& mean, T& delta) {
     g = decayed_then_clipped(r, w, g);
+    // The new n - mean^2, from the old states: the new ones cancel where g outweighs them. Under a
+    // steady gradient it is still a rounding error, of either sign.
+    const T change = g - mean;
+    const T variance = T(r.beta2) * (n - mean * mean + T(1 - r.beta2) * change * change);
     n = moving_mean(r.beta2, n, g * g);
     mean = moving_mean(r.beta2, mean, g);
-    // Under a steady gradient the variance is a rounding error, of either sign.
-    const T variance = n - mean * mean;
     const T deviation = sqrt(select(variance < T(0), T(0), variance) + T(r.epsilon));
     delta = T(r.momentum) * delta - T(r.lr) * g / deviation;
     return limited(w + delta, r.clip_weights);

@@ -77,6 +77,11 @@ TEST_F(Commands, RightResultsThatCancelAreNotCalledWrong) {
   }
 }
 
+TEST_F(Commands, CenteredRmsPropKeepsItsDigitsWhenTheGradientOutweighsItsStates) {
+  const Outcome outcome = run("opperf run --suite mxnet rmspropalex_update -r 1 -w 0");
+  EXPECT_EQ(outcome.code, 0) << outcome.out << outcome.err;
+}
+
 TEST_F(Commands, ATimeTakenWithoutEnoughCpusIsMarked) {
   if (reports::read_file("/proc/self/schedstat").starts_with("0 "))
     GTEST_SKIP() << "this kernel keeps no scheduler statistics";
