@@ -8,7 +8,7 @@
 namespace opperf::fn {
 
 /// e^x for x up to 40. CUDA's expf may be off by 2 ulps, which the functions below would magnify
-/// beyond their bounds, so a GPU takes a series that is within 1.
+/// beyond their bounds, so a GPU takes a series that is within 1. Vectors have a shorter way.
 template <class T>
 OPPERF_HD T close_exp(T x) {
 #ifdef __CUDA_ARCH__
@@ -95,7 +95,7 @@ OPPERF_HD T within(T x, double limit) {
 /// The slope of x sigmoid(u), given u and x du/dx.
 template <class T>
 OPPERF_HD T gated_slope(T u, T growth) {
-  const T e = exp(-abs(u));
+  const T e = close_exp(-abs(u));
   const T share = T(1) / (T(1) + e);
   return (select(u >= T(0), T(1), e) + growth * e * share) * share;
 }
@@ -156,28 +156,30 @@ struct Mish : Unary {
   template <class T>
   OPPERF_HD static T slope(T x, T /*y*/) {
     const T limited = select(x > T(kSaturated), T(kSaturated), within(x, 1000));
-    const T e = exp(limited);
+    const T e = close_exp(limited);
     const T n = e * (e + T(2));
     const T share = T(1) / (n + T(2));
     return (n + limited * T(4) * e * (e + T(1)) * share) * share;
   }
 };
 
+/// Vectors derive it from `bell`, which is e^(-x^2 / 2).
+template <class T>
+OPPERF_HD T normal_distribution(T x, T /*bell*/) {
+  return T(0.5) + T(0.5) * erf(x * T(0.70710678118654752440));
+}
+
 /// x times the normal distribution function of x
 struct Gelu : Unary {
   static constexpr int kEffort = 4;
   template <class T>
-  OPPERF_HD static T distribution(T x) {
-    return T(0.5) + T(0.5) * erf(x * T(0.70710678118654752440));
-  }
-  template <class T>
   OPPERF_HD static T value(T x) {
-    return x * distribution(x);
+    return x * normal_distribution(x, close_exp(x * x * T(-0.5)));
   }
   template <class T>
   OPPERF_HD static T slope(T x, T /*y*/) {
-    const T limited = within(x, 40);
-    return distribution(x) + limited * T(0.39894228040143267794) * exp(limited * limited * T(-0.5));
+    const T bell = close_exp(x * x * T(-0.5));
+    return normal_distribution(x, bell) + within(x, 40) * T(0.39894228040143267794) * bell;
   }
 };
 

@@ -45,13 +45,13 @@ struct SwigluGateGradient : fn::Formula {
   static constexpr int kEffort = 4;
   template <class T>
   OPPERF_HD static T apply(T gate, T up, T gradient) {
-    using fn::abs, fn::exp, fn::expm1, fn::select;
+    using fn::abs, fn::close_exp, fn::expm1, fn::select;
     // Below 0 the slope is e^x (1 + x + e^x) / (1 + e^x)^2. The sum is taken from its zero, where
     // it would cancel and a large `up` would magnify the error.
     constexpr double kZero = -1.2784645427610738;
     constexpr double kZeroHigh = static_cast<float>(kZero);
     const T size = abs(fn::within(gate, 1000));
-    const T e = exp(-size);
+    const T e = close_exp(-size);
     const T distance = -size - T(kZeroHigh) - T(kZero - kZeroHigh);
     const T below = e * (distance + T(-1 - kZero) * expm1(distance));
     const T slope = select(gate < T(0), below, T(1) + e + size * e) / ((T(1) + e) * (T(1) + e));

@@ -58,8 +58,22 @@ struct FirstLanes {
   }
   HWY_INLINE Vec read(const float* from) const { return Vec(read(FloatTag(), from)); }
   HWY_INLINE void write(Vec v, float* to) const {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX3
     hn::BlendedStore(v.raw, hn::FirstN(FloatTag(), count), FloatTag(), to);
+#elif HWY_TARGET == HWY_AVX2
+    // A masked store is microcoded on AMD's cores.
+    if (count >= kLanes) return store(v, to);
+    const hn::Half<FloatTag> half;
+    auto rest = hn::LowerHalf(half, v.raw);
+    if ((count & 4) != 0) {
+      hn::StoreU(rest, half, to);
+      rest = hn::UpperHalf(half, v.raw);
+    }
+    if ((count & 2) != 0) {
+      hn::StoreU(hn::LowerHalf(rest), hn::Half<decltype(half)>(), to + (count & 4));
+      rest = hn::ConcatUpperUpper(half, rest, rest);
+    }
+    if ((count & 1) != 0) to[count - 1] = hn::GetLane(rest);
 #else
     float lanes[kLanes];
     store(v, lanes);

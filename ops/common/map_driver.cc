@@ -34,11 +34,21 @@ void gather(const Word* data, const Strides& strides, int64_t position, int64_t 
   int64_t row_index = position / row % rows;
   const Word* source = data + strides.offset(position - column);
   while (true) {
+    if (repeats && row <= kShortFill && column == 0) {
+      // All but the last of the rows before the next jump
+      const int64_t whole = std::min(rows - row_index - 1, (count - 1) / row);
+      const int64_t step = strides.stride[1];
+      for (int64_t i = 0; i < whole; ++i)
+        std::fill_n(out + i * row, kShortFill, Word{source[i * step]});
+      out += whole * row;
+      position += whole * row;
+      count -= whole * row;
+      source += whole * step;
+      row_index += whole;
+    }
     const int64_t n = std::min(count, row - column);
-    if (repeats && n <= kShortFill) {
-      std::fill_n(out, kShortFill, Word{*source});
-    } else if (repeats) {
-      std::fill_n(out, n, *source);
+    if (repeats) {
+      std::fill_n(out, n, Word{*source});
     } else {
       for (int64_t i = 0; i < n; ++i) out[i] = source[column + i];
     }

@@ -14,7 +14,7 @@ using MapLoop = void (*)(const void* const* in, void* out, int64_t count);
 using FloatLoop = void (*)(const void* const* in, unsigned repeated, float* out, int64_t count);
 
 /// A float32 loop is only given multiples of this count, so it needs no code for a remainder.
-inline constexpr int64_t kMapStep = 16;
+inline constexpr int64_t kMapStep = 32;
 
 struct MapLoops {
   FloatLoop (*float32)();  ///< gives the loop of the active SIMD target

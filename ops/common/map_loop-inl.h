@@ -8,6 +8,7 @@
 #endif
 
 #include "ops/common/formula.h"
+#include "ops/common/map_driver.h"
 #include "ops/common/vec_math-inl.h"
 #include "ops/common/vec_sleef-inl.h"
 
@@ -23,11 +24,21 @@ HWY_FLATTEN void map_loop(const void* const* in, unsigned repeated, float* out, 
   const int64_t of_b = (repeated & fn::kSecond) != 0 ? 0 : -1;
   const int64_t of_c = (repeated & fn::kThird) != 0 ? 0 : -1;
   constexpr unsigned kUses = Expression::kUses;
-  for (int64_t i = 0; i < count; i += kLanes) {
-    store(Expression::apply((kUses & fn::kFirst) != 0 ? load(a + (i & of_a)) : Vec(0),
-                            (kUses & fn::kSecond) != 0 ? load(b + (i & of_b)) : Vec(0),
-                            (kUses & fn::kThird) != 0 ? load(c + (i & of_c)) : Vec(0)),
-          out + i);
+  // The compiler interleaves the vectors of a step, which hides the latency of a long formula.
+  constexpr int64_t kWays = kLanes >= 8 ? kMapStep / kLanes : 1;
+  for (int64_t i = 0; i < count; i += kWays * kLanes) {
+    hn::Vec<FloatTag> results[kWays];
+#pragma GCC unroll 4
+    for (int64_t way = 0; way < kWays; ++way) {
+      const int64_t at = way * kLanes;
+      results[way] =
+          Expression::apply((kUses & fn::kFirst) != 0 ? load(a + (i & of_a) + at) : Vec(0),
+                            (kUses & fn::kSecond) != 0 ? load(b + (i & of_b) + at) : Vec(0),
+                            (kUses & fn::kThird) != 0 ? load(c + (i & of_c) + at) : Vec(0))
+              .raw;
+    }
+#pragma GCC unroll 4
+    for (int64_t way = 0; way < kWays; ++way) store(Vec(results[way]), out + i + way * kLanes);
   }
 }
 

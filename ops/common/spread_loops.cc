@@ -26,7 +26,7 @@ HWY_INLINE Vec evaluate(Vec x, Vec y, Vec a, Vec b, Vec c, Vec d, Vec s) {
   if constexpr (kFormula == linear) return mul_add(x, a, b);
   if constexpr (kFormula == centered) return mul_add(x - c, a, b);
   if constexpr (kFormula == normalize_gradient) return mul_add(c - x, b, y - d) * a;
-  if constexpr (kFormula == softmax) return exp((x - b) * s) * a;
+  if constexpr (kFormula == softmax) return close_exp((x - b) * s) * a;
   if constexpr (kFormula == log_softmax) return (x - b) * s - a;
   if constexpr (kFormula == softmax_gradient) return x * (y - a - b) * s;
   if constexpr (kFormula == log_softmax_gradient) return (y - exp(x) * a) * s;

@@ -61,6 +61,13 @@ inline Vec select(Mask mask, Vec yes, Vec no) {
   return Vec(hn::IfThenElse(mask.raw, yes.raw, no.raw));
 }
 
+/// Gives `otherwise` if either is NaN.
+inline Vec if_larger(Vec x, Vec otherwise) {
+  if constexpr (kKeepsSecondOfNan) return Vec(hn::Max(x.raw, otherwise.raw));
+  return select(x > otherwise, x, otherwise);
+}
+inline Vec zero_unless(Mask mask, Vec x) { return Vec(hn::IfThenElseZero(mask.raw, x.raw)); }
+
 /// a * b + c, rounded once where the target has the instruction.
 inline Vec mul_add(Vec a, Vec b, Vec c) { return Vec(hn::MulAdd(a.raw, b.raw, c.raw)); }
 inline Vec abs(Vec x) { return Vec(hn::Abs(x.raw)); }

@@ -27,8 +27,8 @@ inline constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
 inline Ints ints(int32_t value) { return hn::Set(IntTag(), value); }
 inline Ints bits_of(Vec x) { return hn::BitCast(IntTag(), x.raw); }
 inline Vec from_bits(Ints bits) { return Vec(hn::BitCast(FloatTag(), bits)); }
-/// 2^n, for n from -126 to 127.
-inline Vec power_of_two(Ints n) { return from_bits(hn::ShiftLeft<23>(hn::Add(n, ints(127)))); }
+/// The power of two whose exponent field is the last bits of `field`.
+inline Vec power_of_two(Ints field) { return from_bits(hn::ShiftLeft<23>(field)); }
 /// Leaves NaN as it is.
 inline Vec limit(Vec x, double low, double high) {
   if constexpr (kKeepsSecondOfNan) return Vec(hn::Min(Vec(high).raw, hn::Max(Vec(low).raw, x.raw)));
@@ -45,28 +45,41 @@ inline Vec polynomial(Vec x, double leading, Rest... rest) {
 
 /// e^x = 2^n (1 + fraction)
 struct ExpParts {
-  Ints n;
+  Ints field;  ///< has n + bias in its last 22 bits
   Vec fraction;
 };
 
-inline ExpParts exp_parts(Vec x) {
+inline ExpParts exp_parts(Vec x, int32_t bias) {
   // Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits.
-  const Vec shifter(0x1.8p23);
+  const Vec shifter(0x1.8p23 + bias);
   const Vec shifted = mul_add(x, Vec(std::numbers::log2e), shifter);
   const Vec n = shifted - shifter;
   const Vec r = mul_add(n, Vec(-kLn2Low), mul_add(n, Vec(-kLn2High), x));
   // (e^r - 1 - r) / r^2 for |r| <= ln(2) / 2
   const Vec tail =
       polynomial(r, 0.000199155926, 0.00139420072, 0.00833327044, 0.0416663438, 0.166666672, 0.5);
-  return {hn::Sub(bits_of(shifted), bits_of(shifter)), mul_add(r * r, tail, r)};
+  return {bits_of(shifted), mul_add(r * r, tail, r)};
 }
 
 /// e^x * 2^shift, for a shift of 0 or -1. Two scaling steps reach both subnormals and infinity.
 inline Vec scaled_exp(Vec x, int32_t shift) {
-  const ExpParts parts = exp_parts(limit(x, -105, 90));
-  const Ints n = hn::Add(parts.n, ints(shift));
-  const Ints half = hn::ShiftRight<1>(n);
-  return (parts.fraction + Vec(1)) * power_of_two(half) * power_of_two(hn::Sub(n, half));
+  const ExpParts parts = exp_parts(limit(x, -105, 90), 2 * 127 + shift);
+  const Ints half = hn::ShiftRight<1>(parts.field);
+  const Vec first = power_of_two(half);
+  return mul_add(first, parts.fraction, first) * power_of_two(hn::Sub(parts.field, half));
+}
+
+/// x = 2^exponent (1 + excess), for positive normal x
+struct Mantissa {
+  Vec exponent;
+  Vec excess;
+};
+
+inline Mantissa mantissa_of(Vec x) {
+  constexpr int32_t kRootOfHalf = 0x3f3504f3;
+  const Ints offset = hn::Sub(bits_of(x), ints(kRootOfHalf));
+  return {Vec(hn::ConvertTo(FloatTag(), hn::ShiftRight<23>(offset))),
+          from_bits(hn::Add(hn::And(offset, ints(0x7fffff)), ints(kRootOfHalf))) - Vec(1)};
 }
 
 /// x = 2^exponent * e^log_mantissa, for positive finite x
@@ -76,12 +89,9 @@ struct LogParts {
 };
 
 inline LogParts log_parts(Vec x) {
-  constexpr int32_t kRootOfHalf = 0x3f3504f3;
   const Mask subnormal = x < Vec(0x1p-126);
-  const Ints offset = hn::Sub(bits_of(select(subnormal, x * Vec(0x1p23), x)), ints(kRootOfHalf));
-  const Vec scaled(hn::ConvertTo(FloatTag(), hn::ShiftRight<23>(offset)));
+  const auto [scaled, f] = mantissa_of(select(subnormal, x * Vec(0x1p23), x));
   const Vec exponent = select(subnormal, scaled - Vec(23), scaled);
-  const Vec f = from_bits(hn::Add(hn::And(offset, ints(0x7fffff)), ints(kRootOfHalf))) - Vec(1);
   // (log(1 + f) - f) / f^2 for 1 + f from sqrt(1/2) to sqrt(2)
   const Vec tail = polynomial(f, 0.0691563115, -0.117888086, 0.118722901, -0.123844914, 0.142187834,
                               -0.166692451, 0.200022191, -0.249999866, 0.333333105, -0.5);
@@ -104,10 +114,17 @@ inline Vec natural_log(LogParts parts, Vec extra) {
 
 inline Vec exp(Vec x) { return detail::scaled_exp(x, 0); }
 
+/// The same for x up to 40, in fewer steps.
+inline Vec close_exp(Vec x) {
+  const detail::ExpParts parts = detail::exp_parts(if_larger(Vec(-105), x), 127 + 64);
+  const Vec power = detail::power_of_two(parts.field);
+  return mul_add(power, parts.fraction, power) * Vec(0x1p-64);
+}
+
 inline Vec expm1(Vec x) {
-  const detail::ExpParts parts = detail::exp_parts(detail::limit(x, -20, 89));
   // Working at half scale keeps 2^n finite at the top of the range.
-  const Vec half = detail::power_of_two(hn::Sub(parts.n, detail::ints(1)));
+  const detail::ExpParts parts = detail::exp_parts(detail::limit(x, -20, 89), 127 - 1);
+  const Vec half = detail::power_of_two(parts.field);
   const Vec result = mul_add(half, parts.fraction, half - Vec(0.5)) * Vec(2);
   return select(abs(x) < Vec(0x1p-30), x, result);
 }
@@ -199,6 +216,16 @@ inline Vec erf(Vec x) {
       detail::polynomial(a - Vec(1), -2.0433843e-05, 0.000283564557, -0.00200134888, 0.0100375637,
                          -0.0415598787, -0.84310776, -2.63896751, -1.84960556);
   return copysign(select(a < Vec(1), mul_add(a, near, a), Vec(1) - exp(far)), x);
+}
+
+/// Within an ulp of 1, given `bell`, which is e^(-x^2 / 2).
+inline Vec normal_distribution(Vec x, Vec bell) {
+  const Vec t = Vec(1) / mul_add(abs(x), Vec(0.275), Vec(1));
+  // The share beyond |x|, over t times the bell
+  const Vec ratio = detail::polynomial(t, -0.1141646662, 0.4491610838, -0.3263832609, 0.330215298,
+                                       0.04359825979, 0.1175732962);
+  const Vec beyond = ratio * (t * bell);
+  return select(x < Vec(0), beyond, Vec(1) - beyond);
 }
 
 inline Vec erfinv(Vec x) {

@@ -9,7 +9,8 @@
 
 #include <cmath>
 
-#include "ops/common/vec-inl.h"
+#include "ops/common/lanes-inl.h"
+#include "ops/common/vec_math-inl.h"
 
 // sleef.h declares a target's functions only if the whole file is compiled for that target.
 #undef OPPERF_SLEEF_NAME
@@ -71,13 +72,60 @@ OPPERF_SLEEF_UNARY(asin, u35)
 OPPERF_SLEEF_UNARY(acos, u35)
 OPPERF_SLEEF_UNARY(atan, u35)
 OPPERF_SLEEF_UNARY(cbrt, u35)
-OPPERF_SLEEF_BINARY(pow, u10)
-OPPERF_SLEEF_BINARY(hypot, u35)
 
 namespace sleef {
+OPPERF_SLEEF_BINARY(pow, u10)
+OPPERF_SLEEF_BINARY(hypot, u35)
 OPPERF_SLEEF_UNARY(tgamma, u10)
 OPPERF_SLEEF_UNARY(lgamma, u10)
 }  // namespace sleef
+
+/// SLEEF serves where the squares leave the range of a float.
+inline Vec hypot(Vec x, Vec y) {
+  const Vec squares = mul_add(x, x, y * y);
+  const Mask is_plain =
+      (squares > Vec(0x1p-100) && squares < Vec(0x1p127)) || (x == Vec(0) && y == Vec(0));
+  const Vec length = sqrt(squares);
+  return any(!is_plain) ? select(is_plain, length, sleef::hypot(x, y)) : length;
+}
+
+/// e^(y log x), with the exponent in float64. SLEEF serves unless x and the result are positive and
+/// normal.
+inline Vec pow(Vec x, Vec y) {
+#if HWY_NATIVE_FMA && HWY_HAVE_FLOAT64
+  const detail::Mantissa parts = detail::mantissa_of(x);
+  float in[3][kLanes];
+  float out[2][kLanes];
+  store(parts.exponent, in[0]);
+  store(parts.excess, in[1]);
+  store(y, in[2]);
+  const DoubleTag tag;
+  const hn::Rebind<float, DoubleTag> floats;
+  for (size_t i = 0; i < kLanes; i += hn::MaxLanes(tag)) {
+    // log(1 + f) = 2 atanh(s)
+    const auto f = AllLanes().read(tag, in[1] + i);
+    const auto s = hn::Div(f, hn::Add(f, hn::Set(tag, 2)));
+    const auto square = hn::Mul(s, s);
+    auto series = hn::Set(tag, 2.0 / 11);
+    for (const double term : {2.0 / 9, 2.0 / 7, 2.0 / 5, 2.0 / 3, 2.0})
+      series = hn::MulAdd(series, square, hn::Set(tag, term));
+    const auto logarithm = hn::MulAdd(AllLanes().read(tag, in[0] + i),
+                                      hn::Set(tag, std::numbers::ln2), hn::Mul(s, series));
+    const auto exponent = hn::Mul(logarithm, AllLanes().read(tag, in[2] + i));
+    const auto high = hn::DemoteTo(floats, exponent);
+    hn::StoreU(high, floats, out[0] + i);
+    hn::StoreU(hn::DemoteTo(floats, hn::Sub(exponent, hn::PromoteTo(tag, high))), floats,
+               out[1] + i);
+  }
+  const Vec high = load(out[0]);
+  const Vec near = exp(high);
+  const Vec power = mul_add(near, load(out[1]), near);
+  const Mask is_plain = x >= Vec(0x1p-126) && x < Vec(detail::kInfinity) && abs(high) < Vec(87);
+  return any(!is_plain) ? select(is_plain, power, sleef::pow(x, y)) : power;
+#else
+  return sleef::pow(x, y);
+#endif
+}
 
 /// SLEEF loses precision as the results become subnormal.
 inline Vec tgamma(Vec x) {

@@ -24,8 +24,9 @@ constexpr double kHidden = -detail::kInfinity;
 /// e^x for x up to about 0. What would be subnormal, and so slow to multiply, is 0.
 HWY_INLINE Vec weight_of(Vec x) {
   const Mask negligible = x < Vec(-87);
-  const detail::ExpParts parts = detail::exp_parts(select(negligible, Vec(0), x));
-  return select(negligible, Vec(0), (parts.fraction + Vec(1)) * detail::power_of_two(parts.n));
+  const detail::ExpParts parts = detail::exp_parts(select(negligible, Vec(0), x), 127);
+  const Vec power = detail::power_of_two(parts.field);
+  return select(negligible, Vec(0), mul_add(power, parts.fraction, power));
 }
 
 /// Skips NaN, which reaches the sum by its weight.
