@@ -10,8 +10,8 @@ namespace opperf {
 namespace {
 
 constexpr int64_t kMostParts = 1 << 16;
-/// A block of the whole that is this large stays in the second-level cache.
-constexpr int64_t kBlockBytes = 131072;
+/// A block of the whole that is this large stays in the first-level cache, mostly.
+constexpr int64_t kBlockBytes = 24576;
 
 /// Moves between `whole` and the parts that follow each other along its `axis`. Null parts are
 /// skipped.
@@ -27,7 +27,7 @@ void move_parts(Call& call, const Tensor& whole, int axis, std::span<const Tenso
   };
   // Parts that share cache lines of the whole are moved a block of rows at a time.
   const bool is_woven = !call.is_reference && width * element < 256 * std::ssize(parts);
-  const int64_t block = is_woven ? std::max<int64_t>(kBlockBytes / (width * element), 256) : rows;
+  const int64_t block = is_woven ? std::max<int64_t>(kBlockBytes / (width * element), 128) : rows;
   const auto move_rows = [&](int64_t first, const auto& copy) {
     const int64_t count = std::min(block, rows - first);
     const View all = matrix(whole).narrowed(0, first, count);

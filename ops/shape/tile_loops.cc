@@ -9,8 +9,8 @@
 #define HWY_TARGET_INCLUDE "ops/shape/tile_loops.cc"
 #include <hwy/foreach_target.h>  // before highway.h
 
-#include "ops/common/lanes-inl.h"
 #include "ops/common/square-inl.h"
+#include "ops/common/vec-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opperf::HWY_NAMESPACE {
@@ -36,6 +36,7 @@ HWY_INLINE void move_lines(const Tile tile, int64_t from_step, int64_t to_step) 
   for (int64_t row = 0; row < tile.rows.extent; ++row) {
     const char* __restrict from = tile.from + row * tile.rows.from;
     char* __restrict to = tile.to + row * tile.rows.to;
+#pragma GCC unroll 4
     for (int64_t i = 0; i < tile.columns.extent; ++i) {
       T value = read<T>(from + i * from_step);
       if constexpr (kAdds) value += read<T>(to + i * to_step);
@@ -79,21 +80,28 @@ void interleave(const Tile& tile) {
   }
 }
 
+/// Moves runs of `bytes` in the widest pieces that fit, of which the last overlaps.
+template <int64_t kPiece>
+HWY_INLINE void copy_short_runs(const Tile& tile, int64_t bytes) {
+  if constexpr (kPiece > 1) {
+    if (bytes < kPiece) return copy_short_runs<kPiece / 2>(tile, bytes);
+  }
+  const hn::CappedTag<uint8_t, kPiece> tag;
+  const int64_t last = bytes - kPiece;
+  for (int64_t row = 0; row < tile.rows.extent; ++row) {
+    const auto* from = reinterpret_cast<const uint8_t*>(tile.from + row * tile.rows.from);
+    auto* to = reinterpret_cast<uint8_t*>(tile.to + row * tile.rows.to);
+    for (int64_t i = 0; i < last; i += kPiece) hn::StoreU(hn::LoadU(tag, from + i), tag, to + i);
+    hn::StoreU(hn::LoadU(tag, from + last), tag, to + last);
+  }
+}
+
 void copy_runs(const Tile& given) {
   constexpr int64_t kShortRun = 256;  // for which calling memcpy costs most of the time
-  constexpr int64_t kFloat = sizeof(float);
   const Tile tile = given;
   const int64_t bytes = tile.columns.extent * tile.columns.to;
-  if (kLanes >= 8 && bytes <= kShortRun && tile.columns.to == kFloat) {
-    for (int64_t row = 0; row < tile.rows.extent; ++row) {
-      const auto* from = reinterpret_cast<const float*>(tile.from + row * tile.rows.from);
-      auto* to = reinterpret_cast<float*>(tile.to + row * tile.rows.to);
-      for_each_vector(0, tile.columns.extent, [&](int64_t i, auto lanes) HWY_ATTR {
-        lanes.write(lanes.read(from + i), to + i);
-      });
-    }
-    return;
-  }
+  constexpr int64_t kWidest = hn::MaxLanes(hn::ScalableTag<uint8_t>());
+  if (kWidest > 1 && bytes <= kShortRun) return copy_short_runs<kWidest>(tile, bytes);
   for (int64_t row = 0; row < tile.rows.extent; ++row) {
     memcpy(tile.to + row * tile.rows.to, tile.from + row * tile.rows.from, bytes);
   }

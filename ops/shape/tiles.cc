@@ -75,9 +75,9 @@ Method choose_method(const Walk& walk) {
   const Step& columns = walk.steps[0];
   const Step& rows = walk.steps[1];
   const bool is_dense = columns.to == walk.bytes;
+  if (is_dense && columns.from == walk.bytes)
+    return by_lines(walk, loops.copy_runs, "memcpy", kMemcpyTileBytes);
   if (is_dense && columns.extent >= kShortLine) {
-    if (columns.from == walk.bytes)
-      return by_lines(walk, loops.copy_runs, "memcpy", kMemcpyTileBytes);
     const bool is_constant = std::all_of(walk.steps.begin(), walk.steps.begin() + walk.rank,
                                          [](const Step& step) { return step.from == 0; });
     if (is_constant && std::count(walk.from, walk.from + walk.bytes, 0) == walk.bytes) {
@@ -89,7 +89,14 @@ Method choose_method(const Walk& walk) {
     return by_lines(walk, loops.interleave.at(columns.extent - 2), "interleave", kTileBytes);
   }
   if (std::abs(rows.from) != walk.bytes || std::abs(columns.from) <= walk.bytes) {
-    return by_lines(walk, loops.strided, "strided", kTileBytes);
+    Method method = by_lines(walk, loops.strided, "strided", kTileBytes);
+    // Short lines are moved a column at a time, so their gaps must fit the cache too.
+    constexpr int64_t kCacheLine = 64;
+    const int64_t reach =
+        std::min(std::max(std::abs(rows.from), rows.to), columns.extent * kCacheLine);
+    if (columns.extent < kShortLine && reach > 0)
+      method.rows = std::min(method.rows, kTileBytes / reach);
+    return method;
   }
   const int64_t side = square_side(walk.bytes);
   if (is_dense && rows.from > 0 &&
