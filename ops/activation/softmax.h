@@ -75,7 +75,4 @@ bool softmax_tuned(Call& call, const Softmax& softmax);
 /// See `OpDef::terms`.
 void softmax_terms(Call& call, const Softmax& softmax);
 
-/// The most rows that the tuned forward pass takes together: a multiple of every vector.
-inline constexpr int64_t kSoftmaxRows = 16;
-
 }  // namespace opperf

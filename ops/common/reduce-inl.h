@@ -53,7 +53,7 @@ struct LaneTotals {
     } else if constexpr (kTotal == Total::abs_sum) {
       term = hn::Abs(term);
     } else if constexpr (kTotal == Total::exp_sum) {
-      term = exp((Vec(term) - Vec(center)) * Vec(job.scale)).raw;
+      term = close_exp((Vec(term) - Vec(center)) * Vec(job.scale)).raw;
     } else if constexpr (kTotal == Total::squares) {
       term = hn::Mul(term, term);
     } else if constexpr (is_pair(kTotal)) {

@@ -17,12 +17,13 @@ enum class Total : uint8_t {
   sum,
   nan_sum,  ///< leaves out NaN
   abs_sum,
-  exp_sum,  ///< of exp((x - c) * s)
+  exp_sum,  ///< of exp((x - c) * s), where that is at most 1
   max,      ///< NaN if any member is, as is `min`
   min,
   // These are computed in float64 throughout.
   product,
   nan_product,
+  wide_sum,
   squares,
   /// The sums of x - c and of its square. The skeleton chooses c; see `moments_of`.
   deviations,

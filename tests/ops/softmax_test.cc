@@ -83,8 +83,9 @@ TEST(Softmax, GradientsMatchFiniteDifferences) {
 
 TEST(Softmax, EverySimdTargetMatchesTheReference) {
   for (const char* op : kOperators) {
-    for (const Shape& shape : {Shape{131, 1}, Shape{259, 3}, Shape{19, 17}, Shape{5, 9, 67},
-                               Shape{3, 11003}, Shape{259, 131}}) {
+    for (const Shape& shape :
+         {Shape{131, 1}, Shape{259, 3}, Shape{70, 5}, Shape{19, 17}, Shape{41, 32}, Shape{41, 33},
+          Shape{5, 9, 67}, Shape{3, 11003}, Shape{259, 131}}) {
       for (const char* axis : {"-2", "-1"}) {
         const ParamStrings params = {{"axis", axis}, {"temperature", "1.5"}};
         EXPECT_TRUE(matches_reference(op, inputs_for(op, {shape}, params), params)) << axis;

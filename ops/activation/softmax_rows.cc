@@ -1,0 +1,299 @@
+// Softmax along rows. A few rows go through each step together, so that the latency of one hides
+// behind the others. Short ones are transposed, and then each has a lane.
+//
+// The mean of softmax_tuned.cc's gradient is taken twice: the second time of what the first leaves.
+#include "ops/activation/softmax_rows.h"
+
+#include <utility>
+
+#include "ops/common/parallel.h"
+#include "ops/common/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/activation/softmax_rows.cc"
+#include <hwy/foreach_target.h>  // before highway.h
+
+#include "ops/common/reduce-inl.h"
+#include "ops/common/square-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opperf::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kWays = 4;
+constexpr int64_t kLine = 16;  // floats in a cache line
+constexpr int64_t kRows = SoftmaxRows::kMostRows;
+
+HWY_INLINE Vec all(float value) { return Vec(hn::Set(FloatTag(), value)); }
+
+/// A NaN may be missed, but then shows in the sum.
+template <bool kLargest>
+HWY_INLINE Vec better(Vec a, Vec b) {
+  return Vec(kLargest ? hn::Max(a.raw, b.raw) : hn::Min(a.raw, b.raw));
+}
+
+template <bool kLargest>
+HWY_INLINE float extreme(const float* x, int64_t n) {
+  const Vec worst(kLargest ? -INFINITY : INFINITY);
+  std::array<Vec, kWays> best = {worst, worst, worst, worst};
+  int64_t i = 0;
+  for (; i + kWays * kLanes <= n; i += kWays * kLanes) {
+    for (int64_t way = 0; way < kWays; ++way)
+      best[way] = better<kLargest>(best[way], load(x + i + way * kLanes));
+  }
+  Vec top =
+      better<kLargest>(better<kLargest>(best[0], best[1]), better<kLargest>(best[2], best[3]));
+  for_each_vector(i, n, [&](int64_t j, auto lanes) HWY_ATTR {
+    top = better<kLargest>(top, Vec(lanes.blend(FloatTag(), lanes.read(x + j).raw, worst.raw)));
+  });
+  return hn::GetLane(kLargest ? hn::MaxOfLanes(FloatTag(), top.raw)
+                              : hn::MinOfLanes(FloatTag(), top.raw));
+}
+
+/// The sum of `term(i, lanes)` over [begin, end). If `kStores`, the terms also go to `to`. Before
+/// each cache line it calls `fetch(i)`.
+template <bool kStores, class Term, class Fetch>
+HWY_INLINE double add_up(int64_t begin, int64_t end, float* to, const Term& term,
+                         const Fetch& fetch) {
+  double sum = 0;
+  while (begin < end) {
+    const int64_t stop = std::min(begin + kWays * kFloatSumBlock, end);
+    Vec block(0);
+    for (; begin + kWays * kLanes <= stop; begin += kWays * kLanes) {
+      for (int64_t i = 0; i < kWays * kLanes; i += kLine) fetch(begin + i);
+      const std::array<Vec, kWays> terms = {
+          term(begin, AllLanes()), term(begin + kLanes, AllLanes()),
+          term(begin + 2 * kLanes, AllLanes()), term(begin + 3 * kLanes, AllLanes())};
+      for (int64_t way = 0; kStores && way < kWays; ++way)
+        store(terms[way], to + begin + way * kLanes);
+      block = block + ((terms[0] + terms[1]) + (terms[2] + terms[3]));
+    }
+    for_each_vector(begin, stop, [&](int64_t i, auto lanes) HWY_ATTR {
+      fetch(i);
+      const Vec last = term(i, lanes);
+      if (kStores) lanes.write(last, to + i);
+      block = block + lanes.or_zero(last);
+    });
+    sum += sum_of_lanes(block);
+    begin = stop;
+  }
+  return sum;
+}
+
+/// The rows that follow are fetched while the exponentials keep the core busy.
+template <bool kIsLog>
+HWY_FLATTEN void forward_long(const SoftmaxRows& shared) {
+  const SoftmaxRows p = shared;
+  const Vec scale = all(p.scale);
+  const int64_t ahead = p.rows * p.pitch;
+  float tops[kRows];
+  float factors[kRows];
+  std::fill_n(factors, kRows, 1.0F);
+  for (int64_t row = 0; row < p.rows; ++row) {
+    const float* x = p.x + row * p.pitch;
+    tops[row] = p.scale > 0 ? extreme<true>(x, p.n) : extreme<false>(x, p.n);
+  }
+  for (int64_t row = 0; row < p.rows; ++row) {
+    const Vec top = all(tops[row]);
+    const double sum = add_up<!kIsLog>(
+        row * p.pitch, row * p.pitch + p.n, p.out,
+        [&](int64_t i, auto lanes)
+            HWY_ATTR { return close_exp((lanes.read(p.x + i) - top) * scale); },
+        [&](int64_t i) {
+          __builtin_prefetch(p.x + ahead + i);
+          __builtin_prefetch(p.out + ahead + i);
+        });
+    factors[row] = static_cast<float>(kIsLog ? sum : 1 / sum);
+  }
+  for (int64_t row = 0; kIsLog && row < p.rows; row += kLanes)
+    store(-log(load(factors + row)), factors + row);
+  for (int64_t row = 0; row < p.rows; ++row) {
+    const Vec top = all(tops[row]);
+    const Vec factor = all(factors[row]);
+    for_each_vector(row * p.pitch, row * p.pitch + p.n, [&](int64_t i, auto lanes) HWY_ATTR {
+      lanes.write(kIsLog ? mul_add(lanes.read(p.x + i) - top, scale, factor)
+                         : lanes.read(p.out + i) * factor,
+                  p.out + i);
+    });
+  }
+}
+
+HWY_FLATTEN void backward_long(const SoftmaxRows& shared) {
+  const SoftmaxRows p = shared;
+  const Vec scale = all(p.scale);
+  const int64_t ahead = p.rows * p.pitch;
+  double shares[kRows];
+  float highs[kRows];
+  float lows[kRows];
+  // Each sum fetches one of the three tensors.
+  const auto total = [&](int64_t row, const float* next, const auto& term) HWY_ATTR {
+    return add_up<false>(row * p.pitch, row * p.pitch + p.n, nullptr, term,
+                         [&](int64_t i) { __builtin_prefetch(next + ahead + i); });
+  };
+  for (int64_t row = 0; row < p.rows; ++row) {
+    shares[row] =
+        1 / total(row, p.x, [&](int64_t i, auto lanes) HWY_ATTR { return lanes.read(p.x + i); });
+    highs[row] =
+        static_cast<float>(shares[row] * total(row, p.head, [&](int64_t i, auto lanes) HWY_ATTR {
+                             return lanes.read(p.x + i) * lanes.read(p.head + i);
+                           }));
+  }
+  for (int64_t row = 0; row < p.rows; ++row) {
+    const Vec high = all(highs[row]);
+    const double low = shares[row] * total(row, p.out, [&](int64_t i, auto lanes) HWY_ATTR {
+                         return lanes.read(p.x + i) * (lanes.read(p.head + i) - high);
+                       });
+    lows[row] = std::isfinite(low) ? static_cast<float>(low) : 0;
+  }
+  for (int64_t row = 0; row < p.rows; ++row) {
+    const Vec high = all(highs[row]);
+    const Vec low = all(lows[row]);
+    for_each_vector(row * p.pitch, row * p.pitch + p.n, [&](int64_t i, auto lanes) HWY_ATTR {
+      lanes.write(lanes.read(p.x + i) * (lanes.read(p.head + i) - high - low) * scale, p.out + i);
+    });
+  }
+}
+
+/// The sum of the gradients is in float64, since it is subtracted from a single one.
+HWY_FLATTEN void log_backward_long(const SoftmaxRows& shared) {
+  const SoftmaxRows p = shared;
+  const Vec scale = all(p.scale);
+  const int64_t ahead = p.rows * p.pitch;
+  float sums[kRows];
+  for (int64_t row = 0; row < p.rows; ++row) {
+    const RowTotals totals =
+        reduce_row<Total::wide_sum>({.x = p.head}, row * p.pitch, row * p.pitch + p.n, 0);
+    sums[row] = static_cast<float>(totals.first);
+  }
+  for (int64_t row = 0; row < p.rows; ++row) {
+    const Vec sum = all(sums[row]);
+    add_up<true>(
+        row * p.pitch, row * p.pitch + p.n, p.out,
+        [&](int64_t i, auto lanes)
+            HWY_ATTR { return (lanes.read(p.head + i) - exp(lanes.read(p.x + i)) * sum) * scale; },
+        [&](int64_t i) {
+          __builtin_prefetch(p.x + ahead + i);
+          __builtin_prefetch(p.head + ahead + i);
+          __builtin_prefetch(p.out + ahead + i);
+        });
+  }
+}
+
+/// Short rows as columns. Those beyond the last row hold zeros.
+struct Columns {
+  alignas(64) float lanes[SoftmaxRows::kShort][kRows];
+
+  HWY_INLINE void read(const SoftmaxRows& p, const float* from) {
+    if (p.rows < kRows) std::memset(lanes, 0, p.n * sizeof(lanes[0]));
+    transpose_floats(p.rows, p.n, from, p.pitch, lanes[0], kRows);
+  }
+  HWY_INLINE void write(const SoftmaxRows& p) const {
+    transpose_floats(p.n, p.rows, lanes[0], kRows, p.out, p.pitch);
+  }
+  HWY_INLINE Vec at(int64_t j, int64_t row) const { return load(lanes[j] + row); }
+  HWY_INLINE void set(int64_t j, int64_t row, Vec value) { store(value, lanes[j] + row); }
+};
+
+template <bool kIsLog>
+HWY_FLATTEN void forward_short(const SoftmaxRows& shared) {
+  const SoftmaxRows p = shared;
+  const Vec scale = all(p.scale);
+  Columns x;
+  x.read(p, p.x);
+  for (int64_t row = 0; row < p.rows; row += kLanes) {
+    Vec top = x.at(0, row);
+    for (int64_t j = 1; j < p.n; ++j)
+      top = p.scale > 0 ? better<true>(top, x.at(j, row)) : better<false>(top, x.at(j, row));
+    Vec even(0);
+    Vec odd(0);
+    for (int64_t j = 0; j < p.n; ++j) {
+      const Vec power = close_exp((x.at(j, row) - top) * scale);
+      if (!kIsLog) x.set(j, row, power);
+      even = std::exchange(odd, even + power);
+    }
+    const Vec factor = kIsLog ? -log(even + odd) : Vec(1) / (even + odd);
+    for (int64_t j = 0; j < p.n; ++j)
+      x.set(j, row, kIsLog ? mul_add(x.at(j, row) - top, scale, factor) : x.at(j, row) * factor);
+  }
+  x.write(p);
+}
+
+template <bool kIsLog>
+HWY_FLATTEN void backward_short(const SoftmaxRows& shared) {
+  const SoftmaxRows p = shared;
+  const Vec scale = all(p.scale);
+  Columns y;
+  Columns g;
+  y.read(p, p.x);
+  g.read(p, p.head);
+  if constexpr (kIsLog) {
+    double sums[kRows] = {};
+    for (int64_t j = 0; j < p.n; ++j) {
+      for (int64_t row = 0; row < kRows; ++row) sums[row] += g.lanes[j][row];
+    }
+    float rounded[kRows];
+    std::copy_n(sums, kRows, rounded);
+    for (int64_t j = 0; j < p.n; ++j) {
+      for (int64_t row = 0; row < p.rows; row += kLanes)
+        g.set(j, row, (g.at(j, row) - exp(y.at(j, row)) * load(rounded + row)) * scale);
+    }
+    return g.write(p);
+  }
+  for (int64_t row = 0; row < p.rows; row += kLanes) {
+    Vec weight(0);
+    Vec high(0);
+    Vec low(0);
+    for (int64_t j = 0; j < p.n; ++j) {
+      weight = weight + y.at(j, row);
+      high = mul_add(y.at(j, row), g.at(j, row), high);
+    }
+    high = high / weight;
+    for (int64_t j = 0; j < p.n; ++j) low = mul_add(y.at(j, row), g.at(j, row) - high, low);
+    low = select(abs(low) < Vec(INFINITY), low / weight, Vec(0));
+    for (int64_t j = 0; j < p.n; ++j)
+      g.set(j, row, y.at(j, row) * (g.at(j, row) - high - low) * scale);
+  }
+  g.write(p);
+}
+
+using RowsLoop = void (*)(const SoftmaxRows&);
+
+RowsLoop rows_loop(bool is_short, bool is_backward, bool is_log) {
+  if (is_short && is_backward) return is_log ? backward_short<true> : backward_short<false>;
+  if (is_short) return is_log ? forward_short<true> : forward_short<false>;
+  if (is_backward) return is_log ? log_backward_long : backward_long;
+  return is_log ? forward_long<true> : forward_long<false>;
+}
+
+}  // namespace
+}  // namespace opperf::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opperf {
+
+void softmax_rows(Call& call, const Softmax& softmax) {
+  constexpr int64_t kTogether = 1024;
+  const int64_t width = call.in[0].shape[softmax.axis];
+  const int64_t* lengths = softmax.lengths;
+  const auto loop = OPPERF_SIMD(rows_loop)(lengths == nullptr && width <= SoftmaxRows::kShort,
+                                           call.is_backward, softmax.is_log);
+  const float* x = (call.is_backward ? call.out[0] : call.in[0]).as<float>();
+  const float* head = call.is_backward ? call.out_grad[0].as<float>() : nullptr;
+  auto* result = (call.is_backward ? call.in_grad[0] : call.out[0]).as<float>();
+  const int64_t rows =
+      lengths != nullptr ? 1 : std::clamp<int64_t>(kTogether / width, 1, SoftmaxRows::kMostRows);
+  parallel_for(call.in[0].size() / width, grain_for(2 * width), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; row += rows) {
+      const int64_t start = row * width;
+      const int64_t n = lengths != nullptr ? lengths[row] : width;
+      loop({x + start, advanced(head, start), result + start, std::min(rows, end - row), n, width,
+            static_cast<float>(softmax.scale)});
+      std::fill(result + start + n, result + start + width, 0.0F);
+    }
+  });
+  call.impl = simd::active_name();
+}
+
+}  // namespace opperf
+#endif
