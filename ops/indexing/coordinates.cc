@@ -1,6 +1,7 @@
 // Operators that index several axes, with coordinates that lie along the first axis of a tensor.
 #include <algorithm>
 
+#include "ops/common/copy.h"
 #include "ops/common/parallel.h"
 #include "ops/common/spelled.h"
 #include "ops/indexing/declare.h"
@@ -126,9 +127,13 @@ void infer_ravel(Inference& x) {
 }
 
 void ravel(Call& call) {
-  int64_t* positions = read_coordinates(call, call.in[0], "the data of ravel_multi_index",
-                                        ravel_extents(call.params()), OutOfRange::raise);
-  copy_tensor({{call.out[0].shape, DType::int64}, positions}, call.out[0]);
+  const Tensor& out = call.out[0];
+  stream_coordinates(call.in[0], "the data of ravel_multi_index", ravel_extents(call.params()),
+                     OutOfRange::raise, [&](int64_t first, std::span<int64_t> positions) {
+                       convert_fast(positions.data(), DType::int64,
+                                    out.as<char>() + first * size_of(out.dtype), out.dtype,
+                                    std::ssize(positions));
+                     });
   call.impl = "int64";
 }
 

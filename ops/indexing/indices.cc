@@ -35,20 +35,6 @@ struct IndexReader {
     return count;
   }
 
-  void read_all(std::string_view name, int64_t first, int64_t count, int64_t* positions,
-                bool appends) const {
-    const int parts = part_count(count, kGrain);
-    std::vector<int64_t> faults(parts, count);
-    parallel_parts(count, parts, [&](int part, int64_t begin, int64_t end) {
-      const int64_t done = visit_dtype(indices.dtype, [&]<class T>(T) {
-        return read<T>(first + begin, end - begin, positions + begin, appends);
-      });
-      if (begin + done < end) faults[part] = begin + done;
-    });
-    const int64_t fault = *std::min_element(faults.begin(), faults.end());
-    if (fault < count) fail_at(name, first + fault);
-  }
-
   [[noreturn]] void fail_at(std::string_view name, int64_t element) const {
     double value = 0;
     convert(indices.as<char>() + element * size_of(indices.dtype), indices.dtype, &value,
@@ -59,24 +45,63 @@ struct IndexReader {
   }
 };
 
+/// The positions go to `all`, or if that is null to `use`.
+void read_positions(const Tensor& coordinates, std::string_view name,
+                    std::span<const int64_t> extents, OutOfRange rule, int64_t* all,
+                    const UsePositions& use) {
+  constexpr int64_t kBlock = 1024;
+  const int64_t axes = std::ssize(extents);
+  const int64_t count = coordinates.size() / axes;
+  const int parts = part_count(count, all != nullptr ? kGrain : kGrain / 4);
+  std::vector<int64_t> faults(parts, INT64_MAX);
+  parallel_parts(count, parts, [&](int part, int64_t begin, int64_t end) {
+    alignas(64) int64_t block[kBlock];
+    for (int64_t first = begin; first < end; first += kBlock) {
+      const int64_t size = std::min(kBlock, end - first);
+      int64_t* const positions = all != nullptr ? all + first : block;
+      for (int64_t axis = 0; axis < axes; ++axis) {
+        const int64_t start = axis * count + first;
+        const int64_t done = visit_dtype(coordinates.dtype, [&]<class T>(T) {
+          return IndexReader{coordinates, extents[axis], rule}.read<T>(start, size, positions,
+                                                                       axis > 0);
+        });
+        if (done == size) continue;
+        // A later block may have a fault on an earlier axis, which is the one to report.
+        faults[part] = std::min(faults[part], start + done);
+        break;
+      }
+      if (all == nullptr && faults[part] == INT64_MAX) use(first, std::span(positions, size));
+    }
+  });
+  const int64_t fault = std::ranges::min(faults);
+  if (fault != INT64_MAX)
+    IndexReader{coordinates, extents[fault / count], rule}.fail_at(name, fault);
+}
+
 }  // namespace
 
 int64_t* read_indices(Call& call, const Tensor& indices, std::string_view name, int64_t extent,
                       OutOfRange rule) {
   auto* positions = call.scratch<int64_t>(indices.size());
-  IndexReader{indices, extent, rule}.read_all(name, 0, indices.size(), positions, false);
+  read_positions(indices, name, {&extent, 1}, rule, positions, {});
   return positions;
 }
 
 int64_t* read_coordinates(Call& call, const Tensor& coordinates, std::string_view name,
                           const Shape& extents, OutOfRange rule) {
-  const int64_t count = coordinates.shape.size(1, coordinates.shape.rank());
-  auto* positions = call.scratch<int64_t>(count);
-  for (int axis = 0; axis < extents.rank(); ++axis) {
-    IndexReader{coordinates, extents[axis], rule}.read_all(name, axis * count, count, positions,
-                                                           axis > 0);
-  }
+  auto* positions = call.scratch<int64_t>(coordinates.size() / extents.rank());
+  read_positions(coordinates, name, {extents.begin(), extents.end()}, rule, positions, {});
   return positions;
+}
+
+void stream_indices(const Tensor& indices, std::string_view name, int64_t extent, OutOfRange rule,
+                    const UsePositions& use) {
+  read_positions(indices, name, {&extent, 1}, rule, nullptr, use);
+}
+
+void stream_coordinates(const Tensor& coordinates, std::string_view name, const Shape& extents,
+                        OutOfRange rule, const UsePositions& use) {
+  read_positions(coordinates, name, {extents.begin(), extents.end()}, rule, nullptr, use);
 }
 
 int64_t largest_index(DType dtype) {

@@ -1,6 +1,8 @@
 // Reading tensors of indices, which may have any dtype.
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <string_view>
 
 #include "runtime/call.h"
@@ -39,6 +41,26 @@ int64_t* read_indices(Call& call, const Tensor& indices, std::string_view name, 
 /// The row-major positions in `extents` of the coordinates that lie along the first axis.
 int64_t* read_coordinates(Call& call, const Tensor& coordinates, std::string_view name,
                           const Shape& extents, OutOfRange rule);
+
+/// Gets the positions from element `first` on, and may change them. It runs on any thread.
+using UsePositions = std::function<void(int64_t first, std::span<int64_t> positions)>;
+
+/// As the two above, but in blocks that stay in the first-level cache. After an error, `use` has
+/// seen only some of them.
+void stream_indices(const Tensor& indices, std::string_view name, int64_t extent, OutOfRange rule,
+                    const UsePositions& use);
+void stream_coordinates(const Tensor& coordinates, std::string_view name, const Shape& extents,
+                        OutOfRange rule, const UsePositions& use);
+
+/// Calls `body(line, begin, end)` for the parts of [begin, end) that lie in each line of `length`.
+template <class Body>
+void for_each_line(int64_t begin, int64_t end, int64_t length, const Body& body) {
+  for (int64_t line = begin / length; begin < end; ++line) {
+    const int64_t stop = std::min(end, (line + 1) * length);
+    body(line, begin, stop);
+    begin = stop;
+  }
+}
 
 /// Every whole number from 0 to this one is a value of the dtype.
 int64_t largest_index(DType dtype);

@@ -34,6 +34,17 @@ void copy_element(const Tensor& from, int64_t source, const Tensor& to, int64_t 
   visit_size(to.dtype, [&]<class T>(T) { to.as<T>()[target] = from.as<T>()[source]; });
 }
 
+/// A row of the list, and its row within a run of the table. One word spares a look-up.
+class Member {
+ public:
+  Member(int64_t in_list, int64_t in_run) : word_(in_list * kTile + in_run) {}
+  int64_t in_list() const { return static_cast<int64_t>(word_ / kTile); }
+  int64_t in_run() const { return static_cast<int64_t>(word_ % kTile); }
+
+ private:
+  uint64_t word_;
+};
+
 /// Sorts the rows of the list, stably, by the run of table rows that they belong to. One thread
 /// then writes a whole run, so sums need no atomics and keep their order.
 class Buckets {
@@ -46,12 +57,12 @@ class Buckets {
     const int64_t size = std::ssize(rows.positions);
     const int parts = part_count(size, std::max(kGrain, count_));
     starts_ = call.scratch<int64_t>(count_ + 1);
-    members_ = call.scratch<int64_t>(size);
+    members_ = call.scratch<Member>(size);
     auto* cursors = call.scratch<int64_t>(parts * count_);
     const int64_t* positions = rows.positions.data();
     const int shift = shift_;
     parallel_parts(size, parts, [&](int part, int64_t begin, int64_t end) {
-      int64_t* counts = cursors + part * count_;
+      int64_t* __restrict counts = cursors + part * count_;
       std::fill_n(counts, count_, 0);
       for (int64_t j = begin; j < end; ++j) ++counts[positions[j] >> shift];
     });
@@ -64,8 +75,16 @@ class Buckets {
     }
     starts_[count_] = next;
     parallel_parts(size, parts, [&](int part, int64_t begin, int64_t end) {
-      int64_t* places = cursors + part * count_;
-      for (int64_t j = begin; j < end; ++j) members_[places[positions[j] >> shift]++] = j;
+      int64_t* __restrict places = cursors + part * count_;
+      Member* const members = members_;
+      const int64_t mask = (int64_t{1} << shift) - 1;
+      for (int64_t j = begin; j < end; ++j) {
+        const int64_t position = positions[j];
+        const int64_t place = places[position >> shift]++;
+        // There are more streams than the prefetcher follows.
+        __builtin_prefetch(members + place + 8, 1);
+        members[place] = {j, position & mask};
+      }
     });
   }
 
@@ -74,7 +93,7 @@ class Buckets {
   int64_t row_count(int64_t bucket) const {
     return std::min(int64_t{1} << shift_, extent_ - first_row(bucket));
   }
-  std::span<const int64_t> members(int64_t bucket) const {
+  std::span<const Member> members(int64_t bucket) const {
     return {members_ + starts_[bucket], members_ + starts_[bucket + 1]};
   }
 
@@ -83,17 +102,16 @@ class Buckets {
   int shift_ = 0;
   int64_t count_;
   int64_t* starts_;
-  int64_t* members_;
+  Member* members_;
 };
 
 /// At most `kTile` adjacent elements of the table: whole rows, or a part of one.
 struct TableTile {
   int64_t table_offset;
   int64_t list_offset;  ///< of the same columns in the first row of the list
-  int64_t first_row;
   int64_t size;
   int64_t width;
-  std::span<const int64_t> members;
+  std::span<const Member> members;
 };
 
 /// Clears the tiles that no row of the list belongs to, and gives the others to `body`.
@@ -115,11 +133,8 @@ void for_each_tile(Call& call, const Rows& rows, const Tensor& table,
       const int64_t first = buckets.first_row(bucket);
       const int64_t width = std::min(kTile, view.inner - column);
       const TableTile part = {(o * view.extent + first) * view.inner + column,
-                              o * count * view.inner + column,
-                              first,
-                              buckets.row_count(bucket) * width,
-                              width,
-                              buckets.members(bucket)};
+                              o * count * view.inner + column, buckets.row_count(bucket) * width,
+                              width, buckets.members(bucket)};
       if (part.members.empty()) {
         std::memset(table.as<char>() + part.table_offset * size, 0, part.size * size);
       } else {
@@ -130,28 +145,37 @@ void for_each_tile(Call& call, const Rows& rows, const Tensor& table,
 }
 
 template <class T>
-void sum_tile(const Rows& rows, const TableTile& tile, const T* list, T* table) {
+void sum_tile(const Rows& rows, const TableTile& tile, const T* list, T* table, DType dtype) {
   const int64_t inner = rows.table.inner;
   const int64_t width = tile.width;
   list += tile.list_offset;
   table += tile.table_offset;
   if (tile.members.size() == 1 && tile.size == width) {
-    std::memcpy(table, list + tile.members[0] * inner, width * sizeof(T));
+    std::memcpy(table, list + tile.members[0].in_list() * inner, width * sizeof(T));
     return;
   }
-  double sums[kTile];
+  alignas(64) double sums[kTile];
+  if (tile.members.size() == 2 && tile.size == width && std::is_same_v<T, float>) {
+    const T* first = list + tile.members[0].in_list() * inner;
+    const T* second = list + tile.members[1].in_list() * inner;
+    // One addition rounds as well in float32.
+    for (int64_t i = 0; i < width; ++i)
+      table[i] = convert_value<T>(convert_value<float>(first[i]) + convert_value<float>(second[i]));
+    return;
+  }
   std::fill_n(sums, tile.size, 0);
   if (inner == 1) {
-    for (const int64_t j : tile.members) {
-      sums[rows.positions[j] - tile.first_row] += convert_value<double>(list[j]);
-    }
+#pragma GCC unroll 4
+    for (const Member member : tile.members)
+      sums[member.in_run()] += convert_value<double>(list[member.in_list()]);
   } else {
-    for (const int64_t j : tile.members) {
-      double* to = sums + (rows.positions[j] - tile.first_row) * width;
-      for (int64_t i = 0; i < width; ++i) to[i] += convert_value<double>(list[j * inner + i]);
+    for (const Member member : tile.members) {
+      const T* from = list + member.in_list() * inner;
+      double* to = sums + member.in_run() * width;
+      for (int64_t i = 0; i < width; ++i) to[i] += convert_value<double>(from[i]);
     }
   }
-  for (int64_t i = 0; i < tile.size; ++i) table[i] = convert_value<T>(sums[i]);
+  convert_fast(sums, DType::float64, table, dtype, tile.size);
 }
 
 template <class T>
@@ -219,7 +243,8 @@ void sum_rows(Call& call, const Rows& rows, const Tensor& list, const Tensor& ta
   }
   for_each_tile(call, rows, table, [&](const TableTile& tile) {
     visit_dtype(table.dtype, [&]<class T>(T) {
-      if constexpr (!std::is_integral_v<T>) sum_tile(rows, tile, list.as<T>(), table.as<T>());
+      if constexpr (!std::is_integral_v<T>)
+        sum_tile(rows, tile, list.as<T>(), table.as<T>(), table.dtype);
     });
   });
 }
@@ -236,12 +261,13 @@ void scatter_rows(Call& call, const Rows& rows, const Tensor& list, const Tensor
       T* to = table.as<T>() + tile.table_offset;
       const int64_t inner = rows.table.inner;
       if (tile.size == tile.width) {
-        std::memcpy(to, from + tile.members.back() * inner, tile.width * sizeof(T));
+        std::memcpy(to, from + tile.members.back().in_list() * inner, tile.width * sizeof(T));
         return;
       }
       std::memset(to, 0, tile.size * sizeof(T));
-      for (const int64_t j : tile.members) {
-        const int64_t row = rows.positions[j] - tile.first_row;
+      for (const Member member : tile.members) {
+        const int64_t j = member.in_list();
+        const int64_t row = member.in_run();
         if (inner == 1) {
           to[row] = from[j];
         } else {
@@ -266,11 +292,11 @@ void forget_overwritten(Call& call, const Rows& rows) {
   const int64_t grain = grain_for(std::ssize(rows.positions) / buckets.count());
   parallel_for(buckets.count(), grain, [&](int64_t begin, int64_t end) {
     for (int64_t bucket = begin; bucket < end; ++bucket) {
-      const std::span<const int64_t> members = buckets.members(bucket);
+      const std::span<const Member> members = buckets.members(bucket);
       std::bitset<kTile> taken;
       for (int64_t m = std::ssize(members) - 1; m >= 0; --m) {
-        const int64_t row = rows.positions[members[m]] - buckets.first_row(bucket);
-        if (taken[row]) rows.positions[members[m]] = kNoIndex;
+        const int64_t row = members[m].in_run();
+        if (taken[row]) rows.positions[members[m].in_list()] = kNoIndex;
         taken[row] = true;
       }
     }

@@ -72,29 +72,34 @@ void infer_embedding(Inference& x) {
 
 void embed(Call& call) { look_up(call, 1, 0, "the data of Embedding", OutOfRange::clip); }
 
-/// One element of each line along the axis, as rows of the flattened first input.
-Rows chosen_elements(Call& call, const Tensor& indices, int axis, std::string_view name,
-                     OutOfRange rule) {
-  const AroundAxis view = around_axis(call.in[0].shape, axis);
-  int64_t* positions = read_indices(call, indices, name, view.extent, rule);
-  parallel_for(view.outer, grain_for(view.inner), [&, view](int64_t begin, int64_t end) {
-    for (int64_t o = begin; o < end && view.inner == 1; ++o) positions[o] += o * view.extent;
-    for (int64_t o = begin; o < end && view.inner > 1; ++o) {
-      int64_t* line = positions + o * view.inner;
-      for (int64_t i = 0; i < view.inner; ++i)
-        line[i] = (o * view.extent + line[i]) * view.inner + i;
-    }
-  });
-  return {{1, call.in[0].size(), 1}, std::span(positions, indices.size())};
+enum class Into : uint8_t { list, table };
+
+template <class T>
+void move_block(AroundAxis view, int64_t first, std::span<int64_t> positions, T* table, T* list,
+                Into into) {
+  const int64_t count = std::ssize(positions);
+  if (view.inner == 1) {
+    for (int64_t j = 0; j < count; ++j) positions[j] += (first + j) * view.extent;
+  } else {
+    for_each_line(first, first + count, view.inner, [=](int64_t o, int64_t begin, int64_t end) {
+      for (int64_t j = begin; j < end; ++j)
+        positions[j - first] = (o * (view.extent - 1) + positions[j - first]) * view.inner + j;
+    });
+  }
+  for (int64_t j = 0; j < count && into == Into::list; ++j) list[first + j] = table[positions[j]];
+  for (int64_t j = 0; j < count && into == Into::table; ++j) table[positions[j]] = list[first + j];
 }
 
-/// For positions that all differ.
-void put_elements(const Rows& rows, const Tensor& list, const Tensor& table) {
-  parallel_for(list.size(), kGrain / 4, [&](int64_t begin, int64_t end) {
-    visit_size(list.dtype, [&]<class T>(T) {
-      for (int64_t j = begin; j < end; ++j) table.as<T>()[rows.positions[j]] = list.as<T>()[j];
-    });
-  });
+/// Moves between the list and one element of each line of the table along the axis.
+void move_chosen(const Tensor& table, int axis, const Tensor& indices, std::string_view name,
+                 OutOfRange rule, const Tensor& list, Into into) {
+  const AroundAxis view = around_axis(table.shape, axis);
+  stream_indices(indices, name, view.extent, rule,
+                 [&](int64_t first, std::span<int64_t> positions) {
+                   visit_size(list.dtype, [&]<class T>(T) {
+                     move_block(view, first, positions, table.as<T>(), list.as<T>(), into);
+                   });
+                 });
 }
 
 void infer_pick(Inference& x) {
@@ -110,12 +115,12 @@ void infer_pick(Inference& x) {
 
 void pick(Call& call) {
   const auto& p = call.params<PickParams>();
-  const Rows rows =
-      chosen_elements(call, call.in[1], p.axis_in(call.in[0].shape), "the index of pick", p.mode);
-  if (!call.is_backward) return gather_rows(call, rows, call.in[0], call.out[0]);
-  call.impl = "memset";
-  zero_tensor(call.in_grad[0]);
-  put_elements(rows, call.out_grad[0], call.in_grad[0]);
+  const bool is_backward = call.is_backward;
+  call.impl = is_backward ? "memset" : "gather";
+  if (is_backward) zero_tensor(call.in_grad[0]);
+  move_chosen(is_backward ? call.in_grad[0] : call.in[0], p.axis_in(call.in[0].shape), call.in[1],
+              "the index of pick", p.mode, is_backward ? call.out_grad[0] : call.out[0],
+              is_backward ? Into::table : Into::list);
 }
 
 void infer_batch_take(Inference& x) {
@@ -129,9 +134,9 @@ void infer_batch_take(Inference& x) {
 }
 
 void batch_take(Call& call) {
-  const Rows rows = chosen_elements(call, call.in[1], call.in[0].shape.rank() - 1,
-                                    "the indices of batch_take", OutOfRange::clip);
-  gather_rows(call, rows, call.in[0], call.out[0]);
+  call.impl = "gather";
+  move_chosen(call.in[0], call.in[0].shape.rank() - 1, call.in[1], "the indices of batch_take",
+              OutOfRange::clip, call.out[0], Into::list);
 }
 
 void infer_fill_element(Inference& x) {
@@ -142,10 +147,9 @@ void infer_fill_element(Inference& x) {
 }
 
 void fill_element(Call& call) {
-  const Rows rows =
-      chosen_elements(call, call.in[2], 1, "the rhs of fill_element_0index", OutOfRange::raise);
   call.impl = copy_tensor(call.in[0], call.out[0]);
-  put_elements(rows, call.in[1], call.out[0]);
+  move_chosen(call.out[0], 1, call.in[2], "the rhs of fill_element_0index", OutOfRange::raise,
+              call.in[1], Into::table);
 }
 
 void infer_one_hot(Inference& x) {

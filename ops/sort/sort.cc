@@ -35,20 +35,19 @@ void forward(Call& call, const Request& request) {
 }
 
 template <class T>
-void put_back(const AroundAxis& lines, int64_t k, const int64_t* positions, const T* from, T* to) {
-  parallel_for(lines.outer * k, grain_for(2 * lines.inner), [=](int64_t begin, int64_t end) {
-    const int64_t inner = lines.inner;
-    for (int64_t o = begin / k; o * k < end; ++o) {
-      T* block = to + o * lines.extent * inner;
-      const int64_t first = std::max(begin, o * k);
-      const int64_t last = std::min(end, (o + 1) * k);
-      for (int64_t j = first; j < last && inner == 1; ++j) block[positions[j]] = from[j];
-      for (int64_t j = first; j < last && inner > 1; ++j) {
-        for (int64_t i = 0; i < inner; ++i) {
-          block[positions[j * inner + i] * inner + i] = from[j * inner + i];
-        }
-      }
-    }
+void put_back(AroundAxis lines, int64_t k, int64_t first, std::span<const int64_t> positions,
+              const T* from, T* to) {
+  const int64_t inner = lines.inner;
+  const int64_t last = first + std::ssize(positions);
+  if (inner == 1) {
+    return for_each_line(first, last, k, [=](int64_t o, int64_t begin, int64_t end) {
+      T* line = to + o * lines.extent;
+      for (int64_t j = begin; j < end; ++j) line[positions[j - first]] = from[j];
+    });
+  }
+  for_each_line(first, last, inner, [=](int64_t row, int64_t begin, int64_t end) {
+    const int64_t shift = (row / k * lines.extent - row) * inner;
+    for (int64_t j = begin; j < end; ++j) to[shift + positions[j - first] * inner + j] = from[j];
   });
 }
 
@@ -59,11 +58,13 @@ void backward(Call& call, const Request& request) {
   call.impl = request.has_values() ? "scatter" : "memset";
   if (!request.has_values() || k < lines.extent) zero_tensor(gradient);
   if (!request.has_values()) return;
-  const int64_t* positions =
-      read_indices(call, call.out[1], "the sorted indices", lines.extent, OutOfRange::raise);
-  visit_size(gradient.dtype, [&]<class T>(T) {
-    put_back(lines, k, positions, call.out_grad[0].as<T>(), gradient.as<T>());
-  });
+  stream_indices(call.out[1], "the sorted indices", lines.extent, OutOfRange::raise,
+                 [&](int64_t first, std::span<int64_t> positions) {
+                   visit_size(gradient.dtype, [&]<class T>(T) {
+                     put_back(lines, k, first, positions, call.out_grad[0].as<T>(),
+                              gradient.as<T>());
+                   });
+                 });
 }
 
 using RequestOf = const Request& (*)(const Params&);

@@ -88,6 +88,7 @@ TEST(Indexing, TunedKernelsMatchPlainOnes) {
       {"take", {{{4, 3}, {0}}, ""}},
       {"Embedding", {{{9, 131}}, "input_dim=900 output_dim=37"}},
       {"pick", {{{33, 5, 701}}, "axis=1"}},
+      {"pick", {{{9001, 3}}, "axis=1"}},
       {"gather_nd", {{{70, 90, 3}, {2, 5, 1001}}, ""}},
       {"scatter_nd", {{{40001}}, "shape=(71,301)"}},
       {"scatter_nd", {{{999, 3}}, "shape=(9,101,3)"}},
@@ -114,6 +115,23 @@ TEST(Indexing, SumsDoNotDependOnTheThreads) {
     return gradient;
   };
   EXPECT_EQ(gradient_on(1), gradient_on(5));
+}
+
+TEST(Indexing, TheFirstBadCoordinateIsNamedWhereverItLies) {
+  OPPERF_SKIP_ON_GPU("its alarm carries no numbers");
+  constexpr int64_t kCount = 40000;
+  Values coordinates(2 * kCount, 1);
+  coordinates[kCount + 5] = 9;
+  coordinates[kCount - 7] = 8;
+  const Array bad = array({2, kCount}, coordinates);
+  EXPECT_TRUE(
+      fails_with([&] { run("ravel_multi_index", {bad}, params_of("shape=(2,3)")).values(); },
+                 "element 39993 of the data of ravel_multi_index is 8, but must be from 0 to 1"));
+  EXPECT_TRUE(fails_with(
+      [&] {
+        run("gather_nd", {counting({2, 3}), bad}).values();
+      },
+      "element 39993 "));
 }
 
 TEST(Indexing, ErrorsNameTheCause) {
