@@ -1,7 +1,8 @@
 // What the linear algebra operators share: a kernel is written for one matrix of a batch.
 #pragma once
 
-#include "ops/linalg/dense.h"
+#include "ops/common/simd.h"
+#include "ops/linalg/small.h"
 #include "runtime/registry.h"
 
 namespace opperf::linalg {
@@ -41,6 +42,8 @@ struct WorkspaceSize {
 struct MatrixStep {
   /// What is wrong with a matrix for which `run` returns false.
   static constexpr const char* kFailure = "";
+  /// Whether all its work on small float32 matrices is done by `small_loops`.
+  static constexpr bool kHasSmallLoop = false;
   /// For a first input whose matrices have `n` rows.
   static WorkspaceSize workspace(const Call& /*call*/, int64_t /*n*/) { return {}; }
 };
@@ -60,11 +63,14 @@ inline int64_t count_of(const Shape& shape) { return shape.size(0, shape.rank() 
 template <class Step>
 Kernel batched_kernel(const char* name) {
   return [name](Call& call) {
-    const WorkspaceSize size = Step::workspace(call, rows_of(call.in[0].shape));
+    const Shape& shape = call.in[0].shape;
+    const WorkspaceSize size = Step::workspace(call, rows_of(shape));
     const int64_t failed = call.dtype() == DType::float32
                                ? solve_each<float>(call, size, Step::template run<float>)
                                : solve_each<double>(call, size, Step::template run<double>);
-    call.impl = Step::kImpl;
+    const bool is_own = Step::kHasSmallLoop && call.dtype() == DType::float32 &&
+                        is_small(rows_of(shape), shape.back());
+    call.impl = is_own ? simd::active_name() : Step::kImpl;
     if (failed >= 0) fail(name, ": matrix ", failed, " of A ", Step::kFailure);
   };
 }

@@ -9,6 +9,7 @@ namespace {
 
 struct Potrf : MatrixStep {
   static constexpr const char* kImpl = "lapack:potrf";
+  static constexpr bool kHasSmallLoop = true;
   static constexpr const char* kFailure = kNotPositiveDefinite;
 
   template <class T>
@@ -22,6 +23,7 @@ struct Potrf : MatrixStep {
 
 struct Potri : MatrixStep {
   static constexpr const char* kImpl = "lapack:potri";
+  static constexpr bool kHasSmallLoop = true;
   static constexpr const char* kFailure = kZeroOnDiagonal;
 
   template <class T>

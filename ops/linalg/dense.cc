@@ -11,6 +11,7 @@
 
 #include "ops/common/blas.h"
 #include "ops/common/parallel.h"
+#include "ops/linalg/small.h"
 
 namespace opperf::linalg {
 namespace {
@@ -18,6 +19,15 @@ namespace {
 /// Inference refuses extents that do not fit; a workspace may just be larger than needed.
 int narrow(int64_t size) {
   return static_cast<int>(std::min<int64_t>(size, std::numeric_limits<int>::max()));
+}
+
+/// The matrix as `small_loops` take it, or else a null one.
+template <class T>
+Matrix<float> if_small(Matrix<T> a) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (is_small(a.rows, a.columns)) return a;
+  }
+  return {};
 }
 
 /// Calls `body(row, first_column, end_column)` in square tiles, so that reading a transposed matrix
@@ -140,7 +150,9 @@ void Dense<T>::solve(Triangle<T> a, M b, double alpha) {
 
 template <class T>
 void Dense<T>::gram(M a, M c, double alpha) {
-  if (a.empty()) return copy(c, c, 0);
+  if (a.empty() || alpha == 0) return copy(c, c, 0);
+  if (const auto small = if_small(a))
+    return small_loops().gram(small, if_small(c), static_cast<float>(alpha));
   pick<T>(cblas_ssyrk, cblas_dsyrk)(order_of(c), CblasLower,
                                     a.transposed != c.transposed ? CblasTrans : CblasNoTrans,
                                     narrow(a.rows), narrow(a.columns), static_cast<T>(alpha),
@@ -150,16 +162,19 @@ void Dense<T>::gram(M a, M c, double alpha) {
 
 template <class T>
 bool Dense<T>::cholesky(M a) {
+  if (const auto small = if_small(a)) return small_loops().cholesky(small);
   return on_lower_triangle(pick<T>(LAPACKE_spotrf_work, LAPACKE_dpotrf_work), a);
 }
 
 template <class T>
 bool Dense<T>::invert_from_cholesky(M a) {
+  if (const auto small = if_small(a)) return small_loops().invert_from_cholesky(small);
   return on_lower_triangle(pick<T>(LAPACKE_spotri_work, LAPACKE_dpotri_work), a);
 }
 
 template <class T>
 bool Dense<T>::factor(M a, int* pivots) {
+  if (const auto small = if_small(a)) return small_loops().factor(small, pivots);
   const auto getrf = pick<T>(LAPACKE_sgetrf_work, LAPACKE_dgetrf_work);
   const int n = narrow(a.rows);
   return n == 0 || getrf(LAPACK_COL_MAJOR, n, n, a.data, narrow(a.pitch), pivots) == 0;
@@ -168,6 +183,7 @@ bool Dense<T>::factor(M a, int* pivots) {
 template <class T>
 void Dense<T>::invert_factors(M a, const int* pivots, std::span<T> work) {
   if (a.empty()) return;
+  if (const auto small = if_small(a)) return small_loops().invert_factors(small, pivots);
   const auto getri = pick<T>(LAPACKE_sgetri_work, LAPACKE_dgetri_work);
   getri(LAPACK_COL_MAJOR, narrow(a.rows), a.data, narrow(a.pitch), pivots, work.data(),
         narrow(std::ssize(work)));

@@ -245,8 +245,8 @@ TEST(Linalg, SymmetricGradientsMatchSymmetricDifferences) {
 }
 
 TEST(Linalg, Float32MatchesFloat64OnAwkwardSizes) {
-  for (const auto& [batch, m, n] :
-       std::vector<std::array<int64_t, 3>>{{1, 1, 1}, {301, 1, 3}, {2, 33, 67}}) {
+  for (const auto& [batch, m, n] : std::vector<std::array<int64_t, 3>>{
+           {1, 1, 1}, {301, 1, 3}, {3, 7, 32}, {2, 33, 67}, {1, 64, 64}, {1, 65, 65}}) {
     for (const auto& [op, example] : examples(batch, m, n)) {
       const ParamStrings params = params_of(example.params);
       EXPECT_TRUE(matches_reference(op, inputs_for(op, example.shapes, params), params, 5e-5))
