@@ -246,7 +246,7 @@ void maximum(const Geometry& g, const float* in, float* out) {
     for (const int64_t offset : offsets) {
       for (int64_t way = 0; way < kWays; ++way) {
         const Vec x = load(in + offset + i + way * kLanes);
-        best[way] = select(x > best[way], x, best[way]);
+        best[way] = if_larger(x, best[way]);
       }
     }
     store_block(best, out + i);
@@ -263,9 +263,8 @@ void find_winners(const Geometry& g, const float* in, float* winners) {
     for (const int64_t offset : offsets) {
       for (int64_t way = 0; way < kWays; ++way) {
         const Vec x = load(in + offset + i + way * kLanes);
-        const Mask wins = x > best[way];
-        best[way] = select(wins, x, best[way]);
-        winner[way] = select(wins, index, winner[way]);
+        winner[way] = select(x > best[way], index, winner[way]);
+        best[way] = if_larger(x, best[way]);
       }
       index = index + Vec(1);
     }
@@ -284,8 +283,7 @@ void spread_to_maximum(const Geometry& g, const float* in, const float* out_grad
         const Vec index(hn::Set(FloatTag(), static_cast<float>(tap.index)));
         for (int64_t way = 0; way < kWays; ++way) {
           const int64_t at = i + way * kLanes - tap.shift;
-          sums[way] =
-              select(load(winners + at) == index, sums[way] + load(out_grad + at), sums[way]);
+          sums[way] = sums[way] + zero_unless(load(winners + at) == index, load(out_grad + at));
         }
       }
       store_block(sums, in_grad + i);

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <bit>
+#include <array>
 #include <limits>
 
 #include "ops/common/parallel.h"
@@ -20,7 +20,7 @@ constexpr float kLowest = -std::numeric_limits<float>::infinity();
 
 template <bool kMax>
 HWY_INLINE Vec combine(Vec so_far, Vec x) {
-  return kMax ? select(x > so_far, x, so_far) : so_far + x;
+  return kMax ? if_larger(x, so_far) : so_far + x;
 }
 
 /// The maximum, which skips NaN, or the sum.
@@ -55,24 +55,24 @@ HWY_INLINE void fill(float* to, int64_t count, float value) {
   store(lanes, to + count - kLanes);
 }
 
-/// The first position of a value that is present. It looks at 64 at a time, since a branch on each
-/// vector of a small plane would be mispredicted.
-HWY_INLINE int64_t find(const float* x, int64_t count, float value) {
-  if (count < kLanes) return std::find(x, x + count, value) - x;
-  constexpr int64_t kBits = 64;
-  for (int64_t next = 0;; next += kBits) {
-    const int64_t start = std::min(next, count - kLanes);
-    const int64_t last = std::min(kBits, count - start) - kLanes;
-    uint64_t found = 0;
-    for (int64_t i = 0; i < last + kLanes; i += kLanes) {
-      const int64_t at = std::min(i, last);
-      uint64_t bits = 0;
-      hn::StoreMaskBits(FloatTag(), (load(x + start + at) == Vec(value)).raw,
-                        reinterpret_cast<uint8_t*>(&bits));
-      found |= bits << at;
-    }
-    if (found != 0) return start + std::countr_zero(found);
+/// Writes `gradient` where x is `best`, and else 0. Returns the number of those places.
+HWY_INLINE size_t mark(const float* x, int64_t count, float best, float gradient, float* dx) {
+  const FloatTag tag;
+  size_t marked = 0;
+  for (int64_t i = 0; i < count && count < kLanes; ++i) {
+    dx[i] = x[i] == best ? gradient : 0;
+    marked += x[i] == best ? 1 : 0;
   }
+  if (count < kLanes) return marked;
+  const auto mark_from = [&](int64_t i) HWY_ATTR {
+    const Mask is_best = load(x + i) == Vec(best);
+    store(zero_unless(is_best, Vec(gradient)), dx + i);
+    return is_best.raw;
+  };
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) marked += hn::CountTrue(tag, mark_from(i));
+  const auto seen = hn::FirstN(tag, kLanes - (count - i));
+  return marked + hn::CountTrue(tag, hn::AndNot(seen, mark_from(count - kLanes)));
 }
 
 }  // namespace
@@ -97,8 +97,10 @@ void global_max_backward(const float* x, const float* dy, float* dx, int64_t pla
                          int64_t pixels) {
   for (int64_t plane = 0; plane < planes; ++plane, x += pixels, dx += pixels) {
     const float best = reduce<true>(x, pixels);
+    if (best > kLowest && mark(x, pixels, best, dy[plane], dx) == 1) continue;
+    // The first of equal ones wins.
     fill(dx, pixels, 0);
-    if (best > kLowest) dx[find(x, pixels, best)] = dy[plane];
+    if (best > kLowest) dx[std::find(x, x + pixels, best) - x] = dy[plane];
   }
 }
 

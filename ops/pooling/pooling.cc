@@ -107,7 +107,7 @@ void pool_tuned(Call& call, const Pooling& pooling) {
   const bool has_planes = !window.channels_last || window.channels == 1;
   if (has_planes && pooling.type != PoolType::lp) {
     if (pooling.is_global()) return pool_global(call, pooling);
-    if (pool_sliding(call, pooling)) return;
+    if (pool_halving(call, pooling) || pool_sliding(call, pooling)) return;
   }
   pool_plain(call, pooling);
 }

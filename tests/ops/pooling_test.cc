@@ -142,6 +142,19 @@ TEST(Pooling, TunedMatchesPlainOnRandomWindowsFullOfTies) {
   }
 }
 
+TEST(Pooling, MaxMatchesPlainOnTiesAndSpecialValues) {
+  const Values pool = {1, 1, 2, -kInf, -kInf, kNan};
+  std::mt19937 engine(1);
+  for (const int64_t width : {2, 3, 5, 8, 15, 16, 19, 37, 64}) {
+    const Shape shape{2, 3, 4 + width % 3, width};
+    Values values(shape.size());
+    for (double& value : values) value = pool[engine() % pool.size()];
+    for (const char* params : {"kernel=(2,2) stride=(2,2)", "kernel=(3,2)", "global_pool=1"})
+      EXPECT_TRUE(matches_reference(kOp, {array(shape, values)}, params_of(params)))
+          << width << params;
+  }
+}
+
 TEST(Pooling, HalfDtypesGoThroughFloat32) {
   for (const char* type : kTypes) {
     const ParamStrings params = params_of(cat("kernel=(3,3) stride=(2,2) ", type));
