@@ -20,7 +20,7 @@ OPPERF_HD_OUT_OF_LINE double log_gamma(double x) {
 #endif
 }
 
-/// And far from both ends of a double's range.
+/// Whether it is positive, and far from both ends of a double's range.
 OPPERF_HD bool is_positive(double value) { return value > 1e-300 && value < 1e300; }
 
 namespace detail {

@@ -12,6 +12,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <numbers>
 
 #include "ops/common/lanes-inl.h"
 #include "ops/random/probability.h"
@@ -51,11 +52,24 @@ inline Real select(Truth condition, Real yes, Real no) {
   return Real(hn::IfThenElse(condition.raw, yes.raw, no.raw));
 }
 
-/// Beyond 700 a result is far outside float32, either way.
+/// Within 10^-11, since the results end in float32. Beyond 700 they are far outside it, either way.
 inline Real exp(Real x) {
-  const Truth inside = both(-700.0 < x, x < 700.0);
-  const Real outside = select(x < 0.0, 0.0, x * HUGE_VAL);
-  return select(inside, Real(hn::Exp(DoubleTag(), select(inside, x, 0.0).raw)), outside);
+  // Adding 1.5 * 2^52 rounds to an integer, and leaves the exponent field in the low bits.
+  const Doubles shifter = all(0x1.8p52 + 1023);
+  const Doubles shifted = hn::MulAdd(x.raw, all(std::numbers::log2e), shifter);
+  const Doubles r = hn::NegMulAdd(hn::Sub(shifted, shifter), all(std::numbers::ln2), x.raw);
+  const Doubles square = hn::Mul(r, r);
+  // Taylor's even and odd terms, as two chains
+  Doubles even = all(1.0 / 40320);
+  Doubles odd = all(1.0 / 362880);
+  for (const double term : {1.0 / 720, 1.0 / 24, 0.5, 1.0})
+    even = hn::MulAdd(even, square, all(term));
+  for (const double term : {1.0 / 5040, 1.0 / 120, 1.0 / 6, 1.0})
+    odd = hn::MulAdd(odd, square, all(term));
+  const auto field = hn::BitCast(hn::RebindToSigned<DoubleTag>(), shifted);
+  const Real value(
+      hn::Mul(hn::MulAdd(odd, r, even), hn::BitCast(DoubleTag(), hn::ShiftLeft<52>(field))));
+  return select(x < -700.0, 0.0, select(700.0 < x, HUGE_VAL, value));
 }
 
 // Each function has a vector form for the arguments between its bounds, and a scalar one for the
