@@ -2,12 +2,13 @@
 
 #include "ops/common/parallel.h"
 #include "ops/common/simd.h"
+#include "ops/common/tile_product.h"
 
 namespace opperf {
 namespace {
 
 /// Rows up to this width are cheaper to transpose than to total across the lanes of a vector.
-constexpr int64_t kShortRow = 7;
+constexpr int64_t kShortRow = 15;
 /// The groups that are finished together, while their totals are still in the cache.
 constexpr int64_t kFinishBlock = 1024;
 
@@ -50,11 +51,7 @@ void reduce_short_rows(ReduceLoop column_loop, const Reduction& job, const Tile&
   for (int64_t start = 0; start < tile.rows; start += kRows) {
     const int64_t rows = std::min(kRows, tile.rows - start);
     const auto transposed = [&](const float* from, float* to) {
-      for (int64_t column = 0; column < tile.width; ++column) {
-        for (int64_t row = 0; row < rows; ++row) {
-          to[column * kRows + row] = from[row * tile.pitch + column];
-        }
-      }
+      pack_panels(tile.width, rows, {from, 1, tile.pitch}, to, kRows);
       return to;
     };
     Reduction block = moved(job, start * tile.pitch, start);

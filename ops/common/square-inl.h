@@ -73,7 +73,7 @@ HWY_INLINE void transpose_square(const void* from, int64_t from_pitch, void* to,
 
 /// Transposes a small matrix with the widest squares that fit; the last ones overlap. The pitches
 /// count floats.
-template <int64_t kSide = 8>
+template <int64_t kSide = std::max<int64_t>(HWY_LANES(float), 4)>
 HWY_INLINE void transpose_floats(int64_t rows, int64_t columns, const float* from,
                                  int64_t from_pitch, float* to, int64_t to_pitch) {
   constexpr int64_t kBytes = sizeof(float);
@@ -84,7 +84,7 @@ HWY_INLINE void transpose_floats(int64_t rows, int64_t columns, const float* fro
     for (int64_t i = 0; i < rows && rows <= columns; ++i) {
       for (int64_t j = 0; j < columns; ++j) to[j * to_pitch + i] = from[i * from_pitch + j];
     }
-  } else if (kSide * kBytes > HWY_MAX_BYTES || std::min(rows, columns) < kSide) {
+  } else if (std::min(rows, columns) < kSide) {
     transpose_floats<kSide / 2>(rows, columns, from, from_pitch, to, to_pitch);
   } else {
     for (int64_t down = 0; down < rows; down += kSide) {

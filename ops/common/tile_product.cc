@@ -111,20 +111,9 @@ void pack_rows(int64_t k, int64_t n, blas::Matrix<const float> b, float* panels,
 
 void pack_loop(int64_t k, int64_t n, blas::Matrix<const float> b, float* panels, int64_t width) {
   if (b.column_stride == 1) return pack_rows(k, n, b, panels, width);
-  constexpr int64_t kSide = std::max<int64_t>(kLanes, 4);
-  constexpr int64_t kBytes = sizeof(float);
-  for (int64_t column = 0; column < n; column += kSide) {
-    float* const to = panels + column / width * width * k + column % width;
-    const int64_t count = std::min(kSide, n - column);
-    const bool in_squares = count == kSide && k >= kSide;
-    for (int64_t next = 0; next < k && in_squares; next += kSide) {
-      const int64_t row = std::min(next, k - kSide);
-      transpose_square<float, kSide>(b.from(row, column).data, b.column_stride * kBytes,
-                                     to + row * width, width * kBytes);
-    }
-    for (int64_t j = 0; j < count && !in_squares; ++j) {
-      for (int64_t row = 0; row < k; ++row) to[row * width + j] = *b.from(row, column + j).data;
-    }
+  for (int64_t column = 0; column < n; column += width) {
+    transpose_floats(std::min(width, n - column), k, b.from(0, column).data, b.column_stride,
+                     panels + column * k, width);
   }
 }
 

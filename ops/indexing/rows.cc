@@ -187,6 +187,7 @@ void gather_elements(const Rows& rows, const T* table, T* list) {
       const T* from = table + o * rows.table.extent;
       T* to = list + o * count;
       const int64_t stop = std::min(count, end - o * count);
+#pragma GCC unroll 4
       for (int64_t j = std::max<int64_t>(begin - o * count, 0); j < stop; ++j) {
         to[j] = positions[j] == kNoIndex ? T{} : from[positions[j]];
       }
