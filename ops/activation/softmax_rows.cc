@@ -1,7 +1,8 @@
 // Softmax along rows. A few rows go through each step together, so that the latency of one hides
 // behind the others. Short ones are transposed, and then each has a lane.
 //
-// The mean of softmax_tuned.cc's gradient is taken twice: the second time of what the first leaves.
+// The gradient's mean is summed in float32. Where it may cancel (see softmax_tuned.cc), it is taken
+// again, of what the first leaves.
 #include "ops/activation/softmax_rows.h"
 
 #include <utility>
@@ -122,33 +123,44 @@ HWY_FLATTEN void backward_long(const SoftmaxRows& shared) {
   const SoftmaxRows p = shared;
   const Vec scale = all(p.scale);
   const int64_t ahead = p.rows * p.pitch;
-  double shares[kRows];
   float highs[kRows];
-  float lows[kRows];
-  // Each sum fetches one of the three tensors.
-  const auto total = [&](int64_t row, const float* next, const auto& term) HWY_ATTR {
-    return add_up<false>(row * p.pitch, row * p.pitch + p.n, nullptr, term,
-                         [&](int64_t i) { __builtin_prefetch(next + ahead + i); });
-  };
+  float lows[kRows] = {};
   for (int64_t row = 0; row < p.rows; ++row) {
-    shares[row] =
-        1 / total(row, p.x, [&](int64_t i, auto lanes) HWY_ATTR { return lanes.read(p.x + i); });
-    highs[row] =
-        static_cast<float>(shares[row] * total(row, p.head, [&](int64_t i, auto lanes) HWY_ATTR {
-                             return lanes.read(p.x + i) * lanes.read(p.head + i);
-                           }));
-  }
-  for (int64_t row = 0; row < p.rows; ++row) {
+    const int64_t begin = row * p.pitch;
+    const int64_t end = begin + p.n;
+    double weight = 0;
+    double sum = 0;
+    Vec top(0);
+    for (int64_t start = begin; start < end; start += 2 * kFloatSumBlock) {
+      Vec weights(0);
+      Vec sums(0);
+      for_each_vector(start, std::min(start + 2 * kFloatSumBlock, end),
+                      [&](int64_t i, auto lanes) HWY_ATTR {
+                        __builtin_prefetch(p.out + i);
+                        const Vec y = lanes.read(p.x + i);
+                        weights = weights + y;
+                        sums = sums + y * lanes.read(p.head + i);
+                        top = if_larger(y, top);
+                      });
+      weight += sum_of_lanes(weights);
+      sum += sum_of_lanes(sums);
+    }
+    highs[row] = static_cast<float>(sum / weight);
+    if (!any(top > all(static_cast<float>(weight) / 2))) continue;
     const Vec high = all(highs[row]);
-    const double low = shares[row] * total(row, p.out, [&](int64_t i, auto lanes) HWY_ATTR {
-                         return lanes.read(p.x + i) * (lanes.read(p.head + i) - high);
-                       });
-    lows[row] = std::isfinite(low) ? static_cast<float>(low) : 0;
+    const double rest = add_up<false>(
+        begin, end, nullptr,
+        [&](int64_t i, auto lanes)
+            HWY_ATTR { return lanes.read(p.x + i) * (lanes.read(p.head + i) - high); },
+        [](int64_t /*i*/) {});
+    if (std::isfinite(rest)) lows[row] = static_cast<float>(rest / weight);
   }
   for (int64_t row = 0; row < p.rows; ++row) {
     const Vec high = all(highs[row]);
     const Vec low = all(lows[row]);
     for_each_vector(row * p.pitch, row * p.pitch + p.n, [&](int64_t i, auto lanes) HWY_ATTR {
+      __builtin_prefetch(p.x + ahead + i);
+      __builtin_prefetch(p.head + ahead + i);
       lanes.write(lanes.read(p.x + i) * (lanes.read(p.head + i) - high - low) * scale, p.out + i);
     });
   }

@@ -119,6 +119,24 @@ TEST(Softmax, HardInputsMatchTheReference) {
   }
 }
 
+TEST(Softmax, TheGradientOfANearlyCertainClassKeepsItsDigits) {
+  for (const int64_t classes : {10, 100}) {
+    Values scores(classes, 0);
+    scores[3] = 16;
+    const Array data = array({1, classes}, scores);
+    const Array g = random_array(data.type(), Domain::uniform(-1, 2));
+    const Values heads = g.values();
+    for_each_simd_target([&] {
+      const Array y = run("softmax", {data});
+      const Values shares = y.values();
+      double exact = 0;
+      for (int64_t i = 0; i < classes; ++i) exact += shares[3] * shares[i] * (heads[3] - heads[i]);
+      EXPECT_NEAR(run("_backward_softmax", {g, data, y}).values()[3], exact,
+                  1e-5 * std::abs(exact));
+    });
+  }
+}
+
 TEST(Softmax, HalvesAndOtherResultDTypes) {
   for (const char* op : kOperators) {
     expect_passes_match_float64(op, random_array({{7, 301}, DType::float16}), {}, 0x1p-10);
