@@ -48,6 +48,10 @@ void draw_placed_tuned(const Bits& bits, const Batch& batch, int64_t first, int6
   standard_draws(bits, batch.law, first, count, draws.data());
   const bool direct = batch.out.dtype == DType::float32;
   float* out = direct ? batch.out.as<float>() + first : draws.data();
+  const auto& [a, b] = batch.parameters;
+  if (direct && batch.run() == 1 && b && a.dtype == DType::float32 && b.dtype == DType::float32 &&
+      place_each(batch.law, a.as<float>() + first, b.as<float>() + first, draws.data(), out, count))
+    return;
   for_each_run(batch, first, count, [&](const Distribution& d, int64_t begin, int64_t end) {
     const Placement placement = placement_of(d, batch.out.dtype);
     if (end - begin >= kShortestVector)

@@ -11,7 +11,6 @@
 #include <hwy/contrib/math/math-inl.h>
 
 #include <cmath>
-#include <cstring>
 #include <numbers>
 
 #include "ops/common/lanes-inl.h"
@@ -141,20 +140,24 @@ struct Digamma : Raised {
 using Register [[gnu::vector_size(sizeof(Doubles))]] = double;
 
 template <class Function>
-[[gnu::const, gnu::noinline]] Register evaluate(Register argument) noexcept {
-  const DoubleTag tag;
-  double lanes[kDoubles];
-  double results[kDoubles];
-  std::memcpy(lanes, &argument, sizeof(lanes));
-  const Doubles x = hn::LoadU(tag, lanes);
-  const auto inside = hn::And(hn::Gt(x, all(Function::kLow)), hn::Lt(x, all(Function::kHigh)));
-  hn::StoreU(Function::vector(hn::IfThenElse(inside, x, all(1))), tag, results);
-  for (int64_t i = 0; i < kDoubles && !hn::AllTrue(tag, inside); ++i) {
-    if (!(lanes[i] > Function::kLow && lanes[i] < Function::kHigh))
-      results[i] = Function::scalar(lanes[i]);
+HWY_NOINLINE Doubles mend_outside(Doubles x, Doubles results) {
+  double lanes[2][kDoubles];
+  hn::StoreU(x, DoubleTag(), lanes[0]);
+  hn::StoreU(results, DoubleTag(), lanes[1]);
+  for (int64_t i = 0; i < kDoubles; ++i) {
+    if (!(lanes[0][i] > Function::kLow && lanes[0][i] < Function::kHigh))
+      lanes[1][i] = Function::scalar(lanes[0][i]);
   }
-  std::memcpy(&argument, results, sizeof(results));
-  return argument;
+  return hn::LoadU(DoubleTag(), lanes[1]);
+}
+
+template <class Function>
+[[gnu::const, gnu::noinline]] Register evaluate(Register argument) noexcept {
+  const auto x = __builtin_bit_cast(Doubles, argument);
+  const auto inside = hn::And(hn::Gt(x, all(Function::kLow)), hn::Lt(x, all(Function::kHigh)));
+  const Doubles results = Function::vector(hn::IfThenElse(inside, x, all(1)));
+  return __builtin_bit_cast(
+      Register, hn::AllTrue(DoubleTag(), inside) ? results : mend_outside<Function>(x, results));
 }
 
 template <class Function>

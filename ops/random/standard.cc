@@ -71,6 +71,21 @@ void place_draws(rng::Placement placement, const float* draws, float* out, int64
   }
 }
 
+template <bool kIsUniform>
+bool place_each_draw(const float* a, const float* b, const float* draws, float* out,
+                     int64_t count) {
+  int is_plain = 1;
+#pragma omp simd reduction(& : is_plain)
+  for (int64_t i = 0; i < count; ++i) {
+    const double scale = kIsUniform ? static_cast<double>(b[i]) - a[i] : b[i];
+    const auto x = static_cast<float>(a[i] + scale * draws[i]);
+    out[i] = x;
+    is_plain &=
+        static_cast<int>(std::abs(x) < INFINITY) & static_cast<int>(!kIsUniform || x != b[i]);
+  }
+  return is_plain != 0;
+}
+
 }  // namespace
 }  // namespace opperf::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -111,6 +126,12 @@ void standard_draws(const Bits& bits, Law law, int64_t first, int64_t count, dou
 
 void place(const Placement& placement, const float* draws, float* out, int64_t count) {
   OPPERF_SIMD(place_draws)(placement, draws, out, count);
+}
+
+bool place_each(Law law, const float* a, const float* b, const float* draws, float* out,
+                int64_t count) {
+  return (law == Law::uniform ? OPPERF_SIMD(place_each_draw<true>)
+                              : OPPERF_SIMD(place_each_draw<false>))(a, b, draws, out, count);
 }
 
 }  // namespace opperf::rng

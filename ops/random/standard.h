@@ -76,5 +76,9 @@ OPPERF_HD Placement placement_of(const Distribution& d, DType dtype) {
 
 /// `out` may be `draws`.
 void place(const Placement& placement, const float* draws, float* out, int64_t count);
+/// Uniform or normal draws that each have their own parameters. Returns false, with `out` spoilt,
+/// if one is not finite or lies on the open end of its interval, and so needs its `Placement`.
+bool place_each(Law law, const float* a, const float* b, const float* draws, float* out,
+                int64_t count);
 
 }  // namespace opperf::rng

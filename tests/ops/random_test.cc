@@ -275,6 +275,9 @@ TEST_F(Random, UniformStaysInsideItsBoundsAfterRounding) {
   const Values narrow =
       draws("sample_uniform", "shape=9", {vector({1, 1}), vector({1 + 0x1p-23, 1})});
   EXPECT_TRUE(near(narrow, Values(18, 1), 0));
+  const Values each_its_own =
+      draws("sample_uniform", "", {vector(Values(99, 1)), vector(Values(99, 1 + 0x1p-23))});
+  EXPECT_TRUE(near(each_its_own, Values(99, 1), 0));
 }
 
 TEST_F(Random, WordsThatWouldBiasAnIntegerAreRejected) {
