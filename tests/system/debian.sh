@@ -25,10 +25,14 @@ cp -L /etc/hosts "$system/etc/"
 apt-config dump | { grep -E '^Acquire::(https?::Proxy|Check-)' || true; } >"$system/etc/apt/apt.conf.d/90host"
 printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$system/usr/sbin/policy-rc.d"
 variables=(HOME=/root PATH=/usr/sbin:/usr/bin:/sbin:/bin)
-for name in http_proxy https_proxy no_proxy PIP_INDEX_URL PIP_CERT; do
+for name in http_proxy https_proxy no_proxy PIP_INDEX_URL; do
   [[ -z ${!name:-} ]] || variables+=("$name=${!name}")
 done
-[[ -z ${PIP_CERT:-} ]] || install -D -m 644 "$PIP_CERT" "$system/$PIP_CERT"
+if [[ -n ${PIP_CERT:-} ]]; then
+  # Not at its own path, which installing ca-certificates may overwrite.
+  install -m 644 "$PIP_CERT" "$system/etc/host-certificates.crt"
+  variables+=(PIP_CERT=/etc/host-certificates.crt)
+fi
 
 # The mounts and any stray process end with the namespaces.
 inside() {
