@@ -36,11 +36,19 @@ def _again(
 
 def ceilings(runs: Runs) -> bool:
     passes = _passes(_standard(runs), 2).values()
-    shares = [p["of_ceiling"] for p in passes if p["bound"] == "memory"]
+    moving = [p for p in passes if p["bound"] == "memory"]
+    shares = [p["of_ceiling"] for p in moving]
+    categories = defaultdict(list)
+    for each in moving:
+        categories[each.case["category"]].append(each["of_ceiling"])
     products = [p for p in passes if p.case["op"] in PRODUCTS and p["flops"] >= LARGE_FLOPS]
     low, middle, high = quantiles(shares, n=4)
     print(f"## ceilings\n\n{len(shares)} memory-bound passes reach {middle:.0%} of the ceiling")
     print(f"at the median; the quartiles are {low:.0%} and {high:.0%}.\n")
+    print_table(
+        ["Category", "Passes", "Of the ceiling"],
+        [(name, len(each), f"{median(each):.0%}") for name, each in sorted(categories.items())],
+    )
     print_table(["Product", "Of peak"], [(p.title, f"{p['of_ceiling']:.0%}") for p in products])
     return middle >= 0.8 and all(p["of_ceiling"] >= 0.8 for p in products)
 

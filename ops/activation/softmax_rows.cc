@@ -87,7 +87,7 @@ HWY_FLATTEN void forward_long(const SoftmaxRows& shared) {
   const SoftmaxRows p = shared;
   const Vec scale = all(p.scale);
   const int64_t ahead = p.rows * p.pitch;
-  float tops[kRows];
+  float tops[kRows] = {};
   float factors[kRows];
   std::fill_n(factors, kRows, 1.0F);
   for (int64_t row = 0; row < p.rows; ++row) {
@@ -123,7 +123,7 @@ HWY_FLATTEN void backward_long(const SoftmaxRows& shared) {
   const SoftmaxRows p = shared;
   const Vec scale = all(p.scale);
   const int64_t ahead = p.rows * p.pitch;
-  float highs[kRows];
+  float highs[kRows] = {};
   float lows[kRows] = {};
   for (int64_t row = 0; row < p.rows; ++row) {
     const int64_t begin = row * p.pitch;
@@ -171,7 +171,7 @@ HWY_FLATTEN void log_backward_long(const SoftmaxRows& shared) {
   const SoftmaxRows p = shared;
   const Vec scale = all(p.scale);
   const int64_t ahead = p.rows * p.pitch;
-  float sums[kRows];
+  float sums[kRows] = {};
   for (int64_t row = 0; row < p.rows; ++row) {
     const RowTotals totals =
         reduce_row<Total::wide_sum>({.x = p.head}, row * p.pitch, row * p.pitch + p.n, 0);
