@@ -19,7 +19,7 @@ target_link_libraries(opperf_runtime
   PRIVATE opperf_kernel_libraries PkgConfig::lapacke nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 # On x86, GCC interleaves the independent vectors of an unrolled loop only if asked to.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT OPPERF_SANITIZE)
-  file(GLOB interleaved_sources ops/*/cpu.cc ops/activation/softmax_rows.cc)
+  file(GLOB interleaved_sources ops/*/cpu.cc ops/activation/leaky_relu.cc ops/activation/softmax_rows.cc)
   set_source_files_properties(${interleaved_sources} PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
 # Calls inside the library stay inside it, even beside another library with the same names.
