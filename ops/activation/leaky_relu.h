@@ -3,6 +3,7 @@
 
 #include <numbers>
 
+#include "ops/activation/functions.h"
 #include "ops/common/unary.h"
 
 namespace opperf {
@@ -16,10 +17,10 @@ struct LeakyReluParams {
 
   static void describe(Fields<LeakyReluParams>& f) {
     const std::vector<std::string> names = {"leaky", "prelu", "rrelu", "elu", "selu", "gelu"};
-    f.choice(
-         "act_type", &LeakyReluParams::act_type, names,
-         "Below 0, leaky multiplies by slope, prelu by gamma and rrelu by a random slope, and elu "
-         "gives slope (exp(x) - 1). selu is a scaled elu, and gelu is x Phi(x).")
+    f.choice("act_type", &LeakyReluParams::act_type, names,
+             "Below 0, leaky multiplies by slope, prelu by gamma and rrelu by a random slope, "
+             "and elu "
+             "gives slope (exp(x) - 1). selu is a scaled elu, and gelu is x Phi(x).")
         .timed(names);
     f.add("slope", &LeakyReluParams::slope, "For leaky and elu.");
     f.add("lower_bound", &LeakyReluParams::lower_bound,
@@ -85,16 +86,15 @@ struct Scaled : Exponential {
 struct Gaussian : Formula {
   static constexpr int kEffort = 5;
   template <class T>
-  OPPERF_HD static T cdf(T x) {
-    return T(0.5) + T(0.5) * erf(x * T(std::numbers::sqrt2 / 2));
-  }
-  template <class T>
   OPPERF_HD static T value(T x, T /*a*/) {
-    return x * cdf(x);
+    return Gelu::value(x);
   }
+  /// Unlike gelu's, it is NaN at infinity.
   template <class T>
   OPPERF_HD static T slope(T x, T /*a*/) {
-    return cdf(x) + x * exp(T(-0.5) * x * x) * T(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+    const T bell = close_exp(x * x * T(-0.5));
+    return normal_distribution(x, bell) +
+           x * bell * T(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
   }
 };
 
