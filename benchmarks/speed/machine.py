@@ -92,7 +92,10 @@ def _resized(runs: Runs, base: Pass) -> str | None:
     # Other inputs may share that axis, or only seem to.
     for count in (0, 1):
         case = re.sub(
-            rf"(=\(?){extent}\b|(=){extent}(?=x)", rf"\1\2{other}", base.case["id"], count=count
+            rf"(=\(?){extent}\b|(=){extent}(?=x)",
+            rf"\g<1>\g<2>{other}",
+            base.case["id"],
+            count=count,
         )
         if full := runs.full_id(case):
             return full
