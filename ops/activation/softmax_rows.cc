@@ -25,8 +25,6 @@ constexpr int64_t kWays = 4;
 constexpr int64_t kLine = 16;  // floats in a cache line
 constexpr int64_t kRows = SoftmaxRows::kMostRows;
 
-HWY_INLINE Vec all(float value) { return Vec(hn::Set(FloatTag(), value)); }
-
 /// A NaN may be missed, but then shows in the sum.
 template <bool kLargest>
 HWY_INLINE Vec better(Vec a, Vec b) {
@@ -85,7 +83,7 @@ HWY_INLINE double add_up(int64_t begin, int64_t end, float* to, const Term& term
 template <bool kIsLog>
 HWY_FLATTEN void forward_long(const SoftmaxRows& shared) {
   const SoftmaxRows p = shared;
-  const Vec scale = all(p.scale);
+  const Vec scale(p.scale);
   const int64_t ahead = p.rows * p.pitch;
   float tops[kRows] = {};
   float factors[kRows];
@@ -95,7 +93,7 @@ HWY_FLATTEN void forward_long(const SoftmaxRows& shared) {
     tops[row] = p.scale > 0 ? extreme<true>(x, p.n) : extreme<false>(x, p.n);
   }
   for (int64_t row = 0; row < p.rows; ++row) {
-    const Vec top = all(tops[row]);
+    const Vec top(tops[row]);
     const double sum = add_up<!kIsLog>(
         row * p.pitch, row * p.pitch + p.n, p.out,
         [&](int64_t i, auto lanes)
@@ -109,8 +107,8 @@ HWY_FLATTEN void forward_long(const SoftmaxRows& shared) {
   for (int64_t row = 0; kIsLog && row < p.rows; row += kLanes)
     store(-log(load(factors + row)), factors + row);
   for (int64_t row = 0; row < p.rows; ++row) {
-    const Vec top = all(tops[row]);
-    const Vec factor = all(factors[row]);
+    const Vec top(tops[row]);
+    const Vec factor(factors[row]);
     for_each_vector(row * p.pitch, row * p.pitch + p.n, [&](int64_t i, auto lanes) HWY_ATTR {
       lanes.write(kIsLog ? mul_add(lanes.read(p.x + i) - top, scale, factor)
                          : lanes.read(p.out + i) * factor,
@@ -121,7 +119,7 @@ HWY_FLATTEN void forward_long(const SoftmaxRows& shared) {
 
 HWY_FLATTEN void backward_long(const SoftmaxRows& shared) {
   const SoftmaxRows p = shared;
-  const Vec scale = all(p.scale);
+  const Vec scale(p.scale);
   const int64_t ahead = p.rows * p.pitch;
   float highs[kRows] = {};
   float lows[kRows] = {};
@@ -146,8 +144,8 @@ HWY_FLATTEN void backward_long(const SoftmaxRows& shared) {
       sum += sum_of_lanes(sums);
     }
     highs[row] = static_cast<float>(sum / weight);
-    if (!any(top > all(static_cast<float>(weight) / 2))) continue;
-    const Vec high = all(highs[row]);
+    if (!any(top > Vec(static_cast<float>(weight) / 2))) continue;
+    const Vec high(highs[row]);
     const double rest = add_up<false>(
         begin, end, nullptr,
         [&](int64_t i, auto lanes)
@@ -156,8 +154,8 @@ HWY_FLATTEN void backward_long(const SoftmaxRows& shared) {
     if (std::isfinite(rest)) lows[row] = static_cast<float>(rest / weight);
   }
   for (int64_t row = 0; row < p.rows; ++row) {
-    const Vec high = all(highs[row]);
-    const Vec low = all(lows[row]);
+    const Vec high(highs[row]);
+    const Vec low(lows[row]);
     for_each_vector(row * p.pitch, row * p.pitch + p.n, [&](int64_t i, auto lanes) HWY_ATTR {
       __builtin_prefetch(p.x + ahead + i);
       __builtin_prefetch(p.head + ahead + i);
@@ -169,7 +167,7 @@ HWY_FLATTEN void backward_long(const SoftmaxRows& shared) {
 /// The sum of the gradients is in float64, since it is subtracted from a single one.
 HWY_FLATTEN void log_backward_long(const SoftmaxRows& shared) {
   const SoftmaxRows p = shared;
-  const Vec scale = all(p.scale);
+  const Vec scale(p.scale);
   const int64_t ahead = p.rows * p.pitch;
   float sums[kRows] = {};
   for (int64_t row = 0; row < p.rows; ++row) {
@@ -178,7 +176,7 @@ HWY_FLATTEN void log_backward_long(const SoftmaxRows& shared) {
     sums[row] = static_cast<float>(totals.first);
   }
   for (int64_t row = 0; row < p.rows; ++row) {
-    const Vec sum = all(sums[row]);
+    const Vec sum(sums[row]);
     add_up<true>(
         row * p.pitch, row * p.pitch + p.n, p.out,
         [&](int64_t i, auto lanes)
@@ -209,7 +207,7 @@ struct Columns {
 template <bool kIsLog>
 HWY_FLATTEN void forward_short(const SoftmaxRows& shared) {
   const SoftmaxRows p = shared;
-  const Vec scale = all(p.scale);
+  const Vec scale(p.scale);
   Columns x;
   x.read(p, p.x);
   for (int64_t row = 0; row < p.rows; row += kLanes) {
@@ -233,7 +231,7 @@ HWY_FLATTEN void forward_short(const SoftmaxRows& shared) {
 template <bool kIsLog>
 HWY_FLATTEN void backward_short(const SoftmaxRows& shared) {
   const SoftmaxRows p = shared;
-  const Vec scale = all(p.scale);
+  const Vec scale(p.scale);
   Columns y;
   Columns g;
   y.read(p, p.x);

@@ -183,15 +183,14 @@ void gather_elements(const Rows& rows, const T* table, T* list) {
   const int64_t count = std::ssize(rows.positions);
   parallel_for(rows.table.outer * count, kGrain / 2, [&](int64_t begin, int64_t end) {
     const int64_t* positions = rows.positions.data();
-    for (int64_t o = begin / count; o * count < end; ++o) {
+    for_each_line(begin, end, count, [=, &rows](int64_t o, int64_t first, int64_t stop) {
       const T* from = table + o * rows.table.extent;
       T* to = list + o * count;
-      const int64_t stop = std::min(count, end - o * count);
+      const int64_t last = stop - o * count;
 #pragma GCC unroll 4
-      for (int64_t j = std::max<int64_t>(begin - o * count, 0); j < stop; ++j) {
+      for (int64_t j = first - o * count; j < last; ++j)
         to[j] = positions[j] == kNoIndex ? T{} : from[positions[j]];
-      }
-    }
+    });
   });
 }
 

@@ -27,8 +27,6 @@ using M = linalg::Matrix<float>;
 constexpr int64_t kChunk = 32;
 constexpr int64_t kWays = kChunk / kLanes;
 
-HWY_INLINE Vec all(float value) { return Vec(hn::Set(FloatTag(), value)); }
-
 /// Rows or columns, which start as zeros and are padded to whole chunks.
 class Lines {
  public:
@@ -57,7 +55,7 @@ class Lines {
 
   HWY_INLINE void divide(float* target, float divisor) const {
     for (int64_t at = 0; at < pitch_; at += kLanes)
-      store(load(target + at) / all(divisor), target + at);
+      store(load(target + at) / Vec(divisor), target + at);
   }
 
   /// Makes these zeros the inverse of the triangle that has `element(j, i)` in line j, for i <= j.
@@ -135,7 +133,7 @@ bool factor(const M a, int* pivots) {
     std::swap(order[k], order[chosen]);
     const int lane = order[k];
     is_left[lane] = 0;
-    const Vec pivot = all(column[lane]);
+    const Vec pivot(column[lane]);
     for (int64_t at = 0; at < n; at += kLanes) {
       const Mask is_below = load(is_left + at) > Vec(0);
       const Vec share = load(column + at) / pivot;

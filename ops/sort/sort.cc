@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/common/parallel.h"
 #include "ops/indexing/declare.h"
 #include "ops/sort/order.h"
 #include "runtime/registry.h"
