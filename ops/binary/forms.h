@@ -4,6 +4,7 @@
 // is zero.
 #pragma once
 
+#include "ops/common/stretched.h"
 #include "ops/common/unary.h"
 
 namespace opperf {
@@ -117,48 +118,42 @@ class Forms {
   }
 
   static void backward(Call& call) {
-    const Tensor lhs = terms_for<0>(call);
-    const Tensor rhs = terms_for<1>(call);
+    const Shape& shape = call.out[0].shape;
+    const Tensor lhs = sums_first<0>(call) ? Tensor() : call.in_grad[0];
+    const Tensor rhs = sums_first<1>(call) ? Tensor() : call.in_grad[1];
     const Operands operands = {call.in[0], call.in[1], call.out_grad[0]};
     // Either way the operands are read from memory once: the CPU runs its jobs block by block.
     if constexpr (requires { On::kRunsTogether; }) {
-      On::template run_together<Slope<0>, Slope<1>>(call, {&lhs, &rhs}, operands);
+      const Tensor lhs_terms = terms_for(call, lhs, shape);
+      const Tensor rhs_terms = terms_for(call, rhs, shape);
+      On::template run_together<Slope<0>, Slope<1>>(call, {&lhs_terms, &rhs_terms}, operands);
+      if (is_stretched(lhs, shape)) On::sum_to(call, lhs_terms, lhs);
+      if (is_stretched(rhs, shape)) On::sum_to(call, rhs_terms, rhs);
     } else {
-      const std::array jobs = {On::template job<Slope<0>>(lhs, operands),
-                               On::template job<Slope<1>>(rhs, operands)};
-      On::run(call, jobs);
+      On::run_and_sum(
+          call, shape,
+          {On::template job<Slope<0>>(lhs, operands), On::template job<Slope<1>>(rhs, operands)});
     }
-    sum_terms<0>(call, lhs);
-    sum_terms<1>(call, rhs);
+    sum_and_scale<0>(call);
+    sum_and_scale<1>(call);
+  }
+
+  /// A constant slope is applied after the sum, so it has no terms to compute.
+  template <int kSide>
+  static bool sums_first(const Call& call) {
+    return Slope<kSide>::kUses == fn::kThird &&
+           is_stretched(call.in_grad[kSide], call.out[0].shape);
   }
 
   template <int kSide>
-  static bool is_stretched(const Call& call) {
-    return call.in_grad[kSide] && call.in[kSide].size() != call.out[0].size();
-  }
-
-  /// Where one side's gradient terms go, one for each output element.
-  template <int kSide>
-  static Tensor terms_for(Call& call) {
-    const Tensor& gradient = call.in_grad[kSide];
-    const Shape& shape = call.out[0].shape;
-    if (!is_stretched<kSide>(call)) return {{shape, gradient.dtype}, gradient.data};
-    // A constant slope is applied after the sum, so its terms are never stored.
-    if (Slope<kSide>::kUses == fn::kThird) return {{shape, gradient.dtype}, nullptr};
-    return call.scratch({shape, accumulator_dtype(gradient.dtype)});
-  }
-
-  template <int kSide>
-  static void sum_terms(Call& call, const Tensor& terms) {
-    if (!is_stretched<kSide>(call)) return;
-    const Tensor& gradient = call.in_grad[kSide];
+  static void sum_and_scale(Call& call) {
     if constexpr (Slope<kSide>::kUses == fn::kThird) {
+      if (!sums_first<kSide>(call)) return;
+      const Tensor& gradient = call.in_grad[kSide];
       On::sum_to(call, call.out_grad[0], gradient);
       if (Slope<kSide>::apply(0.0, 0.0, 1.0) != 1) {
         map<On, Slope<kSide>>(call, gradient, {Operand(), Operand(), gradient});
       }
-    } else {
-      On::sum_to(call, terms, gradient);
     }
   }
 

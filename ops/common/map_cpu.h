@@ -3,6 +3,7 @@
 
 #include "ops/common/copy.h"
 #include "ops/common/map_driver.h"
+#include "ops/common/map_sum.h"
 #include "ops/common/simd.h"
 #include "ops/common/sum_to.h"
 #include "runtime/registry.h"
@@ -28,10 +29,13 @@ class Cpu {
   static Job job(const Tensor& out, const Operands& operands) {
     static constexpr MapLoops kLoops = {&simd_loop<Expression>, &plain_loop<Expression, double>,
                                         integer_loop<Expression>(), Expression::kEffort};
-    return {&kLoops, Expression::kUses, &out, operands};
+    return {{&kLoops, Expression::kUses, &out, operands}};
   }
 
   static void run(Call& call, std::span<const Job> jobs) { run_jobs(call, jobs); }
+  static void run_and_sum(Call& call, const Shape& shape, const std::array<Job, 2>& jobs) {
+    opperf::run_and_sum(call, shape, jobs);
+  }
   /// Converts between any two dtypes.
   static void copy(Call& call, const Tensor& from, const Tensor& to) {
     if (to) call.impl = copy_tensor(from, to);

@@ -180,7 +180,7 @@ bool run_if_uniform(const CpuJob& job, int64_t begin, int64_t end) {
       return false;
     in[i] = tensor->as<float>() + begin;
   }
-  run_floats(job.code->float32(), in, 0, job.out->as<float>() + begin, end - begin);
+  run_floats(job.code->float32(), in, 0, job.out->as<float>() + (begin - job.origin), end - begin);
   return true;
 }
 
@@ -221,7 +221,7 @@ class RowJob {
         in[i] = first;
       }
     }
-    run_floats(loop_, in, repeated_, job_->out->as<float>() + position, count);
+    run_floats(loop_, in, repeated_, job_->out->as<float>() + (position - job_->origin), count);
   }
 
  private:
@@ -287,7 +287,7 @@ class Runner {
       if (job_->reads(i)) in[i] = readers_[i].read(position, count, spare);
     }
     const DType dtype = job_->out->dtype;
-    void* target = job_->out->as<std::byte>() + position * size_of(dtype);
+    void* target = job_->out->as<std::byte>() + (position - job_->origin) * size_of(dtype);
     void* out = dtype == compute_ ? target : spare.bytes;
     compute_ == DType::float32 ? run_floats(float_loop_, in, 0, static_cast<float*>(out), count)
                                : loop_(in.data(), out, count);
@@ -301,6 +301,8 @@ class Runner {
   FloatLoop float_loop_ = nullptr;
   DType compute_ = DType::float32;
 };
+
+}  // namespace
 
 void run_range(std::span<const CpuJob> jobs, int64_t begin, int64_t end) {
   if (jobs.size() == 1 && *jobs[0].out && run_if_uniform(jobs[0], begin, end)) return;
@@ -321,7 +323,10 @@ void run_range(std::span<const CpuJob> jobs, int64_t begin, int64_t end) {
   }
 }
 
-}  // namespace
+void name_impl(Call& call, DType compute) {
+  call.impl = compute == DType::float32 ? simd::active_name() : "plain";
+  if (compute != call.in[0].dtype) call.impl += cat(" via ", compute);
+}
 
 void run_jobs(Call& call, std::span<const CpuJob> jobs) {
   const CpuJob* last = nullptr;
@@ -343,8 +348,7 @@ void run_jobs(Call& call, std::span<const CpuJob> jobs) {
                              begin * kMapStep, std::min(size, end * kMapStep));
                  }
                });
-  call.impl = compute == DType::float32 ? simd::active_name() : "plain";
-  if (compute != call.in[0].dtype) call.impl += cat(" via ", compute);
+  name_impl(call, compute);
 }
 
 }  // namespace opperf

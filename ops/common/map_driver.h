@@ -23,11 +23,18 @@ struct MapLoops {
   int effort;
 };
 
-using CpuJob = MapJob<MapLoops>;
+struct CpuJob : MapJob<MapLoops> {
+  /// The position at which the output's memory starts, where that holds only a stretch.
+  int64_t origin = 0;
+};
 
 /// The outputs must have one shape. Each block goes through all the jobs in order while it is in
 /// the cache, so jobs that share operands, or read an earlier job's output, cost one pass over
 /// memory.
 void run_jobs(Call& call, std::span<const CpuJob> jobs);
+/// The same for some positions of at most four jobs, on the calling thread.
+void run_range(std::span<const CpuJob> jobs, int64_t begin, int64_t end);
+/// Sets `call.impl` for jobs that compute in this dtype.
+void name_impl(Call& call, DType compute);
 
 }  // namespace opperf

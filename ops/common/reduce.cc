@@ -76,14 +76,30 @@ void reduce_columns(ReduceLoop loop, const Reduction& job, const Tile& tile) {
   loop(moved(job, rows.rest_offset(), 0), rows.rest());
 }
 
+/// Merges tiles of one orientation into the totals.
+class TileLoop {
+ public:
+  TileLoop(Total total, bool by_rows, int64_t row_width)
+      : by_rows_(by_rows),
+        short_rows_(by_rows && row_width <= kShortRow),
+        loop_(reduce_loop(total, by_rows && !short_rows_)) {}
+
+  void operator()(const Reduction& job, const Tile& tile) const {
+    if (short_rows_) return reduce_short_rows(loop_, job, tile);
+    by_rows_ ? loop_(job, tile) : reduce_columns(loop_, job, tile);
+  }
+
+ private:
+  bool by_rows_;
+  bool short_rows_;
+  ReduceLoop loop_;
+};
+
 void reduce_part(const Groups& groups, const Reduction& job, Range part, Range members) {
-  const bool short_rows = groups.by_rows() && groups.row_width() <= kShortRow;
-  const ReduceLoop loop = reduce_loop(job.total, groups.by_rows() && !short_rows);
+  const TileLoop loop(job.total, groups.by_rows(), groups.row_width());
   clear(job, part);
   groups.for_each_tile(part, members, [&](int64_t offset, int64_t group, const Tile& tile) {
-    const Reduction here = moved(job, offset, group);
-    if (short_rows) return reduce_short_rows(loop, here, tile);
-    groups.by_rows() ? loop(here, tile) : reduce_columns(loop, here, tile);
+    loop(moved(job, offset, group), tile);
   });
 }
 
@@ -154,6 +170,19 @@ void reduce_and_spread(Call& call, const Groups& groups, const Reduction& job,
     finish(begin, end);
     spread_part(groups, then, {begin, end}, {0, groups.length()});
   });
+}
+
+void reduce_stretch(const Strides& groups, const Reduction& job, Range positions) {
+  const int64_t row = groups.extent[0];
+  const int64_t run = groups.rank > 1 ? groups.extent[1] : 1;
+  const TileLoop loop(job.total, groups.stride[0] == 0, row);
+  for (int64_t at = positions.begin; at < positions.end;) {
+    const int64_t left = positions.end - at;
+    const int64_t width = std::min(row - at % row, left);
+    const int64_t rows = width < row ? 1 : std::min(left / row, run - at / row % run);
+    loop(moved(job, at - positions.begin, groups.offset(at)), {rows, width, width});
+    at += rows * width;
+  }
 }
 
 }  // namespace opperf

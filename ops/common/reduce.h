@@ -76,6 +76,10 @@ void reduce(Call& call, const Groups& groups, const Reduction& job, const Finish
 void reduce_and_spread(Call& call, const Groups& groups, const Reduction& job,
                        const FinishGroups& finish, const Spread& then);
 
+/// Merges adjacent elements of a tensor into the totals, on the calling thread. `groups` maps
+/// positions to groups, and `job.x` holds only the elements at these positions.
+void reduce_stretch(const Strides& groups, const Reduction& job, Range positions);
+
 struct Moments {
   double mean;
   double variance;

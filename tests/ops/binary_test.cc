@@ -2,6 +2,7 @@
 
 #include "runtime/registry.h"
 #include "tests/support/arrays.h"
+#include "tests/support/threads.h"
 
 namespace opperf::test {
 namespace {
@@ -14,6 +15,12 @@ std::vector<const OpDef*> binary_operators(std::string_view shape_class) {
     }
   }
   return ops;
+}
+
+/// Where an operand of three axes holds element `i` of the result.
+int64_t offset_in(const Shape& of, const Shape& result, int64_t i) {
+  return (i / result.size(1, 3) % of[0] * of[1] + i / result[2] % result[1] % of[1]) * of[2] +
+         i % result[2] % of[2];
 }
 
 // The expected values of the first three tests are MXNet 1.9.1's.
@@ -159,17 +166,42 @@ TEST(Binary, BroadcastsEveryPatternOfAxes) {
       const Array b = random_array({right, dtype}, Domain::indices(0, 900), 2);
       const Array difference = run("broadcast_sub", {a, b});
       const Shape shape = difference.shape();
-      const auto offset = [&](const Shape& of, int64_t i) {
-        return (i / shape.size(1, 3) % of[0] * of[1] + i / shape[2] % shape[1] % of[1]) * of[2] +
-               i % shape[2] % of[2];
-      };
       const Values x = a.values();
       const Values y = b.values();
       Values expected;
       for (int64_t i = 0; i < shape.size(); ++i)
-        expected.push_back(x[offset(left, i)] - y[offset(right, i)]);
+        expected.push_back(x[offset_in(left, shape, i)] - y[offset_in(right, shape, i)]);
       ASSERT_TRUE(near(difference.values(), expected, 0))
           << to_text(left) << " and " << to_text(right);
+    }
+  }
+}
+
+TEST(Binary, LargeGradientsAreSummedForEveryPatternOfAxes) {
+  OPPERF_SKIP_ON_GPU("only the CPU sums large gradients a stretch at a time");
+  for (const Shape& full : {Shape{67, 59, 53}, Shape{70, 333, 9}, Shape{3, 4, 17003}}) {
+    for (int pattern = 0; pattern < 27; ++pattern) {
+      const Threads threads(1 + pattern % 2);
+      std::array sides = {full, full};
+      for (int axis = 0, rest = pattern; axis < 3; ++axis, rest /= 3) {
+        if (rest % 3 < 2) sides[rest % 3][axis] = 1;
+      }
+      // Sums of small whole numbers are exact, and are rounded once.
+      const DType dtype = pattern % 5 == 0 ? DType::bfloat16 : DType::float32;
+      const std::vector inputs = {random_array({sides[0], dtype}, Domain::indices(0, 9), 1),
+                                  random_array({sides[1], dtype}, Domain::indices(0, 9), 2)};
+      const Array out_grad = random_array({full, dtype}, Domain::indices(0, 9), 3);
+      const std::array values = {inputs[0].values(), inputs[1].values(), out_grad.values()};
+      const std::vector<Values> actual = gradients("broadcast_mul", inputs, {}, out_grad);
+      for (const int side : {0, 1}) {
+        Values sums(sides[side].size());
+        for (int64_t i = 0; i < full.size(); ++i) {
+          sums[offset_in(sides[side], full, i)] +=
+              values[2][i] * values[1 - side][offset_in(sides[1 - side], full, i)];
+        }
+        ASSERT_EQ(actual[side], array(sides[side], sums, dtype).values())
+            << to_text(sides[0]) << " and " << to_text(sides[1]);
+      }
     }
   }
 }

@@ -1,9 +1,8 @@
-#include <omp.h>
-
 #include <cmath>
 
 #include "runtime/profiler.h"
 #include "tests/support/kernels.h"
+#include "tests/support/threads.h"
 
 namespace opperf::test {
 namespace {
@@ -55,10 +54,9 @@ TEST(Attention, TunedMatchesPlainWithAnyNumberOfThreads) {
       {{2, 4, 37, 33}, {2, 2, 21, 33}},   // blocks of rows that span heads
       {{1, 3, 1, 70}, {1, 1, 801, 70}},   // decoding, with the keys shared out
       {{3, 2, 2, 5}, {3, 2, 99, 5}}};
-  const int before = omp_get_max_threads();
   for (const int threads : {1, 3}) {
     if (tests_gpu() && threads > 1) break;
-    omp_set_num_threads(threads);
+    const Threads team(threads);
     for (const std::vector<Shape>& shapes : cases) {
       for (const char* kind : {"is_causal=true", "use_attn_mask=true", "scale=0.1"}) {
         const std::string params = cat("enable_gqa=true ", kind);
@@ -72,14 +70,12 @@ TEST(Attention, TunedMatchesPlainWithAnyNumberOfThreads) {
       }
     }
   }
-  omp_set_num_threads(before);
 }
 
 TEST(Attention, NeitherPassHoldsTheScores) {
   OPPERF_SKIP_ON_GPU("a GPU holds as many scores as fill it, which GpuAttention tests");
   constexpr int64_t kLength = 2048;
-  const int before = omp_get_max_threads();
-  omp_set_num_threads(2);
+  const Threads team(2);
   for (const DType dtype : {DType::float32, DType::float64}) {
     const std::vector<Array> inputs = inputs_for(kAttention, {{kLength, 8}}, {}, dtype);
     Profiler profiler;
@@ -92,7 +88,6 @@ TEST(Attention, NeitherPassHoldsTheScores) {
     }
     EXPECT_EQ(passes, 2);
   }
-  omp_set_num_threads(before);
 }
 
 TEST(Attention, EmptyAxesGiveWhatIsLeft) {
