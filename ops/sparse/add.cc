@@ -82,35 +82,47 @@ SparseData add_rows(Call& call, const SparseData& a, const SparseData& b) {
   return sum;
 }
 
-SparseData add_matrices(const SparseData& a, const SparseData& b) {
+/// Merges the rows from `begin` up to `end`, and notes the length of each in `lengths`.
+template <class T>
+void merge_rows(const SparseData& a, const SparseData& b, int64_t begin, int64_t end,
+                int64_t* lengths, int64_t* columns, T* values) {
+  const T* left = a.values().as<T>();
+  const T* right = b.values().as<T>();
+  const T zero{};
+  for (int64_t row = begin; row < end; ++row) {
+    const int64_t* first = columns;
+    merge(row_of(a, row), row_of(b, row), [&](int64_t index, int64_t i, int64_t j) {
+      // Choosing between addresses needs no branch, which would be mispredicted half the time.
+      *values++ = plus(*(i >= 0 ? left + i : &zero), *(j >= 0 ? right + j : &zero));
+      *columns++ = index;
+    });
+    lengths[row] = columns - first;
+  }
+}
+
+/// Merging is slower than copying, so it is done once, into room for the entries of both.
+SparseData add_matrices(Call& call, const SparseData& a, const SparseData& b) {
   const int64_t rows = a.type().shape[0];
-  const int64_t grain = grain_for(8 * (1 + (a.count() + b.count()) / rows));
+  const int64_t most = a.count() + b.count();
+  const int parts = part_count(rows, grain_for(4 * (1 + most / rows)));
+  const int64_t bytes = a.entry_bytes();
+  auto* const columns = call.scratch<int64_t>(most);
+  auto* const values = call.scratch<char>(most * bytes);
+  const auto room = [&](int64_t row) { return a.indptr()[row] + b.indptr()[row]; };
   SparseData sum(a.type());
   int64_t* starts = sum.indptr();
-  parallel_for(rows, grain, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      int64_t count = 0;
-      merge(row_of(a, row), row_of(b, row), [&](int64_t, int64_t, int64_t) { ++count; });
-      starts[row + 1] = count;
-    }
+  parallel_parts(rows, parts, [&](int /*part*/, int64_t begin, int64_t end) {
+    visit_dtype(a.type().dtype, [&]<class T>(T) {
+      merge_rows(a, b, begin, end, starts + 1, columns + room(begin),
+                 reinterpret_cast<T*>(values) + room(begin));
+    });
   });
   std::partial_sum(starts, starts + rows + 1, starts);
   sum.allocate(starts[rows]);
-  parallel_for(rows, grain, [&](int64_t begin, int64_t end) {
-    visit_dtype(a.type().dtype, [&]<class T>(T) {
-      const T* left = a.values().as<T>();
-      const T* right = b.values().as<T>();
-      T* value = sum.values().as<T>() + starts[begin];
-      int64_t* column = sum.indices() + starts[begin];
-      const T zero{};
-      for (int64_t row = begin; row < end; ++row) {
-        merge(row_of(a, row), row_of(b, row), [&](int64_t index, int64_t i, int64_t j) {
-          // Choosing between addresses needs no branch, which would be mispredicted half the time.
-          *value++ = plus(*(i >= 0 ? left + i : &zero), *(j >= 0 ? right + j : &zero));
-          *column++ = index;
-        });
-      }
-    });
+  parallel_parts(rows, parts, [&](int /*part*/, int64_t begin, int64_t end) {
+    const int64_t count = starts[end] - starts[begin];
+    std::copy_n(columns + room(begin), count, sum.indices() + starts[begin]);
+    std::copy_n(values + room(begin) * bytes, count * bytes, sum.entry(starts[begin]));
   });
   return sum;
 }
@@ -147,7 +159,7 @@ void add(Call& call) {
   const Tensor& b = call.in[1];
   const Tensor& sum = call.out[0];
   if (sum.sparse != nullptr) {
-    *sum.sparse = sum.storage == Storage::csr ? add_matrices(*a.sparse, *b.sparse)
+    *sum.sparse = sum.storage == Storage::csr ? add_matrices(call, *a.sparse, *b.sparse)
                                               : add_rows(call, *a.sparse, *b.sparse);
     call.impl = "sparse:merge";
     return;

@@ -7,6 +7,7 @@
 #include "runtime/sparse_form.h"
 #include "tests/support/in_place.h"
 #include "tests/support/kernels.h"
+#include "tests/support/threads.h"
 
 namespace opperf::test {
 namespace {
@@ -101,6 +102,22 @@ TEST(Sparse, ProductsMatchDenseOnes) {
     const std::vector inputs = {sample({300, 200}, csr, 0.1, dtype),
                                 sample({200, 3, 7}, dense, 1, dtype)};
     EXPECT_TRUE(matches_reference("dot", inputs, {}, is_half(dtype) ? 2e-3 : 1e-12));
+  }
+}
+
+TEST(Sparse, ThreadsShareTheSortingOfTerms) {
+  OPPERF_SKIP_ON_GPU("the threads are the CPU's");
+  const Threads threads(3);
+  // The second has empty columns, and the third short rows.
+  for (const auto& [m, k, density] :
+       {std::tuple{301, 499, 0.4}, {5, 40001, 0.3}, {2000, 30, 0.9}}) {
+    const Array lhs = sample({m, k}, csr, density);
+    for (const Storage storage : {dense, row_sparse}) {
+      EXPECT_TRUE(matches_reference("dot", {lhs, sample({k, 3}, storage)}));
+      EXPECT_TRUE(
+          matches_reference("dot", {lhs, sample({m, 3}, storage)}, params_of("transpose_a=true")));
+    }
+    EXPECT_TRUE(matches_reference("dot", {sample({3, m}, dense), lhs}));
   }
 }
 
