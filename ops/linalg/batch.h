@@ -1,6 +1,8 @@
 // What the linear algebra operators share: a kernel is written for one matrix of a batch.
 #pragma once
 
+#include <algorithm>
+
 #include "ops/common/simd.h"
 #include "ops/linalg/small.h"
 #include "runtime/registry.h"
@@ -43,7 +45,7 @@ struct MatrixStep {
   /// What is wrong with a matrix for which `run` returns false.
   static constexpr const char* kFailure = "";
   /// Whether all its work on small float32 matrices is done by `small_loops`.
-  static constexpr bool kHasSmallLoop = false;
+  static constexpr bool kHasSmallLoop = true;
   /// For a first input whose matrices have `n` rows.
   static WorkspaceSize workspace(const Call& /*call*/, int64_t /*n*/) { return {}; }
 };
@@ -69,7 +71,9 @@ Kernel batched_kernel(const char* name) {
                                ? solve_each<float>(call, size, Step::template run<float>)
                                : solve_each<double>(call, size, Step::template run<double>);
     const bool is_own = Step::kHasSmallLoop && call.dtype() == DType::float32 &&
-                        is_small(rows_of(shape), shape.back());
+                        std::ranges::all_of(call.in, [](const Tensor& each) {
+                          return is_small(rows_of(each.shape), each.shape.back());
+                        });
     call.impl = is_own ? simd::active_name() : Step::kImpl;
     if (failed >= 0) fail(name, ": matrix ", failed, " of A ", Step::kFailure);
   };

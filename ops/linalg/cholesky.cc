@@ -9,7 +9,6 @@ namespace {
 
 struct Potrf : MatrixStep {
   static constexpr const char* kImpl = "lapack:potrf";
-  static constexpr bool kHasSmallLoop = true;
   static constexpr const char* kFailure = kNotPositiveDefinite;
 
   template <class T>
@@ -23,7 +22,6 @@ struct Potrf : MatrixStep {
 
 struct Potri : MatrixStep {
   static constexpr const char* kImpl = "lapack:potri";
-  static constexpr bool kHasSmallLoop = true;
   static constexpr const char* kFailure = kZeroOnDiagonal;
 
   template <class T>
@@ -38,6 +36,7 @@ struct Potri : MatrixStep {
 
 struct SumLogDiag : MatrixStep {
   static constexpr const char* kImpl = "strided";
+  static constexpr bool kHasSmallLoop = false;
 
   template <class T>
   static bool run(const Problem<T>& x) {

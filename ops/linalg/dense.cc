@@ -70,8 +70,11 @@ CBLAS_ORDER order_of(const Matrix<T>& a) {
 }
 
 template <class T, class Routine>
-void apply_triangle(Routine routine, Triangle<T> a, Matrix<T> b, double alpha) {
-  if (b.empty()) return;
+void apply_triangle(Routine routine, decltype(SmallLoops::solve) small_loop, Triangle<T> a,
+                    Matrix<T> b, double alpha) {
+  if (b.empty() || alpha == 0) return Dense<T>::copy(b, b, 0);
+  if (const auto small = if_small(b))
+    return small_loop({if_small(a.matrix), a.lower}, small, static_cast<float>(alpha));
   const bool flips = a.matrix.transposed != b.transposed;
   routine(order_of(b), CblasLeft, a.lower != flips ? CblasLower : CblasUpper,
           flips ? CblasTrans : CblasNoTrans, CblasNonUnit, narrow(b.rows), narrow(b.columns),
@@ -131,6 +134,8 @@ void Dense<T>::isolate(Triangle<T> a, double scale) {
 template <class T>
 void Dense<T>::multiply(M a, M b, M c, bool accumulate) {
   if (c.empty() || a.empty()) return copy(c, c, accumulate ? 1 : 0);
+  if (if_small(a) && if_small(b))
+    return small_loops().multiply(if_small(a), if_small(b), if_small(c), accumulate);
   const auto view = []<class U>(U* data, const M& x) {
     return x.transposed ? blas::Matrix<U>{data, 1, x.pitch} : blas::Matrix<U>{data, x.pitch, 1};
   };
@@ -140,12 +145,12 @@ void Dense<T>::multiply(M a, M b, M c, bool accumulate) {
 
 template <class T>
 void Dense<T>::multiply(Triangle<T> a, M b, double alpha) {
-  apply_triangle(pick<T>(cblas_strmm, cblas_dtrmm), a, b, alpha);
+  apply_triangle(pick<T>(cblas_strmm, cblas_dtrmm), small_loops().multiply_triangle, a, b, alpha);
 }
 
 template <class T>
 void Dense<T>::solve(Triangle<T> a, M b, double alpha) {
-  apply_triangle(pick<T>(cblas_strsm, cblas_dtrsm), a, b, alpha);
+  apply_triangle(pick<T>(cblas_strsm, cblas_dtrsm), small_loops().solve, a, b, alpha);
 }
 
 template <class T>
@@ -216,6 +221,7 @@ void lq_in_blocks(Matrix<T> q, Matrix<T> l, std::span<T> work) {
 template <class T>
 void Dense<T>::lq(M q, M l, std::span<T> work) {
   if (q.empty()) return;
+  if (const auto small = if_small(q)) return small_loops().lq(small, if_small(l));
   if (q.rows >= kPanel) return lq_in_blocks(q, l, work);
   const auto geqrf = pick<T>(LAPACKE_sgeqrf_work, LAPACKE_dgeqrf_work);
   const auto orgqr = pick<T>(LAPACKE_sorgqr_work, LAPACKE_dorgqr_work);

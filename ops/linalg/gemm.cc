@@ -1,6 +1,7 @@
 #include "ops/linalg/gemm.h"
 #include "ops/common/parallel.h"
 #include "ops/common/product.h"
+#include "ops/linalg/small.h"
 
 namespace opperf::linalg {
 namespace {
@@ -29,7 +30,9 @@ void multiply_all(Call& call, const Matrices& a, const Matrices& b, const Matric
                           a.columns(), a.transposed, b.transposed};
     return multiply(call, product, a.tensor, b.tensor, c.tensor);
   }
-  call.impl = "openblas:gemm";
+  const bool is_own = std::is_same_v<T, float> && is_small(a.rows(), a.columns()) &&
+                      is_small(b.rows(), b.columns());
+  call.impl = is_own ? simd::active_name() : "openblas:gemm";
   parallel_parts(c.count(), batch_parts(c.count(), c.rows(), std::max(a.columns(), c.columns())),
                  [&](int /*part*/, int64_t begin, int64_t end) {
                    for (int64_t i = begin; i < end; ++i) {

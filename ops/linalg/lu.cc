@@ -18,7 +18,6 @@ Determinant determinant_of(const Problem<T>& x, Matrix<T> a) {
 
 struct Inverting : MatrixStep {
   static constexpr const char* kImpl = "lapack:getrf+getri";
-  static constexpr bool kHasSmallLoop = true;
   static WorkspaceSize workspace(const Call& /*call*/, int64_t n) { return {kPanel * n, n}; }
 };
 
@@ -37,7 +36,6 @@ struct Inverse : Inverting {
 template <bool kLogarithm>
 struct Det : MatrixStep {
   static constexpr const char* kImpl = "lapack:getrf";
-  static constexpr bool kHasSmallLoop = true;
   static WorkspaceSize workspace(const Call& /*call*/, int64_t n) { return {n * n, n}; }
 
   template <class T>

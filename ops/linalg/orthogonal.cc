@@ -64,6 +64,7 @@ bool has_finite_lower_half(Matrix<T> a) {
 
 struct Syevd : MatrixStep {
   static constexpr const char* kImpl = "lapack:syevd";
+  static constexpr bool kHasSmallLoop = false;
   static constexpr const char* kFailure = kNotConverged;
   static WorkspaceSize workspace(const Call& /*call*/, int64_t n) {
     return {eigen_values(n), eigen_integers(n)};

@@ -34,6 +34,20 @@ class Lines {
     std::fill_n(values_, count * pitch_, 0.0F);
   }
 
+  /// The rows of `a`.
+  HWY_INLINE explicit Lines(const M& a) : Lines(a.rows, a.columns) {
+    if (a.transposed) {
+      transpose_floats(a.columns, a.rows, a.data, a.pitch, values_, pitch_);
+    } else {
+      for (int64_t i = 0; i < a.rows; ++i) std::copy_n(a.data + i * a.pitch, a.columns, (*this)[i]);
+    }
+  }
+
+  HWY_INLINE void write_rows(const M& a) {
+    if (a.transposed) return transpose_floats(a.rows, a.columns, values_, pitch_, a.data, a.pitch);
+    for (int64_t i = 0; i < a.rows; ++i) std::copy_n((*this)[i], a.columns, a.data + i * a.pitch);
+  }
+
   HWY_INLINE float* operator[](int64_t line) { return values_ + line * pitch_; }
 
   /// Takes `factor(i)` times line i from `target`, for each i in [begin, end).
@@ -56,6 +70,22 @@ class Lines {
   HWY_INLINE void divide(float* target, float divisor) const {
     for (int64_t at = 0; at < pitch_; at += kLanes)
       store(load(target + at) / Vec(divisor), target + at);
+  }
+
+  HWY_INLINE void scale(float* target, float factor) const {
+    for (int64_t at = 0; at < pitch_; at += kLanes)
+      store(load(target + at) * Vec(factor), target + at);
+  }
+
+  /// Multiplies the matrix that has these columns by I - tau v v', where v is 0 before `first`.
+  HWY_INLINE void reflect(const float* v, int64_t first, int64_t count, float tau) {
+    alignas(64) float sums[kSmallSide] = {};
+    subtract(sums, first, count, [&](int64_t i) { return v[i]; });
+    for (int64_t at = 0; at < pitch_; at += kLanes) {
+      const Vec step = load(sums + at) * Vec(tau);
+      for (int64_t i = first; i < count; ++i)
+        store(mul_add(Vec(v[i]), step, load((*this)[i] + at)), (*this)[i] + at);
+    }
   }
 
   /// Makes these zeros the inverse of the triangle that has `element(j, i)` in line j, for i <= j.
@@ -112,8 +142,7 @@ bool invert_from_cholesky(const M a) {
 /// the lane of each row.
 bool factor(const M a, int* pivots) {
   const int64_t n = a.rows;
-  Lines columns(n, n);
-  for (int64_t j = 0; j < n; ++j) std::copy_n(a.data + j * a.pitch, n, columns[j]);
+  Lines columns(M{a.data, n, n, a.pitch});
   std::array<int, kSmallSide> order;
   std::iota(order.begin(), order.end(), 0);
   alignas(64) float is_left[kSmallSide];
@@ -166,24 +195,94 @@ void invert_factors(const M a, const int* pivots) {
   for (int64_t j = 0; j < n; ++j) std::copy_n(x[order[j]], n, a.data + j * a.pitch);
 }
 
+/// Householder reflections with LAPACK's signs. Their vectors wait in the rows of `q`.
+void lq(const M q, const M l) {
+  const int64_t m = q.rows;
+  const int64_t n = q.columns;
+  Lines columns(q.t());
+  std::array<float, kSmallSide> taus{};
+  for (int64_t k = 0; k < m; ++k) {
+    // In float64 the squares neither overflow nor vanish.
+    const double head = columns[k][k];
+    double tail = 0;
+    for (int64_t i = k + 1; i < n; ++i) tail += static_cast<double>(columns[i][k]) * columns[i][k];
+    if (tail == 0) continue;
+    const double length = -std::copysign(std::sqrt(head * head + tail), head);
+    const double share = 1 / (head - length);
+    float* const v = &q(k, 0);
+    v[k] = 1;
+    for (int64_t i = k + 1; i < n; ++i) v[i] = static_cast<float>(columns[i][k] * share);
+    taus[k] = static_cast<float>((length - head) / length);
+    columns.reflect(v, k, n, taus[k]);
+    columns[k][k] = static_cast<float>(length);
+  }
+  for (int64_t i = 0; i < m; ++i) {
+    for (int64_t j = 0; j < m; ++j) l(i, j) = j <= i ? columns[j][i] : 0;
+  }
+  Lines result(n, m);
+  for (int64_t k = m - 1; k >= 0; --k) {
+    result[k][k] = 1;
+    if (taus[k] != 0) result.reflect(&q(k, 0), k, n, taus[k]);
+  }
+  result.write_rows(q.t());
+}
+
+void multiply(const M a, const M b, const M c, bool accumulate) {
+  if (c.transposed) return multiply(b.t(), a.t(), c.t(), accumulate);
+  using Factor = blas::Matrix<const float>;
+  alignas(64) float staged[kSmallSide * kSmallSide];
+  if (b.transposed) transpose_floats(b.columns, b.rows, b.data, b.pitch, staged, kSmallSide);
+  multiply_tile(c.rows, c.columns, a.columns,
+                a.transposed ? Factor{a.data, 1, a.pitch} : Factor{a.data, a.pitch, 1},
+                b.transposed ? Factor{staged, kSmallSide, 1} : Factor{b.data, b.pitch, 1},
+                {c.data, c.pitch, 1}, accumulate);
+}
+
+/// Each row is replaced after the rows that need its old value.
+void multiply_triangle(const linalg::Triangle<float> a, const M b, float alpha) {
+  const int64_t n = b.rows;
+  Lines x(b);
+  for (int64_t step = 0; step < n; ++step) {
+    const int64_t j = a.lower ? n - 1 - step : step;
+    x.scale(x[j], a.matrix(j, j));
+    x.subtract(x[j], a.lower ? 0 : j + 1, a.lower ? j : n,
+               [&](int64_t i) { return -a.matrix(j, i); });
+    x.scale(x[j], alpha);
+  }
+  x.write_rows(b);
+}
+
+void solve(const linalg::Triangle<float> a, const M b, float alpha) {
+  const int64_t n = b.rows;
+  Lines x(b);
+  for (int64_t step = 0; step < n; ++step) {
+    const int64_t j = a.lower ? step : n - 1 - step;
+    x.scale(x[j], alpha);
+    x.subtract(x[j], a.lower ? 0 : j + 1, a.lower ? j : n,
+               [&](int64_t i) { return a.matrix(j, i); });
+    x.divide(x[j], a.matrix(j, j));
+  }
+  x.write_rows(b);
+}
+
 /// Both halves add the same products in the same order, so they are equal.
 void gram(const M a, const M c, float alpha) {
-  alignas(64) float staged[kSmallSide * kSmallSide];
-  blas::Matrix<const float> columns{a.data, a.pitch, 1};
-  if (!a.transposed) {
-    transpose_floats(a.rows, a.columns, a.data, a.pitch, staged, kSmallSide);
-    columns = {staged, kSmallSide, 1};
-  }
-  multiply_tile(a.rows, a.rows, a.columns, columns.transposed(), columns, {c.data, c.pitch, 1},
-                false);
+  multiply(a, a.t(), c, false);
   for (int64_t i = 0; i < a.rows && alpha != 1; ++i) {
     for (int64_t j = 0; j < a.rows; ++j) c.data[i * c.pitch + j] *= alpha;
   }
 }
 
 const linalg::SmallLoops& own_small_loops() {
-  static constexpr linalg::SmallLoops kLoops = {cholesky, invert_from_cholesky, factor,
-                                                invert_factors, gram};
+  static constexpr linalg::SmallLoops kLoops = {cholesky,
+                                                invert_from_cholesky,
+                                                factor,
+                                                invert_factors,
+                                                lq,
+                                                multiply,
+                                                multiply_triangle,
+                                                solve,
+                                                gram};
   return kLoops;
 }
 

@@ -1,5 +1,5 @@
-// float32 factorisations of matrices so small that LAPACK spends most of its time on calls. Each
-// does what its namesake in dense.h does.
+// float32 routines for matrices so small that BLAS and LAPACK spend most of their time on calls and
+// locks. Each does what its namesake in dense.h does.
 #pragma once
 
 #include "ops/linalg/dense.h"
@@ -17,6 +17,10 @@ struct SmallLoops {
   bool (*invert_from_cholesky)(Matrix<float> a);
   bool (*factor)(Matrix<float> a, int* pivots);
   void (*invert_factors)(Matrix<float> a, const int* pivots);
+  void (*lq)(Matrix<float> q, Matrix<float> l);
+  void (*multiply)(Matrix<float> a, Matrix<float> b, Matrix<float> c, bool accumulate);
+  void (*multiply_triangle)(Triangle<float> a, Matrix<float> b, float alpha);
+  void (*solve)(Triangle<float> a, Matrix<float> b, float alpha);
   void (*gram)(Matrix<float> a, Matrix<float> c, float alpha);
 };
 

@@ -108,7 +108,6 @@ struct SyrkParams {
 
 struct Syrk : MatrixStep {
   static constexpr const char* kImpl = "openblas:syrk";
-  static constexpr bool kHasSmallLoop = true;
 
   template <class T, template <class> class On>
   static bool run(const On<T>& x) {

@@ -244,9 +244,25 @@ TEST(Linalg, SymmetricGradientsMatchSymmetricDifferences) {
   }
 }
 
+TEST(Linalg, LqSurvivesExtremeScalesAndRowsOfZeros) {
+  for (const double scale : {1e-30, 1.0, 1e30}) {
+    const std::vector<Array> lq =
+        run_all("linalg_gelqf", {array({2, 3}, {3 * scale, 4 * scale, 0, 0, 0, 0})});
+    EXPECT_TRUE(near(lq[0].values(), {-0.6, -0.8, 0, -0.8, 0.6, 0}));
+    Values l = lq[1].values();
+    for (double& value : l) value /= scale;
+    EXPECT_TRUE(near(l, {-5, 0, 0, 0}));
+  }
+}
+
 TEST(Linalg, Float32MatchesFloat64OnAwkwardSizes) {
-  for (const auto& [batch, m, n] : std::vector<std::array<int64_t, 3>>{
-           {1, 1, 1}, {301, 1, 3}, {3, 7, 32}, {2, 33, 67}, {1, 64, 64}, {1, 65, 65}}) {
+  for (const auto& [batch, m, n] : std::vector<std::array<int64_t, 3>>{{1, 1, 1},
+                                                                       {301, 1, 3},
+                                                                       {3, 7, 32},
+                                                                       {2, 35, 41},
+                                                                       {2, 33, 67},
+                                                                       {1, 64, 64},
+                                                                       {1, 65, 65}}) {
     for (const auto& [op, example] : examples(batch, m, n)) {
       const ParamStrings params = params_of(example.params);
       EXPECT_TRUE(matches_reference(op, inputs_for(op, example.shapes, params), params, 5e-5))
