@@ -5,6 +5,7 @@
 #include "ops/common/parallel.h"
 #include "ops/common/spelled.h"
 #include "ops/indexing/declare.h"
+#include "ops/indexing/index_loops.h"
 #include "ops/indexing/params.h"
 #include "ops/indexing/rows.h"
 #include "runtime/registry.h"
@@ -126,15 +127,41 @@ void infer_ravel(Inference& x) {
   x.output(lines_along(shape, 0));
 }
 
+/// Writes the `axes` digits of each position, `pitch` apart. One axis leaves it whole.
+template <class T>
+void write_digits(std::span<const int64_t> positions, std::span<const int64_t> axes, int64_t first,
+                  int64_t pitch, const Tensor& out) {
+  constexpr int64_t kBlock = 1024;
+  constexpr DType kDType = sizeof(T) == 4 ? DType::int32 : DType::int64;
+  T rests[kBlock];
+  T digits[kBlock];
+  for (int64_t start = 0; start < std::ssize(positions); start += kBlock) {
+    const int64_t count = std::min(kBlock, std::ssize(positions) - start);
+    for (int64_t i = 0; i < count; ++i) rests[i] = static_cast<T>(positions[start + i]);
+    for (int64_t axis = std::ssize(axes) - 1; axis >= 0; --axis) {
+      if (axis > 0) take_digits(std::span(rests, count), static_cast<T>(axes[axis]), digits);
+      convert_fast(axis > 0 ? digits : rests, kDType,
+                   out.as<char>() + (axis * pitch + first + start) * size_of(out.dtype), out.dtype,
+                   count);
+    }
+  }
+}
+
+/// Writes the output, in int32 where that holds all positions, since that vectorises. The reference
+/// keeps to int64.
+UsePositions digit_writer(Call& call, const Shape& axes) {
+  const bool is_narrow = !call.is_reference && axes.size() <= INT32_MAX;
+  call.impl = is_narrow ? "int32" : "int64";
+  const auto write = is_narrow ? write_digits<int32_t> : write_digits<int64_t>;
+  return [&out = call.out[0], axes, write](int64_t first, std::span<int64_t> positions) {
+    write(positions, {axes.begin(), axes.end()}, first, out.size() / axes.rank(), out);
+  };
+}
+
 void ravel(Call& call) {
-  const Tensor& out = call.out[0];
-  stream_coordinates(call.in[0], "the data of ravel_multi_index", ravel_extents(call.params()),
-                     OutOfRange::raise, [&](int64_t first, std::span<int64_t> positions) {
-                       convert_fast(positions.data(), DType::int64,
-                                    out.as<char>() + first * size_of(out.dtype), out.dtype,
-                                    std::ssize(positions));
-                     });
-  call.impl = "int64";
+  const Shape extents = ravel_extents(call.params());
+  stream_coordinates(call.in[0], "the data of ravel_multi_index", extents, OutOfRange::raise,
+                     digit_writer(call, {extents.size()}));
 }
 
 void infer_unravel(Inference& x) {
@@ -144,29 +171,9 @@ void infer_unravel(Inference& x) {
 }
 
 void unravel(Call& call) {
-  constexpr int64_t kBlock = 1024;
   const Shape extents = ravel_extents(call.params());
-  const Tensor& out = call.out[0];
-  const int64_t count = call.in[0].size();
-  int64_t* rests = read_indices(call, call.in[0], "the data of unravel_index", extents.size(),
-                                OutOfRange::raise);
-  call.impl = "int64";
-  parallel_for(count, kGrain / 4, [&](int64_t begin, int64_t end) {
-    int64_t digits[kBlock];
-    for (int64_t start = begin; start < end; start += kBlock) {
-      const int64_t n = std::min(kBlock, end - start);
-      int64_t* rest = rests + start;
-      for (int axis = extents.rank() - 1; axis >= 0; --axis) {
-        const int64_t base = extents[axis];
-        for (int64_t i = 0; i < n && axis > 0; ++i) {
-          digits[i] = rest[i] % base;
-          rest[i] /= base;
-        }
-        convert_fast(axis > 0 ? digits : rest, DType::int64,
-                     out.as<char>() + (axis * count + start) * size_of(out.dtype), out.dtype, n);
-      }
-    }
-  });
+  stream_indices(call.in[0], "the data of unravel_index", extents.size(), OutOfRange::raise,
+                 digit_writer(call, extents));
 }
 
 InputSpec nd_indices(Extents extents) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <type_traits>
+#include <utility>
 
 #include "ops/common/simd.h"
 
@@ -41,6 +42,17 @@ int64_t read_blocks(const T* __restrict from, int64_t count, int64_t extent, boo
   return count;
 }
 
+void divide_numbers(int32_t* __restrict numbers, int64_t count, int32_t base,
+                    int32_t* __restrict digits) {
+  // The half keeps the product further from a whole number than float64's rounding can move it.
+  const double share = 1.0 / base;
+  for (int64_t i = 0; i < count; ++i) {
+    const auto quotient = static_cast<int32_t>((numbers[i] + 0.5) * share);
+    digits[i] = numbers[i] - quotient * base;
+    numbers[i] = quotient;
+  }
+}
+
 }  // namespace
 }  // namespace opperf::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -56,6 +68,14 @@ int64_t read_plain_indices(const Tensor& indices, int64_t first, int64_t count, 
   if (indices.dtype == DType::float32) return read(float{});
   if (indices.dtype == DType::int32) return read(int32_t{});
   return indices.dtype == DType::int64 ? read(int64_t{}) : 0;
+}
+
+void take_digits(std::span<int32_t> numbers, int32_t base, int32_t* digits) {
+  OPPERF_SIMD(divide_numbers)(numbers.data(), std::ssize(numbers), base, digits);
+}
+
+void take_digits(std::span<int64_t> numbers, int64_t base, int64_t* digits) {
+  for (int64_t& number : numbers) *digits++ = std::exchange(number, number / base) % base;
 }
 
 }  // namespace opperf

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "runtime/tensor.h"
 
 namespace opperf {
@@ -9,5 +11,9 @@ namespace opperf {
 /// the axis, and returns how many it has read; for a rare dtype that is none.
 int64_t read_plain_indices(const Tensor& indices, int64_t first, int64_t count, int64_t extent,
                            bool appends, int64_t* positions);
+
+/// Takes the last digit in this base off each number. None may be negative.
+void take_digits(std::span<int32_t> numbers, int32_t base, int32_t* digits);
+void take_digits(std::span<int64_t> numbers, int64_t base, int64_t* digits);
 
 }  // namespace opperf

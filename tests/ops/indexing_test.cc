@@ -1,6 +1,5 @@
-#include <omp.h>
-
 #include "tests/support/kernels.h"
+#include "tests/support/threads.h"
 
 namespace opperf::test {
 namespace {
@@ -57,6 +56,28 @@ TEST(Indexing, TakesIndicesOfEveryDtype) {
   }
 }
 
+TEST(Indexing, UnravelsExactlyAroundMultiplesOfAnExtent) {
+  for (const int64_t width : {1, 3, 49, 1021, 46341, 715827882, 2147483647}) {
+    const int64_t height = INT32_MAX / width;
+    Values positions;
+    std::array<Values, 2> expected;
+    for (int64_t i = 0; i < 1500; ++i) {
+      const int64_t row = std::max<int64_t>(height - 1 - i / 2, 0);
+      const int64_t column = i % 2 * (width - 1);
+      positions.push_back(static_cast<double>(row * width + column));
+      expected[0].push_back(static_cast<double>(row));
+      expected[1].push_back(static_cast<double>(column));
+    }
+    expected[0].insert(expected[0].end(), expected[1].begin(), expected[1].end());
+    const ParamStrings shape = params_of(cat("shape=(", height, ",", width, ")"));
+    for_each_simd_target([&] {
+      const Array point = run("unravel_index", {vector(positions, DType::int32)}, shape);
+      EXPECT_EQ(point.values(), expected[0]) << width;
+      EXPECT_EQ(run("ravel_multi_index", {point}, shape).values(), positions) << width;
+    });
+  }
+}
+
 TEST(Indexing, KeepsIntegersThatNoDoubleHolds) {
   const ParamStrings shape = params_of("shape=(2147483649,2147483649)");
   const Array point = array({2, 1}, {2147483648, 2147483647}, DType::int64);
@@ -108,11 +129,8 @@ TEST(Indexing, SumsDoNotDependOnTheThreads) {
   const std::vector<Array> inputs = inputs_for("take", {{5000}, {100000}}, {}, DType::float64);
   const Array out_grad = random_array({{100000}, DType::float64});
   const auto gradient_on = [&](int threads) {
-    const int before = omp_get_max_threads();
-    omp_set_num_threads(threads);
-    Values gradient = gradients("take", inputs, {}, out_grad)[0];
-    omp_set_num_threads(before);
-    return gradient;
+    const Threads team(threads);
+    return gradients("take", inputs, {}, out_grad)[0];
   };
   EXPECT_EQ(gradient_on(1), gradient_on(5));
 }
