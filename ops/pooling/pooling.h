@@ -59,7 +59,7 @@ void pool_plain(Call& call, const Pooling& pooling);
 void pool_tuned(Call& call, const Pooling& pooling);
 /// Channels-first max, avg and sum in float32. Returns false for a window that it cannot stage.
 bool pool_sliding(Call& call, const Pooling& pooling);
-/// Likewise, for the maximum over 2x2 windows with a stride of 2. Returns false for any other.
+/// Likewise, for 2x2 windows with a stride of 2. Returns false for any other.
 bool pool_halving(Call& call, const Pooling& pooling);
 /// Likewise, where the one window is the whole plane.
 void pool_global(Call& call, const Pooling& pooling);

@@ -100,6 +100,7 @@ TEST(Pooling, TunedMatchesPlain) {
       {{{2, 3, 17, 37}}, "kernel=(3,3)"},
       {{{2, 9, 31, 71}}, "kernel=(3,3) stride=(2,2) pad=(1,1)"},
       {{{1, 3, 13, 35}}, "kernel=(2,2) stride=(2,2)"},
+      {{{2, 3, 4, 6}}, "kernel=(2,2) stride=(2,2)"},
       {{{2, 3, 130}}, "kernel=4 stride=3 pooling_convention=same"},
       {{{1, 2, 5, 9, 20}}, "kernel=(2,3,3) stride=(2,1,2) pad=(1,1,0) pooling_convention=full"},
       {{{2, 5, 6, 70}}, "kernel=(3,3) stride=(2,2) pad=(1,1) layout=NHWC"},
