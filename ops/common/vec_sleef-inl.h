@@ -127,17 +127,66 @@ inline Vec pow(Vec x, Vec y) {
 #endif
 }
 
-/// SLEEF loses precision as the results become subnormal.
+namespace detail {
+
+/// Where `gamma_less` holds: the result is a normal float.
+inline Mask has_plain_gamma(Vec x) { return x > Vec(1e-30) && x < Vec(35); }
+
+/// gamma(x) - `offset`, rounded once. It is exact for factorials, and keeps its relative precision
+/// where gamma is near 1.
+inline Vec gamma_less(Vec x, double offset) {
+  float lanes[kLanes];
+  store(x, lanes);
+#if HWY_HAVE_FLOAT64
+  const DoubleTag tag;
+  const hn::Rebind<float, DoubleTag> floats;
+  const auto one = hn::Set(tag, 1);
+  for (size_t i = 0; i < kLanes; i += hn::MaxLanes(tag)) {
+    const auto z = AllLanes().read(tag, lanes + i);
+    const auto f = hn::Sub(z, hn::Floor(z));
+    // gamma(1 + f) = 1 + f (f - 1) q(f), with q interpolated at Chebyshev's points to 1.2e-9
+    auto q = hn::Set(tag, -0.005455339637895);
+    for (const double term : {0.0381843523622, -0.1240808660223, 0.2535479811541, -0.3771633225073,
+                              0.4548526864473, -0.4863152115763, 0.4941224274397, -0.4859135219682,
+                              0.4956296272538, -0.4118401424228, 0.5772156642509})
+      q = hn::MulAdd(q, f, hn::Set(tag, term));
+    auto rise = hn::IfThenElse(hn::Lt(z, one), hn::Div(one, z), one);
+    // Several factors at a time make the number of rounds easy to predict.
+    for (auto top = z;;) {
+      for (const double step : {1, 2, 3, 4, 5})
+        rise = hn::Mul(rise, hn::Max(hn::Sub(top, hn::Set(tag, step)), one));
+      top = hn::Sub(top, hn::Set(tag, 5));
+      if (hn::AllTrue(tag, hn::Le(top, hn::Set(tag, 2)))) break;
+    }
+    const auto base = hn::MulAdd(hn::Mul(f, hn::Sub(f, one)), q, one);
+    hn::StoreU(hn::DemoteTo(floats, hn::MulSub(base, rise, hn::Set(tag, offset))), floats,
+               lanes + i);
+  }
+#else
+  for (float& lane : lanes) lane = static_cast<float>(::tgamma(lane) - offset);
+#endif
+  return load(lanes);
+}
+
+}  // namespace detail
+
 inline Vec tgamma(Vec x) {
+  const Mask is_plain = detail::has_plain_gamma(x);
+  const Vec plain = detail::gamma_less(select(is_plain, x, Vec(1)), 0);
+  if (!any(!is_plain)) return plain;
+  // SLEEF loses precision as the results become subnormal.
   const Mask far = x < Vec(-30);
-  const Vec result = sleef::tgamma(x);
+  const Vec result = select(is_plain, plain, sleef::tgamma(x));
   return any(far) ? select(far, lane_by_lane(x, ::tgamma), result) : result;
 }
 
-/// SLEEF overflows a little too early.
 inline Vec lgamma(Vec x) {
+  const Mask is_plain = detail::has_plain_gamma(x);
+  const Vec plain = log1p(detail::gamma_less(select(is_plain, x, Vec(1)), 1));
+  if (!any(!is_plain)) return plain;
+  // SLEEF overflows a little too early.
   const Mask far = x > Vec(1e36);
-  const Vec result = sleef::lgamma(x);
+  const Vec result = select(is_plain, plain, sleef::lgamma(x));
   return any(far) ? select(far, lane_by_lane(x, ::lgamma), result) : result;
 }
 

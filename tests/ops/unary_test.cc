@@ -234,6 +234,19 @@ TEST(Unary, WholeResultsOfIntegersAreNotCutShort) {
             Values({479001600, 6402373705728000}));
 }
 
+TEST(Unary, Float32GammaIsExactAtFactorialsAndPreciseAtTheZerosOfItsLogarithm) {
+  OPPERF_SKIP_ON_GPU("this is more than the bounds promise");
+  for_each_simd_target([] {
+    // The negative argument takes another route than its neighbours.
+    const Values gammas = run("gamma", {vector({1, 2, 3, 7, 8, 14, -0.5})}).values();
+    EXPECT_EQ(Values(gammas.begin(), gammas.end() - 1), Values({1, 1, 2, 720, 5040, 6227020800}));
+    EXPECT_NEAR(gammas.back(), -3.5449077, 1e-6);
+    EXPECT_EQ(run("gammaln", {vector({1, 2})}).values(), Values({0, 0}));
+    for (const double x : {1 - 0x1p-24, 1 + 0x1p-23, 2 - 0x1p-23, 2 + 0x1p-22})
+      EXPECT_NEAR(run("gammaln", {vector({x})}).values()[0] / std::lgamma(x), 1, 3e-7) << x;
+  });
+}
+
 TEST(Unary, IntegersAreTruncatedOrExact) {
   const Array x = vector({1, 2, 5}, DType::int32);
   EXPECT_EQ(run("exp", {x}).values(), Values({2, 7, 148}));
