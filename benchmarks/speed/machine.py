@@ -34,6 +34,10 @@ def _again(
     return {key: median(each) for key, each in series.items()}
 
 
+def _shares(stored: Json) -> dict[Key, float]:
+    return {key: each["of_ceiling"] for key, each in _passes(stored, 2).items()}
+
+
 def ceilings(runs: Runs) -> bool:
     passes = _passes(_standard(runs), 2).values()
     moving = [p for p in passes if p["bound"] == "memory"]
@@ -42,6 +46,9 @@ def ceilings(runs: Runs) -> bool:
     for each in moving:
         categories[each.case["category"]].append(each["of_ceiling"])
     products = [p for p in passes if p.case["op"] in PRODUCTS and p["flops"] >= LARGE_FLOPS]
+    # So few passes have no median to steady them, so each is measured again.
+    cases = sorted({p.case["id"] for p in products})
+    peaks = _again(runs, "products", ["--threads=2", *cases], _shares) if cases else {}
     low, middle, high = quantiles(shares, n=4)
     print(f"## ceilings\n\n{len(shares)} memory-bound passes reach {middle:.0%} of the ceiling")
     print(f"at the median; the quartiles are {low:.0%} and {high:.0%}.\n")
@@ -49,8 +56,8 @@ def ceilings(runs: Runs) -> bool:
         ["Category", "Passes", "Of the ceiling"],
         [(name, len(each), f"{median(each):.0%}") for name, each in sorted(categories.items())],
     )
-    print_table(["Product", "Of peak"], [(p.title, f"{p['of_ceiling']:.0%}") for p in products])
-    return middle >= 0.8 and all(p["of_ceiling"] >= 0.8 for p in products)
+    print_table(["Product", "Of peak"], [(p.title, f"{peaks[p.key]:.0%}") for p in products])
+    return middle >= 0.8 and all(peaks[p.key] >= 0.8 for p in products)
 
 
 def _gains(stored: Json) -> dict[Key, float]:
