@@ -90,15 +90,19 @@ Lists group_by_key(Call& call, std::span<const int64_t> keys, int64_t extent) {
     }
     for (int64_t i = 0; i < size; ++i) order[next[keys[i]]++] = i;
   } else {
-    auto* pairs = call.scratch<std::array<int64_t, 2>>(size);
+    struct Pair {
+      int64_t key;
+      int64_t position;
+    };
+    auto* pairs = call.scratch<Pair>(size);
     for (int64_t i = 0; i < size; ++i) pairs[i] = {keys[i], i};
-    std::sort(pairs, pairs + size, [](const auto& a, const auto& b) {
-      return a[0] != b[0] ? a[0] < b[0] : a[1] < b[1];
+    std::sort(pairs, pairs + size, [](const Pair& a, const Pair& b) {
+      return a.key != b.key ? a.key < b.key : a.position < b.position;
     });
     for (int64_t i = 0; i < size; ++i) {
-      order[i] = pairs[i][1];
-      if (i > 0 && pairs[i][0] == pairs[i - 1][0]) continue;
-      targets[count] = pairs[i][0];
+      order[i] = pairs[i].position;
+      if (i > 0 && pairs[i].key == pairs[i - 1].key) continue;
+      targets[count] = pairs[i].key;
       starts[count++] = i;
     }
   }
