@@ -1,5 +1,3 @@
-#include <omp.h>
-
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -12,6 +10,7 @@
 #include "runtime/reference.h"
 #include "runtime/registry.h"
 #include "tests/support/kernels.h"
+#include "tests/support/threads.h"
 
 namespace opperf::test {
 namespace {
@@ -103,7 +102,6 @@ TEST_F(Random, DrawsDependOnNeitherThreadsNorTargetNorPath) {
       {{"sample_multinomial", {{7, 50}}, "shape=1003"}, 0},
       {{"shuffle", {{70001}}, ""}, 0},
       {{"Dropout", {{50021}}, "mode=always"}, 0}};
-  const int threads = omp_get_max_threads();
   for (const auto& row : rows) {
     const Sampler& sampler = row.first;
     SCOPED_TRACE(sampler.op);
@@ -112,7 +110,7 @@ TEST_F(Random, DrawsDependOnNeitherThreadsNorTargetNorPath) {
     const std::vector<Array> inputs = sampler.inputs();
     const PlanPtr plan = sampler.plan(inputs);
     const auto with_threads = [&](int count) {
-      omp_set_num_threads(count);
+      const Threads threads(count);
       seed_random(5);
       return outputs_of(plan, inputs)[0].values();
     };
@@ -127,7 +125,6 @@ TEST_F(Random, DrawsDependOnNeitherThreadsNorTargetNorPath) {
     });
     EXPECT_FALSE(near(outputs_of(plan, inputs)[0].values(), plain)) << "the next call draws anew";
   }
-  omp_set_num_threads(threads);
 }
 
 // The expected values are SciPy's.
