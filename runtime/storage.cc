@@ -16,6 +16,9 @@ namespace opperf {
 namespace {
 
 constexpr int64_t kAlignment = 64;
+constexpr int64_t kPage = 4096;
+/// From this size the C library maps each block apart, so all would start alike within a page.
+constexpr int64_t kMapped = int64_t{128} << 10;
 constexpr int64_t kHugePage = int64_t{2} << 20;
 
 int64_t round_up(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
@@ -92,17 +95,20 @@ Pool::Block Pool::allocate(int64_t capacity) {
     void* data = gpu_backend().allocate(device_.index, capacity);
     return {data, data};
   }
-  if (capacity < kHugePage / 2) {
+  if (capacity < kMapped) {
     void* data = std::aligned_alloc(kAlignment, capacity);
     return {data, data};
   }
-  // Huge pages make a tensor's place in the caches the same in every process. Staggering the starts
-  // keeps the operands of one loop out of each other's cache sets.
-  const int64_t offset = large_blocks_++ % 8 * (4096 + 512);
-  const int64_t bytes = round_up(capacity + offset, kHugePage);
-  void* base = std::aligned_alloc(kHugePage, bytes);
+  // Staggering the starts keeps the operands of one loop out of each other's cache sets. Two that
+  // share them take three times as long on AMD's Zen whenever their addresses hash alike.
+  // Huge pages make a tensor's place in the outer caches the same in every process.
+  const bool is_huge = capacity >= kHugePage / 2;
+  const int64_t page = is_huge ? kHugePage : kPage;
+  const int64_t offset = large_blocks_++ % 8 * (kPage / 8 + (is_huge ? kPage : 0));
+  const int64_t bytes = round_up(capacity + offset, page);
+  void* base = std::aligned_alloc(page, bytes);
   if (base == nullptr) return {};
-  madvise(base, bytes, MADV_HUGEPAGE);  // only advice: small pages work too
+  if (is_huge) madvise(base, bytes, MADV_HUGEPAGE);  // only advice: small pages work too
   return {base, static_cast<char*>(base) + offset};
 }
 

@@ -1,4 +1,6 @@
 #include <cmath>
+#include <cstring>
+#include <set>
 
 #include "runtime/convert.h"
 #include "runtime/storage.h"
@@ -58,6 +60,22 @@ TEST(Pool, ReusesTheLastBlockAndTracksThePeak) {
   EXPECT_GT(pool.stats().cached_bytes, 5 << 20);
   pool.trim();
   EXPECT_EQ(pool.stats().cached_bytes, 0);
+}
+
+TEST(Pool, StartsLargeBlocksInDifferentCacheSets) {
+  for (const int64_t bytes : {128L << 10, 400'000L, 4L << 20}) {
+    Pool pool(Device::cpu());
+    std::vector<Buffer> buffers;
+    std::set<uintptr_t> starts;
+    for (int i = 0; i < 8; ++i) {
+      void* data = buffers.emplace_back(pool, bytes).data();
+      std::memset(data, 0, bytes);
+      starts.insert(reinterpret_cast<uintptr_t>(data) % 4096);
+    }
+    EXPECT_EQ(starts, (std::set<uintptr_t>{0, 512, 1024, 1536, 2048, 2560, 3072, 3584})) << bytes;
+    buffers.clear();
+    pool.trim();
+  }
 }
 
 TEST(Pool, RunningOutIsAnErrorThatLeavesTheCountsAlone) {
