@@ -26,10 +26,11 @@ struct Item {
     return backward ? result.backward : result.forward;
   }
   bool has_times() const { return pass(0).timing && pass(1).timing; }
-  /// Of the slower side.
-  double call_ns() const {
-    return std::max(pass(0).timing.value_or(reports::Timing{}).median_ns,
-                    pass(1).timing.value_or(reports::Timing{}).median_ns);
+  Both<double> call_ns() const {
+    const auto median = [this](size_t side) {
+      return pass(side).timing.value_or(reports::Timing{}).median_ns;
+    };
+    return {median(0), median(1)};
   }
 };
 

@@ -11,20 +11,6 @@ namespace {
 
 using Kind = worker::Request::Kind;
 
-struct Schedule {
-  int turns;  ///< of each side
-  worker::Turn turn;
-};
-
-/// The machine's speed changes from one millisecond to the next, so short turns pair best.
-Schedule schedule_for(double call_ns, bool is_cold) {
-  if (call_ns > 1e8) return {2, {0, 1, false}};
-  if (is_cold) return {4, {0, 1, false}};
-  if (call_ns > 1e7) return {4, {0, 1, true}};
-  if (call_ns > 1e6) return {6, {0, 1, true}};
-  return {8, {250e-6, 3, true}};
-}
-
 double quantile_of(std::vector<double> values, double share) {
   std::sort(values.begin(), values.end());
   return worker::quantile(values, share);
@@ -40,13 +26,15 @@ ProcessPair::ProcessPair(const Both<const Side*>& sides, int threads, const Shar
     launches_.at(side) = launch_of(*sides.at(side), threads, cpus);
 }
 
-worker::Reply ProcessPair::ask(size_t side, const worker::Request& request) {
+worker::Reply ProcessPair::ask(size_t side, const worker::Request& request, int64_t settling) {
   WorkerProcess& process = *processes_.at(side);
   try {
     worker::Reply reply = process.ask(request, limits_.at(side));
     process.suspend();
-    if (request.kind == Kind::turn &&
-        (reply.samples_ns.empty() || !(quantile_of(reply.samples_ns, 0.25) > 0)))
+    if (request.kind != Kind::turn) return reply;
+    std::vector<double>& samples = reply.samples_ns;
+    samples.erase(samples.begin(), samples.begin() + std::min(settling, std::ssize(samples)));
+    if (samples.empty() || !(quantile_of(samples, 0.25) > 0))
       throw Fault(reports::Status::error, "the clock gave no positive time");
     return reply;
   } catch (const Fault& fault) {
@@ -68,6 +56,7 @@ void ProcessPair::prepare(const worker::CaseSpec& spec, double timeout_seconds) 
     limits_.at(side) = {timeout_seconds};
   }
   is_cold_ = spec.cold;
+  is_on_gpu_ = spec.ctx.starts_with("gpu");
   ask_both({.kind = Kind::prepare, .spec = spec, .seed = random_() | 1});
 }
 
@@ -79,8 +68,8 @@ std::optional<int64_t> ProcessPair::waited_ns() const {
   return one && other ? std::optional(*one + *other) : std::nullopt;
 }
 
-Bout ProcessPair::take_turns(double call_ns) {
-  const Schedule schedule = schedule_for(call_ns, is_cold_);
+Bout ProcessPair::take_turns(const Both<double>& call_ns) {
+  const Schedule schedule = schedule_for(call_ns, is_cold_, is_on_gpu_);
   // Each side goes first equally often.
   std::vector<size_t> firsts(schedule.turns);
   std::fill_n(firsts.begin(), schedule.turns / 2, 1);
@@ -94,7 +83,9 @@ Bout ProcessPair::take_turns(double call_ns) {
   for (const size_t first : firsts) {
     Both<double> figures{};
     for (const size_t side : {first, 1 - first}) {
-      const worker::Reply reply = ask(side, {.kind = Kind::turn, .turn = schedule.turn});
+      const SideTurn& turn = schedule.sides.at(side);
+      const worker::Reply reply =
+          ask(side, {.kind = Kind::turn, .turn = turn.request}, turn.settling);
       // Interruptions only ever add time.
       figures.at(side) = quantile_of(reply.samples_ns, 0.25);
       samples.at(side).insert(samples.at(side).end(), reply.samples_ns.begin(),

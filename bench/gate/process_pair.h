@@ -1,17 +1,13 @@
 // Two workers on the same CPUs, which take short turns while the other is suspended.
 #pragma once
 
-#include <array>
 #include <memory>
 #include <random>
 
+#include "bench/gate/schedule.h"
 #include "bench/side.h"
 
 namespace opperf::bench {
-
-/// The baseline's, then the candidate's.
-template <class T>
-using Both = std::array<T, 2>;
 
 /// A fault that one side is to blame for.
 class SideFault : public Fault {
@@ -43,10 +39,11 @@ class ProcessPair {
   /// The forward pass comes first, even if only the backward one is to be timed.
   void ready(bool backward);
   /// Times the pass that is ready, whose calls take about `call_ns`.
-  Bout take_turns(double call_ns);
+  Bout take_turns(const Both<double>& call_ns);
 
  private:
-  worker::Reply ask(size_t side, const worker::Request& request);
+  /// Leaves out a turn's first `settling` samples.
+  worker::Reply ask(size_t side, const worker::Request& request, int64_t settling = 0);
   /// Who goes first could matter, as in who gets which memory, so it is left to chance.
   void ask_both(const worker::Request& request);
   std::optional<int64_t> waited_ns() const;
@@ -57,6 +54,7 @@ class ProcessPair {
   Both<std::unique_ptr<WorkerProcess>> processes_;
   Both<TimeLimit> limits_{};
   bool is_cold_ = false;
+  bool is_on_gpu_ = false;
 };
 
 }  // namespace opperf::bench
