@@ -100,7 +100,7 @@ Pool::Block Pool::allocate(int64_t capacity) {
     return {data, data};
   }
   // Staggering the starts keeps the operands of one loop out of each other's cache sets. Two that
-  // share them take three times as long on AMD's Zen whenever their addresses hash alike.
+  // share them take 2.5 times as long on AMD's Zen at some addresses, likely those that hash alike.
   // Huge pages make a tensor's place in the outer caches the same in every process.
   const bool is_huge = capacity >= kHugePage / 2;
   const int64_t page = is_huge ? kHugePage : kPage;

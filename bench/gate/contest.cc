@@ -147,7 +147,7 @@ VerdictRules rules_of(const Contest& contest, const std::vector<Item>& items) {
     return rules;
   }
   for (const Item& item : items) {
-    const double call_ns = item.pass(0).timing.value_or(reports::Timing{}).median_ns;
+    const double call_ns = item.call_ns()[0];
     rules.doubts.push_back(std::log1p(contest.policy.placement_ns / std::max(call_ns, 1.0)));
   }
   return rules;

@@ -56,7 +56,7 @@ void ProcessPair::prepare(const worker::CaseSpec& spec, double timeout_seconds) 
     limits_.at(side) = {timeout_seconds};
   }
   is_cold_ = spec.cold;
-  is_on_gpu_ = spec.ctx.starts_with("gpu");
+  is_on_gpu_ = spec.is_on_gpu();
   ask_both({.kind = Kind::prepare, .spec = spec, .seed = random_() | 1});
 }
 

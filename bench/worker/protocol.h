@@ -60,6 +60,7 @@ struct CaseSpec {
   /// `params` and the defaults of the rest, for a provider that cannot ask the registry.
   std::vector<Parameter> all_params;
 
+  bool is_on_gpu() const { return ctx.starts_with("gpu"); }
   std::vector<Slot>& operator[](Group group) { return slots.at(static_cast<size_t>(group)); }
   const std::vector<Slot>& operator[](Group group) const {
     return slots.at(static_cast<size_t>(group));

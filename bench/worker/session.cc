@@ -6,8 +6,7 @@
 namespace opperf::worker {
 namespace {
 
-bool is_on_gpu(const CaseSpec& spec) { return spec.ctx.starts_with("gpu"); }
-BatchLength batch_length(const CaseSpec& spec) { return is_on_gpu(spec) ? kGpuBatch : kCpuBatch; }
+BatchLength batch_length(const CaseSpec& spec) { return spec.is_on_gpu() ? kGpuBatch : kCpuBatch; }
 
 }  // namespace
 
@@ -53,7 +52,7 @@ Reply Session::evaluate(bool backward, uint64_t seed) {
 Batch Session::batch_of(bool backward) {
   return [this, backward, repeat = workload_->timed_calls(backward), restoring_ns = 0.0,
           unrestored_ns = 0.0](int64_t calls) mutable {
-    if (spec_.cold && !is_on_gpu(spec_)) empty_caches(*workload_);
+    if (spec_.cold && !spec_.is_on_gpu()) empty_caches(*workload_);
     const double elapsed = workload_->elapsed_ns([&] { repeat(calls); });
     // Updated inputs start afresh, so that they cannot drift over the repetitions. Where that is
     // slow, it takes a fifth of the time.
@@ -88,7 +87,7 @@ Reply Session::ready(bool backward, uint64_t seed) {
   Reply reply = run_once(backward, seed);
   readied_ = batch_of(backward);
   // Even a first call that compiles a kernel is over by then, unless it starts a GPU's libraries.
-  const bool is_slow = reply.call_ns > 2e8 && !is_on_gpu(spec_);
+  const bool is_slow = reply.call_ns > 2e8 && !spec_.is_on_gpu();
   calls_per_turn_sample_ =
       spec_.cold || is_slow ? 1 : calls_per_turn_sample(readied_, batch_length(spec_));
   return reply;
