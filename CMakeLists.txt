@@ -50,21 +50,21 @@ target_link_libraries(opperf_bench
   PUBLIC opperf_runtime opperf_worker opperf_reports
   PRIVATE opperf_kernel_libraries nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
-file(GLOB tools_sources CONFIGURE_DEPENDS tools/*.cc)
-list(REMOVE_ITEM tools_sources ${PROJECT_SOURCE_DIR}/tools/main.cc)
+file(GLOB tools_sources CONFIGURE_DEPENDS tools/cli/*.cc)
+list(REMOVE_ITEM tools_sources ${PROJECT_SOURCE_DIR}/tools/cli/main.cc)
 add_library(opperf_tools STATIC ${tools_sources})
 target_link_libraries(opperf_tools PUBLIC opperf_bench PRIVATE CLI11::CLI11)
 
-set_source_files_properties(bench/machine.cc tools/command_line.cc PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(bench/machine/machine.cc tools/cli/command_line.cc PROPERTIES COMPILE_DEFINITIONS
   "OPPERF_VERSION=\"${PROJECT_VERSION}\";OPPERF_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
 # Their speed matters less than the time that they take to compile.
 set_source_files_properties(
-  ${reports_sources} ${tools_sources} bench/worker/protocol.cc bench/suite_file.cc
-  bench/json_reading.cc bench/gate/policy_file.cc bench/profile/model.cc bench/profile/graph_run.cc
-  bench/profile/planned_graph.cc
+  ${reports_sources} ${tools_sources} bench/worker/protocol.cc bench/problem/suite_file.cc
+  bench/problem/json_reading.cc bench/verdict/policy_file.cc bench/problem/model.cc bench/measure/graph_run.cc
+  bench/problem/planned_graph.cc
   PROPERTIES COMPILE_OPTIONS -O1)
 
-add_executable(opperf tools/main.cc)
+add_executable(opperf tools/cli/main.cc)
 target_link_libraries(opperf PRIVATE opperf_tools)
 if(OPPERF_CUDA)
   add_dependencies(opperf opperf_cuda)

@@ -11,5 +11,5 @@ target_link_libraries(call_overhead PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
 add_dependencies(call_overhead opperf_runtime)
 
 # A side for gate_calibration.py and gpu_targets.py.
-add_executable(opperf_planted planted_work.cc known_duration.cc ${PROJECT_SOURCE_DIR}/tools/main.cc)
+add_executable(opperf_planted planted_work.cc known_duration.cc ${PROJECT_SOURCE_DIR}/tools/cli/main.cc)
 target_link_libraries(opperf_planted PRIVATE opperf_tools)

@@ -10,7 +10,7 @@ function(opperf_embed_configs output)
     string(APPEND entries "{\"${name}\", R\"json(${text})json\"},\n")
   endforeach()
   file(CONFIGURE OUTPUT ${output} @ONLY CONTENT [[
-#include "bench/suite.h"
+#include "bench/problem/suite.h"
 
 const std::map<std::string, std::string_view>& opperf::bench::built_in_configs() {
   static const std::map<std::string, std::string_view> configs = {

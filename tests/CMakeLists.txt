@@ -47,7 +47,7 @@ endif()
 # The command line, with operators added that misbehave in every way that the harness must catch.
 add_executable(opperf_faulty
   tools/faulty_operators.cc tools/unusual_operators.cc tools/gpu_operators.cc
-  ${PROJECT_SOURCE_DIR}/tools/main.cc)
+  ${PROJECT_SOURCE_DIR}/tools/cli/main.cc)
 target_link_libraries(opperf_faulty PRIVATE opperf_tools)
 target_compile_options(opperf_faulty PRIVATE -O1)
 set_target_properties(opperf_faulty PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

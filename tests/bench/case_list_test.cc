@@ -1,4 +1,4 @@
-#include "bench/case_list.h"
+#include "bench/problem/case_list.h"
 
 #include "tests/support/arrays.h"
 

@@ -1,4 +1,4 @@
-#include "bench/ceilings/ceilings.h"
+#include "bench/machine/ceilings.h"
 
 #include <gtest/gtest.h>
 #include <omp.h>
@@ -8,8 +8,8 @@
 #include <mutex>
 #include <set>
 
-#include "bench/ceilings/measure.h"
-#include "bench/ceilings/timers.h"
+#include "bench/machine/measure.h"
+#include "bench/machine/timers.h"
 #include "bench/worker/cold_cache.h"
 #include "ops/common/parallel.h"
 #include "reports/table.h"

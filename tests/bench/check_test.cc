@@ -2,11 +2,11 @@
 #include <cmath>
 #include <numeric>
 
-#include "bench/blocks.h"
-#include "bench/case.h"
-#include "bench/compare.h"
-#include "bench/guards.h"
-#include "bench/inputs.h"
+#include "bench/check/compare.h"
+#include "bench/operands/blocks.h"
+#include "bench/operands/guards.h"
+#include "bench/operands/inputs.h"
+#include "bench/problem/case.h"
 #include "tests/support/arrays.h"
 
 namespace opperf::test {

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "bench/case_list.h"
-#include "bench/gate/policy.h"
-#include "bench/plugin/declaration_file.h"
-#include "bench/profile/planned_graph.h"
-#include "bench/stored/compare_stored.h"
-#include "bench/sweep.h"
+#include "bench/problem/case_list.h"
+#include "bench/problem/declaration_file.h"
+#include "bench/problem/planned_graph.h"
+#include "bench/problem/sweep.h"
+#include "bench/verdict/policy.h"
+#include "bench/verdict/stored/compare_stored.h"
 #include "reports/files.h"
 #include "reports/format.h"
 #include "reports/json.h"

@@ -1,4 +1,4 @@
-#include "bench/gpu_clock.h"
+#include "bench/side/gpu_clock.h"
 
 #include <gtest/gtest.h>
 

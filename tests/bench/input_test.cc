@@ -2,9 +2,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "bench/case_list.h"
-#include "bench/gate/policy.h"
-#include "bench/profile/planned_graph.h"
+#include "bench/problem/case_list.h"
+#include "bench/problem/planned_graph.h"
+#include "bench/verdict/policy.h"
 #include "reports/files.h"
 #include "runtime/graph/symbol_file.h"
 #include "tests/support/arrays.h"

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <filesystem>
 
-#include "bench/plugin/workload.h"
+#include "bench/side/plugin/workload.h"
 #include "tests/support/pretend_gpu.h"
 
 namespace opperf::bench {

@@ -1,4 +1,4 @@
-#include "bench/gate/policy.h"
+#include "bench/verdict/policy.h"
 
 #include <gtest/gtest.h>
 

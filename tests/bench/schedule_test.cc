@@ -1,4 +1,4 @@
-#include "bench/gate/schedule.h"
+#include "bench/measure/schedule.h"
 
 #include <gtest/gtest.h>
 

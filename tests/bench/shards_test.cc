@@ -4,9 +4,9 @@
 #include <functional>
 #include <random>
 
-#include "bench/gate/decision.h"
-#include "bench/shards/merge.h"
-#include "bench/shards/split.h"
+#include "bench/verdict/decision.h"
+#include "bench/verdict/shards/merge.h"
+#include "bench/verdict/shards/split.h"
 #include "reports/json.h"
 #include "reports/shard_text.h"
 #include "runtime/error.h"

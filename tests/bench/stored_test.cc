@@ -5,8 +5,8 @@
 #include <cmath>
 #include <random>
 
-#include "bench/stored/compare_stored.h"
-#include "bench/stored/mxnet_ids.h"
+#include "bench/verdict/stored/compare_stored.h"
+#include "bench/verdict/stored/mxnet_ids.h"
 #include "tests/tools/program.h"
 
 namespace opperf::test {

@@ -4,7 +4,7 @@
 #include <fstream>
 #include <set>
 
-#include "bench/case_list.h"
+#include "bench/problem/case_list.h"
 #include "runtime/registry.h"
 #include "tests/support/arrays.h"
 

@@ -1,5 +1,5 @@
 // The gate's statistics, on simulated process pairs whose truth is known.
-#include "bench/gate/verdicts.h"
+#include "bench/verdict/verdicts.h"
 
 #include <gtest/gtest.h>
 
@@ -8,7 +8,7 @@
 #include <functional>
 #include <random>
 
-#include "bench/gate/decision.h"
+#include "bench/verdict/decision.h"
 
 namespace opperf::bench {
 namespace {

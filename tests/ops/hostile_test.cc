@@ -10,10 +10,10 @@
 #include <csignal>
 #include <fstream>
 
-#include "bench/compare.h"
-#include "bench/guards.h"
-#include "bench/operands.h"
-#include "bench/suite.h"
+#include "bench/check/compare.h"
+#include "bench/operands/guards.h"
+#include "bench/operands/operands.h"
+#include "bench/problem/suite.h"
 #include "runtime/judge.h"
 #include "runtime/reference.h"
 #include "runtime/registry.h"

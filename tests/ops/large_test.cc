@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "bench/machine.h"
+#include "bench/machine/machine.h"
 #include "tests/support/arrays.h"
 
 namespace opperf::test {

@@ -4,7 +4,7 @@
 #include <map>
 #include <random>
 
-#include "bench/case_plan.h"
+#include "bench/problem/case_plan.h"
 #include "runtime/parse.h"
 
 namespace opperf::test {

@@ -1,0 +1,236 @@
+#include "bench/machine/machine.h"
+
+#include <dlfcn.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "runtime/gpu.h"
+#include "runtime/libraries.h"
+#include "runtime/text.h"
+
+namespace opperf::bench {
+namespace {
+
+cpu_set_t cpus_at_start;
+
+// The pre-initialisation array runs before any shared library's constructor.
+void note_cpus() { sched_getaffinity(0, sizeof(cpus_at_start), &cpus_at_start); }
+__attribute__((section(".preinit_array"), used)) void (*const kNoteCpus)() = note_cpus;
+
+/// The rest of the first line of the file that starts with `key`, without the separator.
+std::string field(const std::string& path, std::string_view key) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (!line.starts_with(key)) continue;
+    return line.substr(std::min(line.find_first_not_of(" \t:=", key.size()), line.size()));
+  }
+  return "";
+}
+
+/// The number that the text starts with, or 0.
+int64_t leading_number(const std::string& text) { return std::strtoll(text.c_str(), nullptr, 10); }
+
+/// This process's control group and its ancestors, any of which may set a limit.
+std::vector<std::string> control_groups(const std::string& version1_controller) {
+  std::vector<std::string> folders = {"/sys/fs/cgroup/" + version1_controller};
+  std::filesystem::path group = field("/proc/self/cgroup", "0::");
+  for (; group.has_relative_path(); group = group.parent_path())
+    folders.push_back("/sys/fs/cgroup" + group.string());
+  folders.emplace_back("/sys/fs/cgroup");
+  return folders;
+}
+
+std::optional<std::string> first_line(const std::string& path) {
+  std::string line = field(path, "");
+  return line.empty() ? std::nullopt : std::optional(line);
+}
+
+std::vector<int> allowed_cpus() {
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &cpus_at_start)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+std::string cpu_file(const std::string& name) { return "/sys/devices/system/cpu/" + name; }
+
+/// LLVM's runtime can stand in for GCC's, and starts and parks its threads differently.
+const bool kListed = add_library("openmp", [] {
+  return std::string(dlsym(RTLD_DEFAULT, "__kmpc_fork_call") != nullptr ? "llvm" : "gnu");
+});
+
+std::string cpu_name() {
+  std::string name = field("/proc/cpuinfo", "model name");
+  if (!name.empty()) return name;
+  return cat("Arm implementer ", field("/proc/cpuinfo", "CPU implementer"), " part ",
+             field("/proc/cpuinfo", "CPU part"));
+}
+
+std::string os_name() {
+  utsname system{};
+  uname(&system);
+  std::string distribution = field("/etc/os-release", "PRETTY_NAME");
+  std::erase(distribution, '"');
+  return cat(distribution, ", ", system.sysname, " ", system.release, " ", system.machine);
+}
+
+reports::TextMap tuning_variables() {
+  reports::TextMap variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string text = *entry;
+    for (const char* prefix : {"OMP_", "GOMP_", "KMP_AFFINITY", "KMP_BLOCKTIME", "ONEDNN_", "DNNL_",
+                               "OPENBLAS_", "OPPERF_SIMD", "CUDA_VISIBLE_", "OPPERF_TF32",
+                               "NVIDIA_TF32_", "OPPERF_CUDA_MODULE", "OPPERF_GPU_POOL"}) {
+      const size_t equals = text.find('=');
+      if (text.starts_with(prefix)) variables[text.substr(0, equals)] = text.substr(equals + 1);
+    }
+  }
+  return variables;
+}
+
+}  // namespace
+
+const cpu_set_t& initial_cpus() { return cpus_at_start; }
+
+int cpu_count() { return std::max(1, CPU_COUNT(&cpus_at_start)); }
+
+std::string cpu_list() {
+  const std::vector<int> cpus = allowed_cpus();
+  std::vector<std::string> ranges;
+  for (size_t first = 0, last = 0; first < cpus.size(); first = ++last) {
+    while (last + 1 < cpus.size() && cpus[last + 1] == cpus[last] + 1) ++last;
+    ranges.push_back(first == last ? to_text(cpus[first]) : cat(cpus[first], "-", cpus[last]));
+  }
+  return join(ranges, ",");
+}
+
+std::optional<double> cpu_quota() {
+  std::optional<double> least;
+  for (const std::string& group : control_groups("cpu")) {
+    std::string limit = field(group + "/cpu.max", "");
+    if (limit.empty())
+      limit =
+          field(group + "/cpu.cfs_quota_us", "") + " " + field(group + "/cpu.cfs_period_us", "");
+    const auto quota = static_cast<double>(leading_number(limit));
+    const auto period = static_cast<double>(leading_number(limit.substr(limit.find(' ') + 1)));
+    if (quota > 0 && period > 0) least = std::min(least.value_or(quota / period), quota / period);
+  }
+  return least;
+}
+
+int default_threads() {
+  if (const char* text = std::getenv("OMP_NUM_THREADS");
+      text != nullptr && leading_number(text) > 0) {
+    return static_cast<int>(std::min<int64_t>(leading_number(text), CPU_SETSIZE));
+  }
+  return static_cast<int>(std::clamp<double>(cpu_quota().value_or(cpu_count()), 1, cpu_count()));
+}
+
+int64_t available_memory() {
+  int64_t bytes = leading_number(field("/proc/meminfo", "MemAvailable")) * 1024;
+  if (bytes == 0) bytes = sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const std::string& group : control_groups("memory")) {
+    const auto either = [&](const char* version2, const char* version1) {
+      return leading_number(field(group + version2, "")) +
+             leading_number(field(group + version1, ""));
+    };
+    const int64_t limit = either("/memory.max", "/memory.limit_in_bytes");
+    // Cached files count as used, but give way.
+    const int64_t cached = leading_number(field(group + "/memory.stat", "inactive_file")) +
+                           leading_number(field(group + "/memory.stat", "active_file"));
+    const int64_t used =
+        std::max<int64_t>(0, either("/memory.current", "/memory.usage_in_bytes") - cached);
+    if (limit > 0) bytes = std::min(bytes, std::max<int64_t>(0, limit - used));
+  }
+  return bytes;
+}
+
+std::vector<Cache> data_caches() {
+  std::map<int, Cache> levels;
+  std::set<std::string> seen;
+  for (const int cpu : allowed_cpus()) {
+    for (int index = 0;; ++index) {
+      const std::string folder = cpu_file(cat("cpu", cpu, "/cache/index", index, "/"));
+      const auto level = static_cast<int>(leading_number(field(folder + "level", "")));
+      if (level == 0) break;
+      const int64_t bytes = leading_number(field(folder + "size", "")) * 1024;
+      if (bytes == 0 || field(folder + "type", "") == "Instruction") continue;
+      if (!seen.insert(cat(level, " ", field(folder + "shared_cpu_list", ""))).second) continue;
+      // Where the cores differ, the largest stands for all.
+      Cache& cache = levels[level];
+      cache = {level, std::max(cache.bytes, bytes), cache.count + 1};
+    }
+  }
+  std::vector<Cache> caches;
+  caches.reserve(levels.size());
+  for (const auto& entry : levels) caches.push_back(entry.second);
+  return caches;
+}
+
+Conditions read_conditions() {
+  const std::vector<int> cpus = allowed_cpus();
+  const std::string cpu = cat("cpu", cpus.empty() ? 0 : cpus[0]);
+  Conditions conditions{.governor = first_line(cpu_file(cpu + "/cpufreq/scaling_governor")),
+                        .clock_source = first_line(
+                            "/sys/devices/system/clocksource/clocksource0/current_clocksource")};
+  if (const auto off = first_line(cpu_file("intel_pstate/no_turbo"))) {
+    conditions.turbo = off == "0";
+  } else if (const auto on = first_line(cpu_file("cpufreq/boost"))) {
+    conditions.turbo = on == "1";
+  }
+  if (const auto on = first_line(cpu_file("smt/active"))) conditions.smt = on == "1";
+  // Only x86 has such a flag.
+  if (const std::string flags = field("/proc/cpuinfo", "flags"); !flags.empty())
+    conditions.hypervisor = flags.find("hypervisor") != std::string::npos;
+  if (double load = 0; getloadavg(&load, 1) == 1) conditions.load = load;
+  // The mode in force stands in brackets.
+  const std::string modes = field("/sys/kernel/mm/transparent_hugepage/enabled", "");
+  if (const size_t open = modes.find('['); open != std::string::npos)
+    conditions.huge_pages = modes.substr(open + 1, modes.find(']') - open - 1);
+  return conditions;
+}
+
+reports::Environment describe_environment(Device device, int threads) {
+  reports::Environment environment{.opperf = OPPERF_VERSION,
+                                   .cpu = cpu_name(),
+                                   .cpus = cpu_count(),
+                                   .threads = threads,
+                                   .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+                                   .os = os_name(),
+                                   .compiler = OPPERF_COMPILER,
+                                   .libraries = library_versions(),
+                                   .variables = tuning_variables()};
+  if (device.is_gpu()) {
+    environment.gpu = gpu_backend().facts(device.index).name;
+    environment.libraries.merge(gpu_backend().library_versions());
+  }
+  return environment;
+}
+
+std::optional<std::string> working_commit() {
+  FILE* git = popen("git rev-parse --verify --quiet HEAD 2>/dev/null", "re");
+  if (git == nullptr) return std::nullopt;
+  std::array<char, 100> line{};
+  const bool read = std::fgets(line.data(), line.size(), git) != nullptr;
+  if (pclose(git) != 0 || !read) return std::nullopt;
+  return std::string(trim(line.data()));
+}
+
+std::string current_time() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&now, &parts));
+  return text.data();
+}
+
+}  // namespace opperf::bench

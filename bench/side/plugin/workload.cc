@@ -1,0 +1,361 @@
+#include "bench/side/plugin/workload.h"
+#include "bench/side/gpu_clock.h"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <charconv>
+#include <deque>
+#include <mutex>
+
+#include "bench/check/compare.h"
+#include "bench/machine/machine.h"
+#include "bench/side/plugin/builtin_kernel.h"
+#include "bench/side/plugin/confinement.h"
+#include "bench/side/plugin/guarded_tensor.h"
+#include "bench/side/worker_support.h"
+#include "include/opperf/plugin.h"
+#include "runtime/gpu.h"
+#include "runtime/registry.h"
+
+namespace opperf::bench {
+namespace {
+
+using worker::Group;
+using worker::Refusal;
+using worker::Slot;
+using Status = worker::Reply::Status;
+
+static_assert(offsetof(OpperfPluginContext, set_error) == offsetof(OpperfCallContext, set_error) &&
+              offsetof(OpperfPluginContext, set_unsupported) == sizeof(OpperfCallContext));
+
+/// The arguments of one pass, built once.
+struct Binding {
+  bool backward = false;
+  Entry entry;
+  Tensors results;  ///< all outputs, or a gradient for each input
+  std::vector<OpperfValue> args;
+  std::vector<const char*> names;
+};
+
+std::string one_line(const char* text) {
+  std::string line(trim(std::string_view(text != nullptr ? text : "").substr(0, 1000)));
+  // A reply must be valid UTF-8.
+  for (char& c : line) c = c == '\n' ? ' ' : (c < ' ' || c > '~' ? '?' : c);
+  return line;
+}
+
+/// The numbers are read here, and not in the timed calls.
+OpperfParam param_of(const std::string& name, const std::string& text) {
+  OpperfParam param{name.c_str(), text.c_str()};
+  const std::string_view number = text == "true" ? "1" : param.text;
+  if (std::from_chars(number.begin(), number.end(), param.integer).ptr != number.end())
+    param.integer = 0;
+  if (std::from_chars(number.begin(), number.end(), param.real).ptr != number.end()) param.real = 0;
+  return param;
+}
+
+class LibraryWorkload : public worker::Workload {
+ public:
+  LibraryWorkload(const KernelLibrary& library, const worker::CaseSpec& spec)
+      : spec_(spec),
+        entries_(library.entries_for(spec.op)),
+        tvm_(library.tvm()),
+        device_(parse_device(spec.ctx)) {
+    int64_t bytes = 0;
+    for (const Group group : worker::kGroups) {
+      for (const Slot& slot : spec[group]) {
+        if (slot.storage != "default")
+          fail<Unsupported>(slot.name, " is sparse, and a library gets only dense tensors");
+        bytes += slot.bytes;
+      }
+    }
+    Pool::of(Device::cpu()).set_limit(available_memory());
+    plan_ = plan_of(spec);
+    for (const Slot& slot : spec[Group::inputs]) loaded(Group::inputs, slot);
+    fill_context();
+    bound_memory(bytes);
+    current = this;
+  }
+  LibraryWorkload(const LibraryWorkload&) = delete;
+  LibraryWorkload& operator=(const LibraryWorkload&) = delete;
+  ~LibraryWorkload() override {
+    current = nullptr;
+    owned_.clear();
+    Pool::of(device_).trim();
+  }
+
+  // The copies use one thread: OpenMP's would go on spinning beside the library's own.
+  void load(Group group, const Slot& slot, const void* bytes) override {
+    translating([&] { loaded(group, slot).write(0, bytes, slot.bytes); });
+  }
+  void store(Group group, const Slot& slot, void* bytes) override {
+    translating([&] { loaded(group, slot).read(0, bytes, slot.bytes); });
+  }
+
+  void reseed(uint64_t seed) override {
+    context_.seed = seed;
+    seed_random(seed);
+  }
+
+  worker::Evaluation evaluate(bool backward) override {
+    return translating([&] {
+      const Binding binding = bind(backward, group(backward ? Group::in_grads : Group::outputs));
+      if (!backward) builtin_.forget_hidden_outputs();
+      impl_ = tvm_ != nullptr ? "tvm" : "plug-in";
+      is_timing_ = false;
+      call(binding);
+      if (device_.is_gpu()) gpu_backend().synchronize(device_.index);
+      require_intact_bands();
+      return worker::Evaluation{impl_};
+    });
+  }
+
+  std::function<void()> timed_call(bool backward) override {
+    translating([&] { timed_ = bind(backward, spare_results(backward)); });
+    is_timing_ = true;
+    if (device_.is_gpu()) gpu_clock_.emplace(gpu_backend(), spec_);
+    if (!device_.is_gpu() || !spec_.whole_call) return [this] { call(timed_); };
+    return [this] {
+      call(timed_);
+      gpu_backend().synchronize(device_.index);
+    };
+  }
+
+  double elapsed_ns(const std::function<void()>& calls) override {
+    return translating([&] {
+      return_to_first_cpu();
+      const std::vector<Probe> probes = place_probes();
+      const int64_t calls_before = calls_;
+      const double elapsed =
+          gpu_clock_ ? gpu_clock_->elapsed_ns(calls) : Workload::elapsed_ns(calls);
+      require_intact_bands();
+      for (const auto& [result, index] : probes) {
+        if (calls_ == calls_before || !result->is_poisoned(index)) continue;
+        throw Refusal(Status::wrong, element_name(result->name(), result->tensor().shape, index) +
+                                         " was never written by the repeated calls");
+      }
+      return elapsed;
+    });
+  }
+
+  worker::GpuNotes gpu_notes(size_t batches) override {
+    return gpu_clock_ ? gpu_clock_->notes(batches) : worker::GpuNotes();
+  }
+
+  void on_each_thread(const std::function<void()>& work) override { on_each_cpu(work); }
+
+ private:
+  using Probe = std::pair<const GuardedTensor*, int64_t>;
+
+  Tensors& group(Group which) { return groups_.at(static_cast<size_t>(which)); }
+
+  GuardedTensor& loaded(Group which, const Slot& slot) {
+    Tensors& members = group(which);
+    members.resize(std::max(members.size(), slot.position + 1));
+    GuardedTensor*& member = members[slot.position];
+    if (member == nullptr) member = &owned_.emplace_back(slot.name, type_of(slot), device_);
+    return *member;
+  }
+
+  /// Where timed calls write, as the native provider's write to memory of their own.
+  Tensors& spare_results(bool backward) {
+    Tensors& spares = spares_.at(backward ? 1 : 0);
+    const Tensors& results = group(backward ? Group::in_grads : Group::outputs);
+    for (size_t i = spares.size(); i < results.size(); ++i)
+      spares.push_back(&owned_.emplace_back(results[i]->name(), results[i]->tensor(), device_));
+    return spares;
+  }
+
+  void fill_context() {
+    for (const ParamSpec& param : plan_.op->params.specs())
+      texts_.emplace_back(param.name, ParamSchema::spell(param, plan_.params));
+    for (const auto& given : spec_.params) {
+      if (plan_.op->params.find(given.first) == nullptr) texts_.push_back(given);
+    }
+    for (const auto& [name, text] : texts_) params_.push_back(param_of(name, text));
+    static uint64_t cases = 0;
+    const size_t outputs = plan_.visible_outputs();
+    context_ = {
+        .size = sizeof(OpperfPluginContext),
+        .threads = spec_.threads > 0 ? spec_.threads : omp_get_max_threads(),
+        .stream = device_.is_gpu() ? gpu_backend().activate(device_.index) : nullptr,
+        .set_error = [](const char* text) { note_failure(Status::error, text); },
+        .set_unsupported = [](const char* text) { note_failure(Status::unsupported, text); },
+        .set_impl = note_impl,
+        .run_builtin = run_builtin,
+        .params = params_.data(),
+        .param_count = static_cast<int32_t>(params_.size()),
+        .input_count = static_cast<int32_t>(plan_.in.size()),
+        .output_count = static_cast<int32_t>(outputs),
+        .out_grad_count = static_cast<int32_t>(std::min(outputs, plan_.differentiable_outputs())),
+        .case_number = ++cases};
+    if (tvm_ != nullptr && device_.is_gpu()) tvm_->exchange_stream(device_, context_.stream);
+  }
+
+  Binding bind(bool backward, Tensors& results) {
+    Binding binding{backward, backward ? entries_.backward : entries_.forward};
+    if (binding.entry.function == nullptr)
+      fail<Unsupported>("the library has no ", binding.entry.symbol);
+    const auto add = [&](const Tensors& tensors, size_t count) {
+      for (size_t i = 0; i < count; ++i) {
+        binding.args.push_back({OPPERF_TENSOR_VIEW, 0, {.p = tensors.at(i)->description()}});
+        binding.names.push_back(tensors[i]->name().c_str());
+      }
+    };
+    if (backward) add(group(Group::out_grads), context_.out_grad_count);
+    add(group(Group::inputs), context_.input_count);
+    add(backward ? group(Group::outputs) : results, context_.output_count);
+    if (backward) {
+      // An input without a gradient keeps its place, with memory that nobody reads.
+      results.resize(plan_.in.size());
+      for (size_t i = 0; i < results.size(); ++i) {
+        if (results[i] == nullptr)
+          results[i] = &owned_.emplace_back(plan_.input_name(i) + "_grad", plan_.in[i], device_);
+      }
+      add(results, results.size());
+    }
+    binding.names.push_back(nullptr);
+    binding.results = results;
+    return binding;
+  }
+
+  void call(const Binding& binding) {
+    running_ = &binding;
+    context_.arg_names = binding.names.data();
+    ++calls_;
+    OpperfValue result{};
+    int code = 0;
+    try {
+      code = binding.entry.function(tvm_ != nullptr ? nullptr : &context_, binding.args.data(),
+                                    static_cast<int32_t>(binding.args.size()), &result);
+    } catch (const std::bad_alloc&) {
+      throw Refusal(Status::error, binding.entry.symbol + " ran out of memory");
+    } catch (const std::exception& error) {
+      throw Refusal(Status::error, cat(binding.entry.symbol, " threw: ", one_line(error.what())));
+    } catch (...) {
+      throw Refusal(Status::error, binding.entry.symbol + " threw an exception");
+    }
+    if (code != 0 || failure_) fail_call(binding.entry.symbol, code);
+  }
+
+  [[noreturn]] void fail_call(const std::string& symbol, int code) {
+    if (tvm_ != nullptr) take_tvm_error();
+    const auto [status, text] =
+        std::exchange(failure_, std::nullopt).value_or(std::pair(Status::error, ""));
+    // Giving up on a case that it had taken is a fault.
+    if (status == Status::unsupported && !is_timing_)
+      throw Refusal(status, text.empty() ? symbol + " does not take this case" : text);
+    throw Refusal(Status::error,
+                  text.empty() ? cat(symbol, " returned ", code) : cat(symbol, " failed: ", text));
+  }
+
+  void take_tvm_error() {
+    void* error = nullptr;
+    tvm_->take_error(&error);
+    if (error == nullptr) return;
+    const auto* texts = reinterpret_cast<const packed::tvm::ByteArray*>(
+        static_cast<const packed::tvm::ObjectHeader*>(error) + 1);
+    const std::string kind(texts[0].data, texts[0].size);
+    const std::string message(texts[1].data, texts[1].size);
+    tvm_->release(error);
+    // These are what a compiled function's checks of its arguments raise.
+    const bool refuses = kind == "TypeError" || kind == "ValueError";
+    note_failure(refuses ? Status::unsupported : Status::error,
+                 cat(refuses ? "the TVM function refuses the case" : kind, ": ", message).c_str());
+  }
+
+  void require_intact_bands() const {
+    for (const GuardedTensor& tensor : owned_) {
+      if (const auto complaint = tensor.find_stray_write())
+        throw Refusal(Status::wrong, *complaint);
+    }
+  }
+
+  /// Poisons an element of each timed result, another one each time. It catches a kernel that does
+  /// less, or nothing, when it sees the same operands again.
+  std::vector<Probe> place_probes() {
+    std::vector<Probe> probes;
+    const Group results = timed_.backward ? Group::in_grads : Group::outputs;
+    probe_ = probe_ * 6364136223846793005U + 1442695040888963407U;
+    for (const Slot& slot : spec_[results]) {
+      if (slot.position >= timed_.results.size() || slot.bytes == 0) continue;
+      if (!timed_.backward && slot.position >= plan_.visible_outputs()) continue;
+      const GuardedTensor* spare = timed_.results[slot.position];
+      const auto index = static_cast<int64_t>(probe_ >> 16) % spare->tensor().size();
+      // What the first call left out is for the check to find, if it is on.
+      if (!is_floating(spare->tensor().dtype) || loaded(results, slot).is_poisoned(index)) continue;
+      spare->poison_element(index);
+      probes.emplace_back(spare, index);
+    }
+    return probes;
+  }
+
+  void call_builtin(std::span<const OpperfValue> args) {
+    if (args.size() != running_->args.size())
+      fail("the built-in kernel takes ", running_->args.size(), " arguments, not ", args.size());
+    if (running_->backward) {
+      builtin_.backward(args, group(Group::outputs), group(Group::out_grads));
+    } else {
+      builtin_.forward(args, running_->results, !is_timing_);
+    }
+    if (!is_timing_) impl_ = "opperf's built-in kernel";
+  }
+
+  // The context's functions. The library may call the first two from any thread.
+  static void note_failure(Status status, const char* text) {
+    const std::lock_guard lock(current->mutex_);
+    if (!current->failure_) current->failure_.emplace(status, one_line(text));
+  }
+  static void note_impl(const char* name) {
+    if (current->is_timing_) return;
+    const std::lock_guard lock(current->mutex_);
+    current->impl_ = one_line(name);
+  }
+  static int run_builtin(const OpperfValue* args, int32_t count) {
+    try {
+      current->call_builtin({args, static_cast<size_t>(count)});
+      return 0;
+    } catch (const Unsupported& error) {
+      note_failure(Status::unsupported, error.what());
+    } catch (const std::exception& error) {
+      note_failure(Status::error, error.what());
+    }
+    return -1;
+  }
+
+  static inline LibraryWorkload* current = nullptr;
+
+  worker::CaseSpec spec_;
+  const Entries& entries_;
+  const packed::tvm::Runtime* tvm_;
+  Device device_;
+  Plan plan_;
+  ParamStrings texts_;
+  std::vector<OpperfParam> params_;
+  OpperfPluginContext context_{};
+
+  std::deque<GuardedTensor> owned_;
+  std::array<Tensors, worker::kGroups.size()> groups_;
+  std::array<Tensors, 2> spares_;
+  Binding timed_;
+  const Binding* running_ = nullptr;
+  bool is_timing_ = false;
+  std::optional<GpuClock> gpu_clock_;
+  int64_t calls_ = 0;
+  uint64_t probe_ = 0;
+  BuiltinKernel builtin_{plan_, device_};
+
+  std::mutex mutex_;
+  std::optional<std::pair<Status, std::string>> failure_;
+  std::string impl_;
+};
+
+}  // namespace
+
+std::unique_ptr<worker::Workload> library_workload(const KernelLibrary& library,
+                                                   const worker::CaseSpec& spec) {
+  return std::make_unique<LibraryWorkload>(library, spec);
+}
+
+}  // namespace opperf::bench

@@ -1,0 +1,12 @@
+#include "bench/side/tested_worker.h"
+
+namespace opperf::bench {
+
+void TestedWorker::start(int threads) {
+  if (alive() && threads_ == threads) return;
+  stop();
+  process_ = std::make_unique<WorkerProcess>(launch_of(side_, threads), memory_);
+  threads_ = threads;
+}
+
+}  // namespace opperf::bench

@@ -1,0 +1,178 @@
+#include "tools/cli/jobs.h"
+
+#include <algorithm>
+
+#include "bench/machine/ceilings.h"
+#include "bench/machine/interrupt.h"
+#include "bench/machine/machine.h"
+#include "bench/verdict/shards/place.h"
+#include "bench/verdict/shards/split.h"
+#include "reports/format.h"
+#include "reports/shard_text.h"
+#include "runtime/gpu.h"
+#include "tools/cli/console.h"
+#include "tools/cli/progress.h"
+#include "tools/cli/run_settings.h"
+
+namespace opperf::tools {
+namespace {
+
+/// Zero for a case that will not run.
+double estimated_call_seconds(const bench::Case& chosen, int threads) {
+  const Cost cost = chosen.plan.cost(Pass::forward);
+  const auto bytes = static_cast<double>(cost.bytes);
+  if (chosen.unsupported || bytes > 1e11) return 0;
+  return 1e-6 + (bytes / 1e10 + cost.flops / 4e10) / threads;
+}
+
+/// A backward pass costs more than a forward one.
+double passes_of(const bench::Case& chosen) { return bench::has_backward(chosen.plan) ? 2.5 : 1; }
+
+double estimated_seconds(const bench::Case& chosen, const bench::RunOptions& options, int threads) {
+  const double call = estimated_call_seconds(chosen, threads);
+  if (call == 0) return 0.001;
+  const double round = static_cast<double>(chosen.plan.cost(Pass::forward).bytes) / 3e8 + 4 * call;
+  if (options.verify) return 0.02 + 4 * round;
+  const worker::Sampling& sampling = options.sampling;
+  const double samples = sampling.samples > 0
+                             ? static_cast<double>(sampling.samples) * std::max(call, 1e-4)
+                             : std::max(2 * sampling.least_seconds, 6 * call);
+  const double warmup =
+      std::max(sampling.warmup_seconds, call * static_cast<double>(sampling.warmup_calls + 1));
+  const bool checked = options.check.mode != bench::CheckOptions::Mode::off;
+  return 0.02 + (checked ? 2 : 0.3) * round + passes_of(chosen) * (warmup + samples);
+}
+
+}  // namespace
+
+std::optional<reports::Shard> keep_shard(const RunArguments& arguments,
+                                         const bench::RunOptions& options, bool is_paired,
+                                         std::vector<bench::Case>& cases) {
+  const std::optional<bench::ShardPlace> place =
+      arguments.shard ? bench::parse_shard(*arguments.shard) : bench::slurm_shard();
+  if (!place) return std::nullopt;
+  // Nothing about this machine may count, not even its default number of threads.
+  const std::vector<int> given =
+      arguments.threads.empty() ? std::vector<int>() : thread_counts_of(arguments.threads);
+  std::vector<bench::WeighedCase> weighed;
+  for (const bench::Case& chosen : cases) {
+    double seconds = 0;
+    for (const int threads : given.empty() ? std::vector{1} : given) {
+      seconds += estimated_seconds(chosen, options, threads) +
+                 (is_paired ? estimated_turn_seconds(chosen, threads) : 0);
+    }
+    weighed.push_back({chosen.id, seconds});
+  }
+  reports::Shard shard = bench::make_shard(
+      weighed, *place, cat(join(given, ","), " ", options.device.is_gpu(), " ", options.cold));
+  std::vector<bench::Case> kept;
+  kept.reserve(shard.cases.size());
+  for (const reports::ShardCase& member : shard.cases)
+    kept.push_back(std::move(cases[member.position]));
+  cases = std::move(kept);
+  say(cat(reports::shard_text(shard),
+          arguments.shard ? "" : ", as a task of a Slurm job array; --shard off runs them all"));
+  return shard;
+}
+
+std::vector<Job> jobs_of(const std::vector<bench::Case>& cases,
+                         const std::vector<int>& thread_counts,
+                         const std::vector<bench::Side>& sides, const bench::RunOptions& options) {
+  if (const int most = *std::max_element(thread_counts.begin(), thread_counts.end());
+      most > bench::cpu_count()) {
+    say(cat(most, " threads will share ", bench::cpu_count(),
+            bench::cpu_count() == 1 ? " CPU" : " CPUs",
+            ", so their times include waiting for one another"));
+  }
+  std::vector<Job> jobs;
+  for (const bench::Case& chosen : cases) {
+    for (const int threads : thread_counts) {
+      for (const bench::Side& side : sides) {
+        jobs.push_back({&chosen, threads, &side,
+                        bench::blank_result(chosen, options, side, threads).key(),
+                        estimated_seconds(chosen, options, threads)});
+      }
+    }
+  }
+  return jobs;
+}
+
+double estimated_turn_seconds(const bench::Case& chosen, int threads) {
+  constexpr double kPairs = 10;
+  const double call = estimated_call_seconds(chosen, threads);
+  if (call == 0) return 0;
+  const double calls = call < 1e-3 ? 36 : 12;
+  return kPairs * passes_of(chosen) * std::max(0.003, calls * call);
+}
+
+double total_seconds(const std::vector<Job>& jobs) {
+  double seconds = 0;
+  for (const Job& job : jobs) seconds += job.seconds;
+  return seconds;
+}
+
+void run_jobs(const std::vector<Job>& jobs, const std::vector<bench::Side>& sides,
+              bench::RunOptions options, bool shows_times,
+              const std::function<void(reports::CaseResult)>& take) {
+  std::map<const bench::Side*, bench::Runner> runners;
+  for (const bench::Side& side : sides) {
+    runners.try_emplace(&side, options, side);
+    options.yardstick = sides.data();
+  }
+  Progress progress(std::ssize(jobs), total_seconds(jobs), shows_times);
+  for (const Job& job : jobs) {
+    bench::throw_if_interrupted();
+    progress.begin(job.chosen->id);
+    reports::CaseResult result = runners.at(job.side).run(*job.chosen, job.threads);
+    const std::string whose =
+        sides.size() > 1 ? job.side->role.value_or(job.side->name) + ": " : "";
+    take(result);
+    progress.end(result, job.seconds, whose);
+  }
+}
+
+reports::Run header_of(const RunArguments& arguments, const bench::RunOptions& options,
+                       const std::vector<bench::Side>& sides) {
+  require_device(options.device);
+  reports::Run header{.command = arguments.verify ? "verify" : "run",
+                      .started = bench::current_time(),
+                      .label = arguments.label,
+                      .commit = bench::working_commit(),
+                      .environment = bench::describe_environment(
+                          options.device, thread_counts_of(arguments.threads)[0]),
+                      .settings = settings_of(options)};
+  for (const bench::Side& side : sides) header.sides.push_back(bench::record_of(side));
+  return header;
+}
+
+void add_ceilings(reports::Run& run, const RunArguments& arguments,
+                  const bench::RunOptions& options) {
+  run.ceilings.clear();
+  if (options.verify) return;
+  for (const int threads : thread_counts_of(arguments.threads)) {
+    if (const auto ceilings = bench::ceilings_for(options.device, threads, say))
+      run.ceilings.push_back(*ceilings);
+  }
+}
+
+void place_all(reports::Run& run) {
+  for (const reports::Ceilings& ceilings : run.ceilings) {
+    for (reports::CaseResult& result : run.results) bench::place_against(ceilings, result);
+  }
+}
+
+int exit_code_of(const std::vector<reports::CaseResult>& results) {
+  const bool faulty = std::any_of(results.begin(), results.end(),
+                                  [](const auto& result) { return result.has_fault(); });
+  return faulty ? kExitFault : kExitDone;
+}
+
+int print_ids(const std::vector<bench::Case>& cases, const OutputArguments& output) {
+  reports::choose_format(output.format, output.path);  // refuses what the run would
+  std::string ids;
+  for (const bench::Case& chosen : cases) ids += chosen.id + "\n";
+  print(ids);
+  return kExitDone;
+}
+
+}  // namespace opperf::tools

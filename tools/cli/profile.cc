@@ -1,0 +1,116 @@
+// `opperf profile`.
+#include <algorithm>
+#include <filesystem>
+
+#include "bench/machine/interrupt.h"
+#include "bench/verdict/tally.h"
+#include "reports/files.h"
+#include "reports/units.h"
+#include "tools/cli/console.h"
+#include "tools/cli/jobs.h"
+#include "tools/cli/run_settings.h"
+
+namespace opperf::tools {
+namespace {
+
+ParamStrings inputs_of(const std::vector<std::string>& assignments) {
+  ParamStrings inputs;
+  for (const std::string& text : assignments) {
+    const size_t equals = text.rfind('=');
+    if (equals == std::string::npos)
+      fail("--set: ", in_quotes(text), " is not of the form NAME=SHAPE");
+    inputs.emplace_back(trim(text.substr(0, equals)), trim(text.substr(equals + 1)));
+  }
+  return inputs;
+}
+
+void require_outputs(const ProfileArguments& arguments) {
+  require_writable(arguments.run.output);
+  std::vector<std::filesystem::path> taken = {std::filesystem::weakly_canonical(arguments.model)};
+  for (const std::string& path :
+       {arguments.run.output.path, arguments.suite_path, arguments.trace_path}) {
+    if (path.empty()) continue;
+    require_writable({"json", path, arguments.run.output.force});
+    const std::filesystem::path file = std::filesystem::weakly_canonical(path);
+    if (std::count(taken.begin(), taken.end(), file) > 0) fail(path, " is named twice");
+    taken.push_back(file);
+  }
+}
+
+std::string description_of(const ProfileArguments& arguments) {
+  const std::vector<std::string>& shapes = arguments.run.assignments;
+  return cat("The calls of ", std::filesystem::path(arguments.model).filename().string(),
+             shapes.empty() ? "" : " with ", join(shapes, ", "), ".");
+}
+
+}  // namespace
+
+int profile_command(const ProfileArguments& arguments) {
+  const RunArguments& given = arguments.run;
+  const ParamStrings inputs = inputs_of(given.assignments);
+  const std::vector<int> thread_counts = thread_counts_of(given.threads);
+  if (thread_counts.size() > 1 || given.providers.size() > 1) {
+    fail(
+        "a profile has one provider and thread count; to compare several, give --emit-suite, and "
+        "run that suite");
+  }
+  const bench::RunOptions options = options_of(given, bench::Suite());
+  require_outputs(arguments);
+  const std::vector<bench::Side> sides = {
+      bench::open_side(given.providers.empty() ? "native" : given.providers[0])};
+  const bench::Model model = bench::load_model(arguments.model, inputs, arguments.python);
+  const bool runs_whole =
+      model.is_graph() && sides[0].kind == bench::Side::Kind::native && !options.device.is_gpu();
+  if (!arguments.trace_path.empty() && (!runs_whole || given.dry_run))
+    fail(
+        "--trace needs a graph that runs as a whole: a symbol file, on our runtime and the CPU, "
+        "without --dry-run");
+  const std::vector<bench::Case> cases = bench::distinct_cases(model);
+  if (cases.empty())
+    fail(arguments.model, ": none of its calls could be mapped; ", model.calls[0].source, ": ",
+         model.calls[0].reason);
+  if (!arguments.suite_path.empty()) {
+    reports::write_file(arguments.suite_path, bench::suite_text(cases, description_of(arguments)));
+    say(cat("wrote ", arguments.suite_path, ", with ", cases.size(), " cases"));
+  }
+  if (given.dry_run) return print_ids(cases, given.output);
+
+  reports::Run run = header_of(given, options, sides);
+  run.command = "profile";
+  add_ceilings(run, given, options);
+  const std::vector<Job> jobs = jobs_of(cases, thread_counts, sides, options);
+  say(cat(model.calls.size(), " calls in ", cases.size(), " cases, which will take about ",
+          reports::wait_text(total_seconds(jobs))));
+  std::optional<bench::GraphTimes> graph;
+  std::optional<std::string> graph_fault;
+  bench::catch_interrupts();
+  try {
+    run_jobs(jobs, sides, options, false,
+             [&](reports::CaseResult result) { run.results.push_back(std::move(result)); });
+    if (runs_whole) {
+      say("running the whole graph");
+      graph = bench::time_graph(arguments.model, inputs, model, options, thread_counts[0]);
+    }
+  } catch (const bench::Fault& fault) {
+    graph_fault = fault.what();
+  } catch (const bench::Interrupted& interrupted) {
+    if (!run.results.empty()) write_output(given.output, run);
+    say("interrupted, so there is no profile");
+    return 128 + interrupted.signal;
+  }
+  run.complete = true;
+  place_all(run);
+  reports::Profile profile = bench::tally(model, run.results, graph);
+  profile.model = arguments.model;
+  if (graph_fault)
+    profile.notes.push_back("the whole graph failed, so these are the times of its cases alone: " +
+                            *graph_fault);
+  run.profile = std::move(profile);
+  write_output(given.output, run);
+  if (!given.output.path.empty()) say(cat("wrote ", given.output.path));
+  if (graph && !arguments.trace_path.empty())
+    reports::write_file(arguments.trace_path, bench::chrome_trace(model, *graph));
+  return graph_fault ? kExitFault : exit_code_of(run.results);
+}
+
+}  // namespace opperf::tools
