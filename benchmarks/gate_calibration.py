@@ -98,6 +98,9 @@ class Calibration:
             # The build's own order of linking may be a slow or a fast one, so it takes each role.
             sides = [self.opperf, self.relink() / "opperf"]
             gates.append(self.gate(sides[i % 2], sides[1 - i % 2], "--suite", self.suite))
+            for alarm in gates[-1].having("regressed"):
+                print("    again, to tell chance from a slow order of linking:")
+                self.gate(sides[i % 2], sides[1 - i % 2], alarm["id"])
         comparisons = [c for gate in gates for c in gate.result["comparisons"] if c["ratio"]]
         errors = sorted(abs(c["ratio"] - 1) for c in comparisons)
         seconds = [gate.seconds for gate in gates]
@@ -119,7 +122,7 @@ class Calibration:
         gates = self.against_itself(30)
         codes = Counter(gate.exit_code for gate in gates)
         in_time = all(gate.seconds <= LONGEST_SECONDS for gate in gates)
-        return 30 * codes[1] <= len(gates) and 10 * codes[0] >= 9 * len(gates) and in_time
+        return codes[1] == 0 and 10 * codes[0] >= 9 * len(gates) and in_time
 
     def busy(self) -> bool:
         with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
@@ -128,7 +131,10 @@ class Calibration:
             finally:
                 neighbour.kill()
 
-    def detection(self, percent: int) -> bool:
+    def bursts(self) -> bool:
+        return self.detection(10, period=10)
+
+    def detection(self, percent: int, period: int = 1) -> bool:
         count = self.gates or 10
         caught = blamed = 0
         ratios = []
@@ -138,7 +144,7 @@ class Calibration:
                 self.build / "bin/opperf_planted",
                 self.relink() / "opperf_planted",
                 f"--baseline-env=OPPERF_PLANT={op}:0",
-                f"--candidate-env=OPPERF_PLANT={op}:{percent}",
+                f"--candidate-env=OPPERF_PLANT={op}:{percent}:{period}",
                 f"--suite={self.suite}",
             )
             planted = [
@@ -149,8 +155,8 @@ class Calibration:
             caught += victim["verdict"] == "regressed" and gate.exit_code == 1
             blamed += any(c not in planted for c in gate.having("regressed"))
         print(
-            f"{percent}% more work: caught in {caught} of {count} gates, another case blamed in "
-            f"{blamed}; ratios {min(ratios):.3f} to {max(ratios):.3f}"
+            f"{percent}% more work, on one call in {period}: caught in {caught} of {count} gates, "
+            f"another case blamed in {blamed}; ratios {min(ratios):.3f} to {max(ratios):.3f}"
         )
         return percent < 10 or (10 * caught >= 9 * count and blamed == 0)
 
@@ -177,7 +183,7 @@ class Calibration:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    usual = ["quiet", "10", "5", "15", "25", "busy", "isa"]
+    usual = ["quiet", "10", "bursts", "5", "15", "25", "busy", "isa"]
     parser.add_argument(
         "experiments",
         nargs="*",

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "reports/series.h"
 #include "reports/units.h"
 
 namespace opperf::reports {
@@ -16,8 +17,10 @@ using Comparisons = std::vector<const Comparison*>;
 /// In the order in which they are shown.
 enum class Group : uint8_t {
   fault,
+  objected,
   missing,
   regressed,
+  uncompared,
   inconclusive,
   unjudged,
   waived,
@@ -25,16 +28,21 @@ enum class Group : uint8_t {
   added,
   unchanged
 };
-constexpr std::array<const char*, 9> kGroupTitles = {"wrong or crashed", "missing",    "regressed",
-                                                     "inconclusive",     "no verdict", "waived",
-                                                     "improved",         "new",        "unchanged"};
+constexpr std::array<const char*, 11> kGroupTitles = {
+    "wrong or crashed", "less accurate or different",
+    "missing",          "regressed",
+    "not compared",     "inconclusive",
+    "no verdict",       "waived",
+    "improved",         "new",
+    "unchanged"};
 
 /// The heading has all the differences; beside a regression they are a reminder.
 constexpr size_t kMostDifferenceBytes = 240;
 
 Group group_of(const Run& run, const Comparison& comparison) {
   if (comparison.waiver) return Group::waived;
-  if (is_fault(comparison.candidate.status.value_or(Status::ok))) return Group::fault;
+  if (comparison.has_fault()) return Group::fault;
+  if (comparison.objection) return Group::objected;
   switch (comparison.verdict) {
     case Verdict::missing:
       return Group::missing;
@@ -44,6 +52,8 @@ Group group_of(const Run& run, const Comparison& comparison) {
       return Group::improved;
     case Verdict::added:
       return Group::added;
+    case Verdict::uncompared:
+      return Group::uncompared;
     case Verdict::unchanged:
       return Group::unchanged;
     case Verdict::inconclusive:
@@ -99,7 +109,9 @@ class Entries {
     Entry entry{{c.ratio ? (c.disturbed == true ? "!" : "") + ratio_text(*c.ratio) : "",
                  c.ci ? ratio_text((*c.ci)[0]) + " to " + ratio_text((*c.ci)[1]) : "",
                  time_text(c.baseline), time_text(c.candidate), c.pass, title}};
-    if (c.reason) entry.notes.push_back(*c.reason);
+    for (const std::optional<std::string>& note : {c.objection, c.reason, weak_check_of(c)}) {
+      if (note) entry.notes.push_back(*note);
+    }
     if (c.ratio && c.baseline.impl && c.candidate.impl && c.baseline.impl != c.candidate.impl)
       entry.notes.push_back("implementation: " + *c.baseline.impl + " -> " + *c.candidate.impl);
     return entry;
@@ -216,7 +228,7 @@ void add_ratios(const Run& run, const Entries& entries, ComparisonView& view) {
     }
     const std::string title = fmt::format("{} over {}", candidate, baseline);
     if (untimed > 0) {
-      view.legend.push_back(fmt::format("{}: no ratio for {} pass{} that only one of them timed",
+      view.legend.push_back(fmt::format("{}: no ratio for {} pass{} that not both of them timed",
                                         title, untimed, untimed == 1 ? "" : "es"));
     }
     if (timed.empty()) continue;

@@ -103,6 +103,8 @@ Row row_of(const NamedPass& named, const Comparison& against_first) {
   row.add_interval("ratio_low", "ratio_high", against_first.ci);
   row.add("reason", pass.reason);
   row.add_run(named.run);
+  row.add("check_kind", pass.check_kind);
+  row.add("error_eps", pass.error_eps);
   return row;
 }
 
@@ -129,6 +131,11 @@ Row row_of(const NamedComparison& named) {
   row.add("waiver", c.waiver);
   row.add("reproduce", c.reproduce);
   row.add_run(named.run);
+  row.add("baseline_check", c.baseline.check);
+  row.add("candidate_check", c.candidate.check);
+  row.add("baseline_error_eps", c.baseline.error_eps);
+  row.add("candidate_error_eps", c.candidate.error_eps);
+  row.add("objection", c.objection);
   return row;
 }
 

@@ -19,6 +19,12 @@ struct Field {
 
 bool is_disturbed(const PassResult& pass) { return pass.timing && pass.timing->disturbed == true; }
 
+/// One stall raises the mean too, but not the 90th percentile.
+bool is_uneven(const PassResult& pass) {
+  if (!pass.timing || is_disturbed(pass) || pass.timing->samples < 20) return false;
+  return std::min(pass.timing->mean_ns, pass.timing->p90_ns) > 1.5 * pass.timing->median_ns;
+}
+
 bool is_unheld(const PassResult& pass) {
   return pass.timing && pass.timing->gpu && pass.timing->gpu->timer == "unheld";
 }
@@ -66,10 +72,23 @@ bool any_pass(const Run& run, bool (*holds)(const PassResult&)) {
   });
 }
 
-std::string check_text(const CaseResult& result) {
-  if (result.forward.check == "failed" || result.backward.check == "failed") return "FAILED";
-  const bool sampled = result.forward.check == "passed" && result.forward.check_kind == "sampled";
-  return sampled ? "sampled" : result.forward.check.value_or("");
+/// The weaker of the two passes' checks.
+std::string checks_text(const CaseResult& result) {
+  for (const char* word : {"failed", "off", "sampled"}) {
+    if (check_text(result.forward) == word || check_text(result.backward) == word)
+      return word == std::string_view("failed") ? "FAILED" : word;
+  }
+  return result.forward.check.value_or("");
+}
+
+bool is_less_accurate(const PassResult& pass) { return pass.less_accurate == true; }
+
+/// The larger of the two passes' errors.
+std::string error_text(const CaseResult& result) {
+  const std::optional<double> error = std::max(result.forward.error_eps, result.backward.error_eps);
+  const bool is_marked = is_less_accurate(result.forward) || is_less_accurate(result.backward);
+  return error ? fmt::format("{}{:.{}f}", is_marked ? "*" : "", *error, *error < 99.95 ? 1 : 0)
+               : "";
 }
 
 std::vector<Field> fields_for(const Run& run) {
@@ -129,7 +148,9 @@ std::vector<Field> fields_for(const Run& run) {
                         return memory ? bytes_text(static_cast<double>(memory->peak_bytes)) : "";
                       }});
   }
-  fields.push_back({{"check"}, check_text});
+  fields.push_back({{"check"}, checks_text});
+  if (any_pass(run, [](const PassResult& p) { return p.error_eps.has_value(); }))
+    fields.push_back({{"error/eps", true, timed ? 4 : 1}, error_text});
   fields.push_back({{"implementation", false, 5},
                     [](const CaseResult& r) { return r.forward.impl.value_or(""); }});
   return fields;
@@ -173,8 +194,9 @@ std::vector<std::string> heading_for(const Run& run) {
 
 std::string outcome_text(const PassResult& pass) {
   if (pass.timing) {
-    return fmt::format("{}{}{}{}", is_disturbed(pass) ? "!" : "", is_unheld(pass) ? "+" : "",
-                       is_throttled(pass) ? "%" : "", duration_text(pass.timing->median_ns));
+    return fmt::format("{}{}{}{}{}", is_disturbed(pass) ? "!" : "", is_uneven(pass) ? "~" : "",
+                       is_unheld(pass) ? "+" : "", is_throttled(pass) ? "%" : "",
+                       duration_text(pass.timing->median_ns));
   }
   return pass.status == Status::not_differentiable ? "-" : std::string(name_of(pass.status));
 }
@@ -203,6 +225,12 @@ Grid make_grid(const Run& run) {
   }
   if (any_pass(run, is_throttled))
     grid.remarks.emplace_back("% marks a time taken while the driver was lowering the GPU's clock");
+  if (any_pass(run, is_less_accurate))
+    grid.remarks.emplace_back("* marks an error that is sound, but beyond opperf's own bounds");
+  if (any_pass(run, is_uneven)) {
+    grid.remarks.emplace_back(
+        "~ marks a median that is far below the mean: some calls take much longer than the rest");
+  }
   if (any_pass(run, is_above_ceiling)) {
     grid.remarks.emplace_back(
         "^ marks a rate above the ceiling: by a little, it is noise or an inner cache; by much, "

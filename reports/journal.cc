@@ -6,11 +6,18 @@
 
 #include <cerrno>
 #include <stdexcept>
+#include <unordered_map>
 
 #include "reports/files.h"
 #include "reports/json.h"
 
 namespace opperf::reports {
+
+namespace {
+
+constexpr std::string_view kReplacing = R"({"replaces_output":true})";
+
+}  // namespace
 
 Journal::Journal(std::string path)
     : path_(std::move(path)),
@@ -29,24 +36,34 @@ Journal::~Journal() {
   close(file_);
 }
 
-std::optional<Run> Journal::read() const {
+std::optional<Journal::Contents> Journal::read() const {
   const std::string text = read_file(path_);
-  std::optional<Run> run;
+  std::optional<Contents> contents;
+  std::unordered_map<std::string, size_t> positions;
   int64_t number = 1;
   for (size_t start = 0, end = 0; (end = text.find('\n', start)) != std::string::npos;
        start = end + 1, ++number) {
     const std::string_view line = std::string_view(text).substr(start, end - start);
     try {
-      if (run) {
-        run->results.push_back(result_from_json(line));
+      if (!contents) {
+        contents = {run_from_json(line)};
+        for (const CaseResult& result : contents->run.results)
+          positions.emplace(result.key(), positions.size());
+      } else if (line == kReplacing) {
+        contents->replaces_output = true;
+      } else if (line.starts_with(R"({"bout":)")) {
+        contents->bouts.push_back(bout_from_json(line));
       } else {
-        run = run_from_json(line);
+        CaseResult result = result_from_json(line);
+        std::vector<CaseResult>& results = contents->run.results;
+        const auto [position, is_new] = positions.emplace(result.key(), results.size());
+        (is_new ? results.emplace_back() : results.at(position->second)) = std::move(result);
       }
     } catch (const std::runtime_error& error) {
       throw std::runtime_error(path_ + ": line " + std::to_string(number) + ": " + error.what());
     }
   }
-  return run;
+  return contents;
 }
 
 void Journal::write(const std::string& lines) {
@@ -71,6 +88,13 @@ void Journal::reopen() {
 
 void Journal::append(const CaseResult& result) {
   write(to_json(result) + "\n");
+  worth_keeping_ = true;
+}
+
+void Journal::append(const Bout& bout) { write(to_json(bout) + "\n"); }
+
+void Journal::note_replacing() {
+  write(std::string(kReplacing) + "\n");
   worth_keeping_ = true;
 }
 

@@ -87,6 +87,9 @@ void fields(auto& io, Is<Timing> auto& timing) {
   io.if_known("first_call_ns", timing.first_call_ns);
   io("disturbed", timing.disturbed);
   io("gpu", timing.gpu);
+  io("operand_sets", timing.operand_sets);
+  io("renewed_by", timing.renewed_by);
+  io("warming", timing.warming);
 }
 
 void fields(auto& io, Is<PassResult> auto& pass) {
@@ -94,6 +97,9 @@ void fields(auto& io, Is<PassResult> auto& pass) {
   io("reason", pass.reason);
   io("check", pass.check);
   io("check_kind", pass.check_kind);
+  io("error_eps", pass.error_eps);
+  io("less_accurate", pass.less_accurate);
+  io("conventions", pass.conventions);
   io("impl", pass.impl);
   io(nullptr, pass.timing);
   io("bytes", pass.bytes);
@@ -160,6 +166,7 @@ void fields(auto& io, Is<Side> auto& side) {
   io("libraries", side.libraries);
   io("variables", side.variables);
   io("call_overhead_ns", side.call_overhead_ns);
+  io("content", side.content);
   io("environment", side.environment);
 }
 
@@ -168,6 +175,8 @@ void fields(auto& io, Is<Contestant> auto& contestant) {
   io("status", contestant.status);
   io("median_ns", contestant.median_ns);
   io("impl", contestant.impl);
+  io("check", contestant.check);
+  io("error_eps", contestant.error_eps);
 }
 
 void fields(auto& io, Is<Comparison> auto& comparison) {
@@ -190,6 +199,14 @@ void fields(auto& io, Is<Comparison> auto& comparison) {
   io("reason", comparison.reason);
   io("waiver", comparison.waiver);
   io("reproduce", comparison.reproduce);
+  io("objection", comparison.objection);
+}
+
+void fields(auto& io, Is<Bout> auto& bout) {
+  io.essential("bout", bout.key);
+  io("backward", bout.backward);
+  io.essential("log_ratio", bout.log_ratio);
+  io("waiting_share", bout.waiting_share);
 }
 
 void fields(auto& io, Is<Decision> auto& decision) {
@@ -293,7 +310,7 @@ concept Record = Is<T, GpuTimes> || Is<T, Memory> || Is<T, PassResult> || Is<T, 
     Is<T, Environment> || Is<T, MemoryLevel> || Is<T, Ceilings> || Is<T, Side> ||
     Is<T, Contestant> || Is<T, Comparison> || Is<T, Decision> || Is<T, ProfileRow> ||
     Is<T, Profile> || Is<T, Total> || Is<T, ShardCase> || Is<T, Shard> || Is<T, MergedShard> ||
-    Is<T, Run>;
+    Is<T, Run> || Is<T, Bout>;
 template <class T>
 concept Records = Record<typename T::value_type> && Is<T, std::vector<typename T::value_type>>;
 using Pairs = std::vector<std::pair<std::string, std::string>>;
@@ -545,6 +562,9 @@ Run run_from_document(const Json& json) {
   }
   return run;
 }
+
+std::string to_json(const Bout& bout) { return one_line(encode(bout)); }
+Bout bout_from_json(std::string_view text) { return decoded<Bout>(parse_document(text)); }
 
 CaseResult result_from_json(std::string_view text) {
   return decoded<CaseResult>(parse_document(text));

@@ -19,9 +19,11 @@ std::string to_json(const Run& run);
 /// Only `schema`, `results`, and each one's `id` and `forward.status` are essential.
 Run run_from_json(std::string_view text);
 
-/// Single lines: the run without its results, and one result.
+/// Single lines: the run without its results, one result, and one bout.
 std::string header_to_json(const Run& run);
 std::string to_json(const CaseResult& result);
 CaseResult result_from_json(std::string_view text);
+std::string to_json(const Bout& bout);
+Bout bout_from_json(std::string_view text);
 
 }  // namespace opperf::reports

@@ -42,7 +42,7 @@ Test test_of(const NamedPass& named) {
                    duration_text(pass.timing->median_ns);
     if (pass.timing->disturbed == true) test.message += " (disturbed)";
   }
-  if (pass.check) test.details.push_back("check: " + *pass.check);
+  if (const auto check = check_text(pass)) test.details.push_back("check: " + *check);
   if (pass.impl) test.details.push_back("implementation: " + *pass.impl);
   return test;
 }
@@ -57,15 +57,15 @@ Test test_of(const NamedComparison& named) {
   Test test{named.name, Outcome::passed, std::string(name_of(c.verdict))};
   test.nanoseconds = c.candidate.median_ns;
   const Status status = c.candidate.status.value_or(Status::skipped);
-  if (is_fault(status)) {
+  if (c.has_fault()) {
     test.outcome = outcome_of(status);
     test.type = name_of(status);
-  } else if (c.verdict == Verdict::regressed) {
+  } else if (c.verdict == Verdict::regressed || c.objection) {
     test.outcome = Outcome::failure;
   } else if (c.verdict == Verdict::missing) {
     // A case that neither side can run has not vanished.
     test.outcome = c.baseline.status == Status::ok ? Outcome::error : Outcome::skipped;
-  } else if (c.verdict == Verdict::inconclusive || c.verdict == Verdict::added) {
+  } else if (c.verdict != Verdict::unchanged && c.verdict != Verdict::improved) {
     test.outcome = Outcome::skipped;
   }
 
@@ -75,6 +75,9 @@ Test test_of(const NamedComparison& named) {
   if (c.detectable_percent)
     test.message += fmt::format("; the noise could hide {:.1f}%", *c.detectable_percent);
   if (c.reason) test.message += (c.ratio ? "; " : ": ") + *c.reason;
+  for (const std::optional<std::string>& note : {c.objection, weak_check_of(c)}) {
+    if (note) test.message += "; " + *note;
+  }
   if (c.waiver) {
     test.outcome = Outcome::skipped;
     test.message = "waived (" + *c.waiver + "): " + test.message;

@@ -8,8 +8,8 @@ namespace {
 constexpr std::array<std::string_view, 8> kStatusNames = {
     "ok", "not_differentiable", "unsupported", "skipped", "wrong", "crashed", "timeout", "error"};
 
-constexpr std::array<std::string_view, 6> kVerdictNames = {"regressed",    "improved", "unchanged",
-                                                           "inconclusive", "missing",  "new"};
+constexpr std::array<std::string_view, 7> kVerdictNames = {
+    "regressed", "improved", "unchanged", "inconclusive", "missing", "new", "uncompared"};
 
 template <class Enum, size_t kCount>
 std::optional<Enum> named(const std::array<std::string_view, kCount>& names,
@@ -47,11 +47,16 @@ std::string_view CaseResult::arguments() const {
   return std::string_view(id).substr(open + 1, close - open - 1);
 }
 
+std::optional<std::string> check_text(const PassResult& pass) {
+  return pass.check == "passed" && pass.check_kind == "sampled" ? "sampled" : pass.check;
+}
+
 std::string summarise(const std::vector<CaseResult>& results) {
   std::map<Status, int64_t> counts;
   for (const CaseResult& result : results) {
-    const Status worst = std::max(result.forward.status, result.backward.status);
-    ++counts[worst == Status::not_differentiable ? Status::ok : worst];
+    // A side need not have a backward pass.
+    const bool has_backward = result.backward.status > Status::unsupported;
+    ++counts[std::max(result.forward.status, has_backward ? result.backward.status : Status::ok)];
   }
   std::string text = std::to_string(results.size()) + (results.size() == 1 ? " case" : " cases");
   const char* separator = ": ";
@@ -75,6 +80,12 @@ std::vector<std::string> remarks(const CaseResult& result) {
   // A backward pass that was skipped for the forward pass's fault has nothing to add.
   const bool follows = is_fault(forward.status) && backward.status == Status::skipped;
   if (backward.reason && !follows) lines.push_back(line(backward, " backward"));
+  for (const auto& [pass, which] : {std::pair(&forward, " forward"), {&backward, " backward"}}) {
+    for (const auto& [subject, example] : pass->conventions) {
+      std::string& text = lines.emplace_back("another convention: " + result.id);
+      text.append(which).append(", on ").append(subject).append(": ").append(example);
+    }
+  }
   return lines;
 }
 

@@ -54,6 +54,11 @@ struct Timing {
   /// Whether threads spent much of the time waiting for a CPU, if that is known.
   std::optional<bool> disturbed;
   std::optional<GpuTimes> gpu;
+  /// The sets of operands that the calls went through, the threads that renewed them, and what
+  /// those read before a call.
+  std::optional<int64_t> operand_sets;
+  std::optional<std::string> renewed_by;
+  std::optional<std::string> warming;
 };
 
 struct Memory {
@@ -63,11 +68,16 @@ struct Memory {
   int64_t peak_bytes = 0;
 };
 
+using TextMap = std::map<std::string, std::string>;
+
 struct PassResult {
   Status status = Status::ok;
   std::optional<std::string> reason;
   std::optional<std::string> check;  ///< passed, failed or off
   std::optional<std::string> check_kind;
+  std::optional<double> error_eps;    ///< the largest, in units of the dtype's epsilon
+  std::optional<bool> less_accurate;  ///< than opperf's own kernels may be, though sound
+  TextMap conventions;                ///< an example of each that differs from the reference's
   std::optional<std::string> impl;
   std::optional<Timing> timing;  ///< only with `Status::ok`
   std::optional<int64_t> bytes;
@@ -115,8 +125,6 @@ struct CaseResult {
   std::string_view arguments() const;
 };
 
-using TextMap = std::map<std::string, std::string>;
-
 struct Environment {
   std::string opperf;
   std::string cpu;
@@ -153,12 +161,21 @@ struct Side {
   TextMap libraries;                ///< versions, as the side's own process reports them
   TextMap variables;                ///< those given for this side alone
   std::optional<double> call_overhead_ns;
+  std::optional<std::string> content;  ///< a hash of the files that hold its kernels
   /// Of a side that comes from a stored result.
   std::optional<Environment> environment;
 };
 
 /// `added` is stored as `new`.
-enum class Verdict : uint8_t { regressed, improved, unchanged, inconclusive, missing, added };
+enum class Verdict : uint8_t {
+  regressed,
+  improved,
+  unchanged,
+  inconclusive,
+  missing,
+  added,
+  uncompared
+};
 
 std::string_view name_of(Verdict verdict);
 std::optional<Verdict> verdict_named(std::string_view name);
@@ -169,6 +186,10 @@ struct Contestant {
   std::optional<Status> status;  ///< none if the side has no such case
   std::optional<double> median_ns;
   std::optional<std::string> impl;
+  std::optional<std::string> check;  ///< as `check_text` gives it
+  std::optional<double> error_eps;
+
+  bool is_faulty() const { return is_fault(status.value_or(Status::ok)); }
 };
 
 /// One pass of one case, on two sides.
@@ -184,7 +205,8 @@ struct Comparison {
   Contestant candidate;
   std::optional<double> ratio;  ///< the candidate's time over the baseline's
   std::optional<std::array<double, 2>> ci;
-  /// `missing` and `added` say that the candidate, or the baseline alone, gave no time.
+  /// `missing` says that the candidate gave no time, `added` that the baseline lacks the pass, and
+  /// `uncompared` that there is no ratio for any other cause.
   Verdict verdict = Verdict::inconclusive;
   std::optional<double> threshold_percent;
   /// Of an inconclusive case: the smallest slowdown that so much noise would let through.
@@ -194,6 +216,21 @@ struct Comparison {
   std::optional<std::string> reason;     ///< for a verdict that the figures do not explain
   std::optional<std::string> waiver;     ///< the policy's reason for not counting it
   std::optional<std::string> reproduce;  ///< a shell command
+  /// How the candidate's results, though not wrong, fall behind the baseline's.
+  std::optional<std::string> objection;
+
+  /// Both sides are wrong, but they agree, and so were compared all the same.
+  bool misses_alike() const { return ratio && baseline.is_faulty(); }
+  bool has_fault() const { return candidate.is_faulty() && !misses_alike(); }
+};
+
+/// What one pair of processes says about one pass. Only a journal holds these.
+struct Bout {
+  std::string key;  ///< of the candidate's result
+  bool backward = false;
+  double log_ratio = 0;  ///< of the candidate's time to the baseline's
+  /// Of the turns' time, that which threads waited for a CPU; -1 if the system does not tell.
+  double waiting_share = -1;
 };
 
 /// What a gate or a comparison comes to.
@@ -294,6 +331,9 @@ struct Run {
   std::optional<Shard> shard;
   std::vector<MergedShard> shards;  ///< of a merged run, by index
 };
+
+/// `passed`, `failed`, `off`, or `sampled` for a check that passed on some rows.
+std::optional<std::string> check_text(const PassResult& pass);
 
 /// Such as `12 cases: 11 ok, 1 wrong`. A case counts under its worst status.
 std::string summarise(const std::vector<CaseResult>& results);

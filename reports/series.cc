@@ -32,10 +32,15 @@ void qualify(std::vector<Named>& list, const std::vector<Conditions>& conditions
   }
 }
 
+bool is_weak(const std::optional<std::string>& check) {
+  return check == "off" || check == "sampled";
+}
+
 std::string remark_on(const PassResult& pass, const Timing& timing) {
   std::string text = pass.impl ? *pass.impl + ", " : "";
   text += has_only_a_mean(timing) ? "mean" : "median";
   if (timing.samples > 0) text += " of " + std::to_string(timing.samples) + " samples";
+  if (const auto check = check_text(pass); is_weak(check)) text += ", check " + check.value_or("");
   return text + (timing.disturbed == true ? ", disturbed" : "");
 }
 
@@ -88,22 +93,29 @@ std::string implementations_of(const Comparison& comparison) {
   return after.value_or(before.value_or(""));
 }
 
+std::optional<std::string> weak_check_of(const Comparison& comparison) {
+  const std::optional<std::string>& check = comparison.candidate.check;
+  if (!comparison.ratio || !is_weak(check)) return std::nullopt;
+  return "the check was " + check.value_or("");
+}
+
 std::vector<Figure> figures_of(Runs runs) {
   std::vector<Figure> figures;
   for (const NamedPass& named : named_passes(runs)) {
     const std::optional<Timing>& timing = named.pass.timing;
     if (is_judged(named.run) || !timing) continue;
     figures.push_back({named.name, named.run, false, timing->median_ns, timing->ci_ns,
-                       remark_on(named.pass, *timing)});
+                       remark_on(named.pass, *timing), is_weak(check_text(named.pass))});
   }
   for (const NamedComparison& named : named_comparisons(runs)) {
     const Comparison& c = named.comparison;
     if (!is_judged(named.run) || !c.ratio) continue;
     std::string remark(name_of(c.verdict));
     if (const std::string impl = implementations_of(c); !impl.empty()) remark += ", " + impl;
+    if (const auto weak = weak_check_of(c)) remark += ", " + *weak;
     const bool bounded = c.ci && std::isfinite((*c.ci)[1]);
-    figures.push_back(
-        {named.name, named.run, true, *c.ratio, bounded ? c.ci : std::nullopt, std::move(remark)});
+    figures.push_back({named.name, named.run, true, *c.ratio, bounded ? c.ci : std::nullopt,
+                       std::move(remark), is_weak(c.candidate.check)});
   }
   return figures;
 }

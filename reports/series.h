@@ -45,6 +45,7 @@ struct Figure {
   double value = 0;
   std::optional<std::array<double, 2>> interval;
   std::string remark;
+  bool is_weakly_checked = false;
 };
 
 /// The ratios of the runs that are judged, and the times of the others. Failed cases have neither.
@@ -52,5 +53,8 @@ std::vector<Figure> figures_of(Runs runs);
 
 /// Such as `avx2 -> sse4`, or the one implementation that is known, or nothing.
 std::string implementations_of(const Comparison& comparison);
+
+/// Such as `the check was off`, if a ratio rests on less than a full check of the candidate.
+std::optional<std::string> weak_check_of(const Comparison& comparison);
 
 }  // namespace opperf::reports

@@ -47,8 +47,18 @@ std::string gbench_row(const NamedPass& named, const Timing& timing, size_t fami
   };
   add_rate("bytes_per_second", static_cast<double>(named.pass.bytes.value_or(0)));
   add_rate("flops_per_second", named.pass.flops.value_or(0));
+  if (const auto check = check_text(named.pass)) row += R"(, "check": )" + json_quoted(*check);
   if (named.pass.impl) row += R"(, "label": )" + json_quoted(*named.pass.impl);
   return row + "}";
+}
+
+/// A tracker takes only numbers, so each of these becomes a count of 1.
+std::vector<NamedComparison> without_a_ratio(Runs runs) {
+  std::vector<NamedComparison> gaps;
+  for (const NamedComparison& named : named_comparisons(runs)) {
+    if (is_judged(named.run) && !named.comparison.ratio) gaps.push_back(named);
+  }
+  return gaps;
 }
 
 /// Bencher refuses a longer name. A hash of the whole keeps the shortened one unique and stable.
@@ -82,14 +92,19 @@ std::string to_gbench(Runs runs) {
         rows.push_back(gbench_row(*members[i], *timing, family, i, members.size()));
     }
   }
+  std::vector<std::string> gaps;
+  for (const NamedComparison& named : without_a_ratio(runs))
+    gaps.push_back(json_quoted(named.name));
   const Run& first = runs.front();
   const Environment& environment = first.environment;
-  return fmt::format(R"({{"context": {{"date": {}, "executable": {}, "cpu": {}, "num_cpus": {}}},)"
-                     "\n\"benchmarks\": [{}]}}\n",
-                     json_quoted(first.started), json_quoted("opperf " + environment.opperf),
-                     json_quoted(environment.cpu),
-                     environment.cpus > 0 ? std::to_string(environment.cpus) : "null",
-                     one_to_a_line(rows));
+  return fmt::format(
+      R"({{"context": {{"date": {}, "executable": {}, "cpu": {}, "num_cpus": {}{}}},)"
+      "\n\"benchmarks\": [{}]}}\n",
+      json_quoted(first.started), json_quoted("opperf " + environment.opperf),
+      json_quoted(environment.cpu),
+      environment.cpus > 0 ? std::to_string(environment.cpus) : "null",
+      gaps.empty() ? "" : fmt::format(R"(, "not_compared": [{}])", fmt::join(gaps, ", ")),
+      one_to_a_line(rows));
 }
 
 std::string to_github(const Run& run) {
@@ -105,6 +120,11 @@ std::string to_github(const Run& run) {
     }
     rows.push_back(row + R"(, "extra": )" + json_quoted(figure.remark) + "}");
   }
+  for (const NamedComparison& named : without_a_ratio({&run, 1})) {
+    rows.push_back(fmt::format(R"({{"name": {}, "unit": "count", "value": 1, "extra": {}}})",
+                               json_quoted(named.name + "/not compared"),
+                               json_quoted(named.comparison.reason.value_or(""))));
+  }
   return "[" + one_to_a_line(rows) + "]\n";
 }
 
@@ -118,7 +138,12 @@ std::string to_bencher(const Run& run) {
       const auto [low, high] = *figure.interval;
       row += fmt::format(R"(, "lower_value": {}, "upper_value": {})", low, high);
     }
-    rows.push_back(row + "}}");
+    rows.push_back(row +
+                   (figure.is_weakly_checked ? R"(}, "weakly-checked": {"value": 1}})" : "}}"));
+  }
+  for (const NamedComparison& named : without_a_ratio({&run, 1})) {
+    rows.push_back(fmt::format(R"({}: {{"not-compared": {{"value": 1}}}})",
+                               json_quoted(within_benchers_limit(named.name))));
   }
   return "{" + one_to_a_line(rows) + "}\n";
 }

@@ -86,6 +86,8 @@ class GpuBackend {
   virtual void* activate(int index) = 0;
   /// Also throws what a kernel has reported since the last wait.
   virtual void synchronize(int index) = 0;
+  /// As `synchronize`, and waits for the streams that other code has made too.
+  virtual void synchronize_all(int index) { synchronize(index); }
   /// Records what `enqueue` queues on this thread, and runs none of it. Returns null if it cannot
   /// be recorded, as when it waits for the GPU.
   virtual std::unique_ptr<GpuGraph> record(int index, const std::function<void()>& enqueue) = 0;

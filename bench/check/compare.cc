@@ -14,14 +14,6 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-bool reads_outputs(const Plan& plan) {
-  const Reads reads = plan.backward_reads();
-  for (size_t i = 0; i < plan.out.size(); ++i) {
-    if (reads.outputs.contains(i)) return true;
-  }
-  return false;
-}
-
 /// The upper quartile of the sizes that are finite and not zero, from a sample of the elements.
 double typical_size(const Tensor& tensor) {
   std::vector<double> sizes;
@@ -51,11 +43,21 @@ double largest_size(const Tensor& tensor) {
   return largest;
 }
 
-/// Compares blocks, on several threads at once, and keeps the worst element.
+bool is_milder(const Dispute& a, const Dispute& b) {
+  const auto rank = [](const Dispute& d) {
+    return std::pair(d.error() / std::max(d.allowed, 1e-200), -d.index);
+  };
+  return rank(a) < rank(b);
+}
+
+/// Compares blocks, on several threads at once, and keeps the worst elements.
 class Comparer {
  public:
-  explicit Comparer(const Comparison& comparison) : c_(comparison), floor_(c_.tolerance.absolute) {
-    if (c_.tolerance.of_typical > 0) floor_ += c_.tolerance.of_typical * typical_size(c_.expected);
+  Comparer(const Comparison& comparison, int64_t most_disputes)
+      : c_(comparison),
+        most_disputes_(most_disputes),
+        typical_(std::min(typical_size(c_.expected), c_.tolerance.most_typical)),
+        floor_(c_.tolerance.absolute + c_.tolerance.of_typical * typical_) {
     if (c_.tolerance.of_largest > 0) floor_ += c_.tolerance.of_largest * largest_size(c_.expected);
   }
 
@@ -69,15 +71,23 @@ class Comparer {
         c_.terms ? read_block(c_.terms, expected_start, count, blocks[2]) : kNoTerms;
     const double relative = c_.tolerance.relative;
     const double floor = floor_;
+    const double typical = std::max(typical_, std::numeric_limits<double>::min());
+    double largest = 0;  // relative to |r| + typical |r|
+    std::vector<Dispute> disputes;
     for (int64_t i = 0; i < count; ++i) {
       const double error = std::abs(actual[i] - expected[i]);
+      const double scale = std::abs(expected[i]) + typical;
       double allowed = relative * std::abs(expected[i]) + floor;
-      if (error <= allowed && error < kInfinity) continue;
-      if (std::isfinite(terms[i])) allowed += c_.tolerance.of_terms * std::abs(terms[i]);
-      if (error <= allowed && error < kInfinity) continue;
-      if (!is_excused(actual[i], expected[i], terms[i], allowed))
-        note(actual_start + i, actual[i], expected[i], allowed);
+      if (!(error <= allowed) && std::isfinite(terms[i]))
+        allowed += c_.tolerance.of_terms * std::abs(terms[i]);
+      if (error <= allowed && error < kInfinity) {
+        if (error > largest * scale) largest = error / scale;
+      } else if (!is_excused(actual[i], expected[i], terms[i], allowed)) {
+        disputes.push_back({actual_start + i, expected_start + i, actual[i], expected[i],
+                            std::isfinite(expected[i]) ? allowed : 0, in_eps(error / scale)});
+      }
     }
+    note(disputes, in_eps(largest));
   }
 
   /// Integers are compared by their bytes, since a double cannot hold every int64.
@@ -89,22 +99,22 @@ class Comparer {
     std::array<Block, 2> blocks;
     const auto actual_values = read_block(c_.actual, actual_start, count, blocks[0]);
     const auto expected_values = read_block(c_.expected, expected_start, count, blocks[1]);
+    std::vector<Dispute> disputes;
     for (int64_t i = 0; i < count; ++i) {
       if (std::memcmp(actual + i * size, expected + i * size, size) != 0)
-        note(actual_start + i, actual_values[i], expected_values[i], 0);
+        disputes.push_back(
+            {actual_start + i, expected_start + i, actual_values[i], expected_values[i]});
     }
+    note(disputes, 0);
   }
 
-  std::optional<std::string> verdict() const {
-    if (mismatches_ == 0) return std::nullopt;
-    return fmt::format(
-        "{} is {:.9g}, but the reference is {:.9g}: error {:.3g}, tolerance {:.3g} ({} of {} "
-        "elements differ)",
-        element_name(c_.name, c_.actual.shape, worst_.index), worst_.actual, worst_.expected,
-        std::abs(worst_.actual - worst_.expected), worst_.allowed, mismatches_, c_.expected.size());
-  }
+  Outcome take_outcome() { return std::move(outcome_); }
 
  private:
+  double in_eps(double error) const {
+    return c_.tolerance.epsilon > 0 ? std::min(error / c_.tolerance.epsilon, 1e30) : 0;
+  }
+
   bool is_excused(double actual, double expected, double terms, double allowed) const {
     // The best that the dtype can do is right, even where that is zero or infinite.
     if (actual == round_to(c_.actual.dtype, expected)) return true;
@@ -118,58 +128,29 @@ class Comparer {
            !(std::abs(expected) < largest / 16 && std::abs(terms) < largest / 16);
   }
 
-  void note(int64_t index, double actual, double expected, double allowed) {
-    const double error = std::abs(actual - expected);
-    const double excess = std::isfinite(error) ? error / std::max(allowed, 1e-200) : kInfinity;
+  void note(const std::vector<Dispute>& found, double error_eps) {
     const std::lock_guard lock(mutex_);
-    if (mismatches_++ == 0 || excess > worst_.excess ||
-        (excess == worst_.excess && index < worst_.index)) {
-      worst_ = {index, actual, expected, std::isfinite(expected) ? allowed : 0, excess};
-    }
+    outcome_.error_eps = std::max(outcome_.error_eps, error_eps);
+    outcome_.mismatches += std::ssize(found);
+    std::vector<Dispute>& kept = outcome_.disputes;
+    kept.insert(kept.end(), found.begin(), found.end());
+    if (outcome_.mismatches > most_disputes_) kept = {std::ranges::max(kept, is_milder)};
   }
 
   const Comparison& c_;
+  int64_t most_disputes_;
+  double typical_;
   double floor_;
   std::mutex mutex_;
-  int64_t mismatches_ = 0;
-  struct {
-    int64_t index;
-    double actual, expected, allowed, excess;
-  } worst_{};
+  Outcome outcome_;
 };
 
 }  // namespace
 
-Accuracy accuracy_of(const Plan& plan, Pass pass) {
-  return pass == Pass::forward ? plan.op->accuracy : plan.op->gradient.accuracy;
-}
-
-Tolerance tolerance_for(const Plan& plan, Pass pass, DType dtype) {
-  const Accuracy accuracy = accuracy_of(plan, pass);
-  if (accuracy.kind == Accuracy::Kind::exact || !is_floating(dtype)) return {};
-  double coarsest = 0;
-  for (const DType involved : {dtype, plan.dtype(), plan.out.empty() ? dtype : plan.out[0].dtype}) {
-    if (is_floating(involved)) coarsest = std::max(coarsest, float_limits(involved).epsilon);
-  }
-  // 16-bit values are stored in their dtype but computed in float32.
-  const double epsilon = std::min(coarsest, float_limits(DType::float32).epsilon);
-  const double storing = coarsest > epsilon ? coarsest : 0;
-  const bool is_wide = epsilon == float_limits(DType::float64).epsilon;
-  const double computing = std::max(accuracy.ulps, is_wide ? accuracy.float64_ulps : 0) * epsilon;
-  // A gradient that reads the stored outputs inherits their rounding, as it does float32's.
-  const bool inherits = pass == Pass::backward && reads_outputs(plan);
-  const bool magnifies = accuracy.kind == Accuracy::Kind::elementwise && accuracy.ulps > 32;
-  const double inherited = inherits ? (magnifies ? 8 : 4) * storing : 0;
-
-  Tolerance tolerance{.relative = computing + storing + inherited};
-  tolerance.absolute = tolerance.relative * float_limits(dtype).smallest_normal +
-                       (computing + inherited / 2) * accuracy.floor;
-  if (accuracy.kind == Accuracy::Kind::summed) {
-    tolerance.of_typical = computing + storing;
-    tolerance.of_largest = inherited / 4;
-    tolerance.of_terms = 4 * epsilon;
-  }
-  return tolerance;
+double Dispute::error() const {
+  const double difference = std::abs(actual - expected);
+  if (std::isnan(difference)) return kInfinity;
+  return difference;
 }
 
 std::string element_name(const std::string& name, const Shape& shape, int64_t index) {
@@ -197,19 +178,35 @@ std::optional<int64_t> find_nan(const Tensor& tensor) {
   });
 }
 
-std::optional<std::string> find_mismatch(const Comparison& comparison) {
-  Comparer comparer(comparison);
-  const std::vector<int64_t> rows =
-      comparison.rows.empty() ? std::vector<int64_t>{0} : comparison.rows;
-  const int64_t row_size = comparison.expected.size() / std::ssize(rows);
-  for (int64_t row = 0; row < std::ssize(rows); ++row) {
-    for_blocks(row_size, [&](int64_t start, int64_t count) {
-      const auto compare =
-          is_floating(comparison.actual.dtype) ? &Comparer::compare : &Comparer::compare_bits;
-      (comparer.*compare)(rows[row] * row_size + start, row * row_size + start, count);
+Outcome compare(const Comparison& comparison, int64_t most_disputes) {
+  Comparer comparer(comparison, most_disputes);
+  const bool is_whole = comparison.rows.empty();
+  const int64_t row_size = comparison.actual.size() / (is_whole ? 1 : comparison.actual.shape[0]);
+  const auto compare_block =
+      is_floating(comparison.actual.dtype) ? &Comparer::compare : &Comparer::compare_bits;
+  int64_t done = 0;
+  for (const Rows& rows : is_whole ? std::vector<Rows>{{0, 1}} : comparison.rows) {
+    for_blocks(rows.count * row_size, [&](int64_t start, int64_t count) {
+      (comparer.*compare_block)(rows.first * row_size + start, done + start, count);
     });
+    done += rows.count * row_size;
   }
-  return comparer.verdict();
+  return comparer.take_outcome();
+}
+
+std::string describe(const Comparison& comparison, const Outcome& outcome) {
+  const Dispute worst = std::ranges::max(outcome.disputes, is_milder);
+  return fmt::format(
+      "{} is {:.9g}, but the reference is {:.9g}: error {:.3g}, tolerance {:.3g} ({} of {} "
+      "elements differ)",
+      element_name(comparison.name, comparison.actual.shape, worst.index), worst.actual,
+      worst.expected, std::abs(worst.actual - worst.expected), worst.allowed, outcome.mismatches,
+      comparison.expected.size());
+}
+
+std::optional<std::string> find_mismatch(const Comparison& comparison) {
+  const Outcome outcome = compare(comparison);
+  return outcome.mismatches == 0 ? std::nullopt : std::optional(describe(comparison, outcome));
 }
 
 }  // namespace opperf::bench

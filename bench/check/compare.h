@@ -1,32 +1,19 @@
-// Compares a result with the reference; docs/checking.md gives the reasons for the tolerances.
+// Compares a result with the reference.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "runtime/plan.h"
+#include "bench/check/tolerance.h"
 
 namespace opperf::bench {
 
-/// Element i may differ from its reference r[i] by
-///   relative * |r[i]| + absolute + of_typical * typical|r| + of_largest * max|r| + of_terms *
-///   |t[i]|,
-/// where t is the total size of the terms behind each result.
-struct Tolerance {
-  double relative = 0;
-  double absolute = 0;
-  double of_typical = 0;
-  double of_largest = 0;
-  double of_terms = 0;
-  /// Near the end of the dtype's range, a step on the way may overflow although the result does
-  /// not.
-  bool allows_overflow = false;
+/// Consecutive rows: places along the first axis.
+struct Rows {
+  int64_t first;
+  int64_t count;
 };
-
-Accuracy accuracy_of(const Plan& plan, Pass pass);
-/// For a result of `dtype`.
-Tolerance tolerance_for(const Plan& plan, Pass pass, DType dtype);
 
 struct Comparison {
   std::string name;
@@ -34,11 +21,36 @@ struct Comparison {
   /// Of the same shape, or only the rows in `rows` if there are any.
   Tensor expected;
   Tensor terms;  ///< like `expected`; may be null
-  std::vector<int64_t> rows;
+  std::vector<Rows> rows;
   Tolerance tolerance;
 };
 
-/// Describes the worst element if any is out of tolerance. NaN and infinities must match.
+/// An element that is out of tolerance.
+struct Dispute {
+  int64_t index;           ///< in `actual`
+  int64_t expected_index;  ///< in `expected`
+  double actual;
+  double expected;
+  double allowed;
+  double error_eps;
+
+  double error() const;
+};
+
+struct Outcome {
+  int64_t mismatches = 0;
+  /// The worst of them. With `most_disputes` or fewer, all of them.
+  std::vector<Dispute> disputes;
+  double error_eps = 0;  ///< the largest among the other elements
+};
+
+/// NaN and infinities must match.
+Outcome compare(const Comparison& comparison, int64_t most_disputes = 1);
+
+/// Names the worst element, its error and its tolerance. There must be one.
+std::string describe(const Comparison& comparison, const Outcome& outcome);
+
+/// Both in one.
 std::optional<std::string> find_mismatch(const Comparison& comparison);
 
 std::optional<int64_t> find_nan(const Tensor& tensor);

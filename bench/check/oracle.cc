@@ -2,28 +2,21 @@
 
 #include <algorithm>
 #include <cstring>
-#include <set>
 
-#include "bench/operands/blocks.h"
+#include "bench/check/appeal.h"
+#include "bench/check/portions.h"
 #include "bench/operands/guards.h"
 #include "bench/problem/declarations.h"
-#include "bench/side/providers.h"
+#include "runtime/gpu.h"
 #include "runtime/judge.h"
 
 namespace opperf::bench {
 namespace {
 
-using Mode = CheckOptions::Mode;
-using Kind = worker::Request::Kind;
+using reports::Status;
 
-bool is_compared(const Plan& plan, Pass pass) {
-  return judge_of(plan, pass) == nullptr && (pass == Pass::forward || has_backward(plan));
-}
-
-bool has_judge(const Plan& plan) {
-  return judge_of(plan, Pass::forward) != nullptr ||
-         (has_backward(plan) && judge_of(plan, Pass::backward) != nullptr);
-}
+/// Any more take too much memory, and are seldom ties.
+constexpr int64_t kMostDisputes = 4 << 20;
 
 /// Whether NaN may rightly come of ordinary inputs, as it does of the mean of nothing.
 bool invites_nan(const Plan& plan) {
@@ -36,287 +29,285 @@ bool invites_nan(const Plan& plan) {
   });
 }
 
-/// The rows to check: the first, the last and some seeded ones. None means all.
-std::vector<int64_t> sample_rows(const Plan& plan, Mode mode, uint64_t seed) {
-  if (mode == Mode::full || !plan.op->batched || !plan.op->batched(plan).contains(0)) return {};
-  // A row's random numbers depend on its place in the whole batch.
-  if (plan.in[0].shape.rank() == 0 || plan.op->is_random || has_judge(plan)) return {};
-  const Cost cost = plan.cost(Pass::forward);
-  const bool costly = cost.flops > 1e9 || cost.bytes > (int64_t{32} << 20);
-  const int64_t batch = plan.in[0].shape[0];
-  const int64_t count = std::clamp<int64_t>(batch / 8, 4, 128);
-  if ((mode == Mode::automatic && !costly) || batch <= count) return {};
-  std::set<int64_t> rows = {0, batch - 1};
-  while (std::ssize(rows) < count) {
-    seed = derive_seed(seed, "row");
-    rows.insert(static_cast<int64_t>(seed % static_cast<uint64_t>(batch)));
-  }
-  return {rows.begin(), rows.end()};
-}
-
-Plan narrowed(const Plan& plan, const std::vector<int64_t>& rows) {
-  if (rows.empty()) return plan;
-  const Positions batched = plan.op->batched(plan);
-  std::vector<TensorType> inputs = plan.in;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (batched.contains(i)) inputs[i].shape[0] = std::ssize(rows);
-  }
-  return make_plan(*plan.op, plan.params, inputs);
-}
-
-bool sums_terms(const Plan& plan) {
-  const auto sums = [&](Pass pass) {
-    return is_compared(plan, pass) && accuracy_of(plan, pass).kind == Accuracy::Kind::summed;
-  };
-  return sums(Pass::forward) || sums(Pass::backward);
-}
-
-/// Whether the gradient's judge starts from what the forward pass hid. An operator whose forward
-/// pass is judged too reads all it needs from the visible outputs.
-bool judges_by_hidden_outputs(const Plan& plan) {
+/// Whether the gradient's judge starts from an output that the side keeps to itself. An operator
+/// whose forward pass is judged too reads all it needs from the visible outputs.
+bool judges_by_absent_outputs(const Plan& plan, const Layout& tested) {
   if (judge_of(plan, Pass::backward) == nullptr || judge_of(plan, Pass::forward) != nullptr)
     return false;
-  for (size_t i = plan.visible_outputs(); i < plan.out.size(); ++i) {
-    if (plan.backward_reads().outputs.contains(i)) return true;
+  return std::ranges::any_of(tested.slots(Group::outputs), [&](const Slot& slot) {
+    return slot.is_optional && plan.backward_reads().outputs.contains(slot.position);
+  });
+}
+
+bool uses_tf32(const Side& side) {
+  const auto says = [&](const char* setting) {
+    return std::ranges::count(side.variables, setting) > 0;
+  };
+  return says("OPPERF_TF32=1") || (allows_tf32() && !says("OPPERF_TF32=0"));
+}
+
+/// NaN matches NaN, so a case that is full of it would pass unchecked, and time other code paths.
+void require_numbers(const Comparison& comparison) {
+  if (const std::optional<int64_t> found = find_nan(comparison.expected)) {
+    throw Fault(Status::error, cat("the case is not meaningful: its inputs make ",
+                                   element_name(comparison.name, comparison.expected.shape, *found),
+                                   " NaN in the reference"));
   }
-  return false;
+}
+
+void add_to(std::vector<double>& total, const Tensor& part) {
+  total.resize(part.size());
+  std::transform(total.begin(), total.end(), part.as<double>(), total.begin(), std::plus());
 }
 
 }  // namespace
 
-Oracle::Oracle(const Case& checked, const Layout& tested, ReferenceService& service,
-               const CheckOptions& options, uint64_t seed, bool is_foreign,
-               std::optional<Yardstick> yardstick)
-    : plan_(checked.plan),
+Oracle::Oracle(const Case& checked, const Layout& tested, const Side& side, SideWorker* reference,
+               const CheckOptions& options, uint64_t seed, double timeout_seconds)
+    : checked_(checked),
+      plan_(checked.plan),
       tested_(tested),
-      service_(service),
+      reference_(reference),
       options_(options),
-      rows_(sample_rows(plan_, options.mode, seed)),
-      values_(checked, narrowed(plan_, rows_), service.memory(), 0, true),
-      is_foreign_(is_foreign),
-      may_depend_on_seed_(is_foreign && plan_.op->is_random && is_compared(plan_, Pass::forward)) {
-  if (is_foreign && judges_by_hidden_outputs(plan_)) can_judge_ = {true, false};
-  if (declaration_of(*plan_.op) != nullptr) {
-    yardstick_ = std::move(yardstick);
-    if (!yardstick_) can_judge_ = {false, false};
-    stand_in_.emplace(checked, plan_, service.memory(), values_.end());
-    if (!options.rtol && !options.atol)
-      std::tie(options_.rtol, options_.atol) = declared_tolerance(*plan_.op);
-  } else if (sums_terms(plan_) && !options.rtol && !options.atol) {
-    terms_.emplace(checked, narrowed(plan_, rows_), service.memory(), values_.end(), true);
-  }
+      seconds_(timeout_seconds),
+      is_exact_(reference != nullptr && reference->side().is_exact()),
+      is_foreign_(!side.is_opperf() && declaration_of(*plan_.op) == nullptr),
+      allows_tf32_(tested.spec().is_on_gpu() && uses_tf32(side)) {
+  if (reference == nullptr) can_judge_ = {false, false};
+  if (declaration_of(*plan_.op) != nullptr && !options.rtol && !options.atol)
+    std::tie(options_.rtol, options_.atol) = declared_tolerance(*plan_.op);
+  if (!is_exact_) return;
+  // The float64 reference may take far longer than a kernel, but must not hang the run either.
+  seconds_ = std::max(600.0, 10 * timeout_seconds);
+  if (judges_by_absent_outputs(plan_, tested)) can_judge_ = {true, false};
+  may_depend_on_seed_ = is_foreign_ && plan_.op->is_random && judge_for(Pass::forward) == nullptr;
+  if (options.mode == CheckOptions::Mode::sampled) sample_ = sample_rows(plan_, seed);
+  if (!is_sampled()) portions_ = split_rows(plan_);
 }
 
-bool Oracle::is_exempt(Group group, const Slot& slot) const {
-  return is_foreign_ && (group == Group::outputs || group == Group::out_grads) &&
-         slot.position >= plan_.visible_outputs();
-}
-
-bool Oracle::needs_reference() const {
-  if (!can_judge(Pass::forward)) return false;
-  return is_compared(plan_, Pass::forward) || is_compared(plan_, Pass::backward);
+const Judge* Oracle::judge_for(Pass pass) const {
+  return is_exact_ ? judge_of(plan_, pass) : nullptr;
 }
 
 std::string Oracle::kind(Pass pass) const {
-  if (const Judge* judge = judge_of(plan_, pass)) return judge->kind;
-  if (yardstick_) return "baseline";
+  if (const Judge* judge = judge_for(pass)) return judge->kind;
+  if (!is_exact_) return "baseline";
   return is_sampled() ? "sampled" : "values";
 }
 
-int64_t Oracle::shared_bytes() const {
-  if (!needs_reference()) return 0;
-  return stand_in_ ? stand_in_->end() : (terms_ ? *terms_ : values_).end();
-}
-
-int64_t Oracle::working_bytes() const {
-  const int64_t operands = values_.bytes(Group::inputs) + values_.bytes(Group::out_grads);
-  const int64_t widening = is_floating(plan_.dtype()) ? 8 / size_of(plan_.dtype()) : 1;
-  return values_.end() + std::min(operands, int64_t{1} << 57) * widening;
-}
-
-bool Oracle::is_batched(Group group, const Slot& slot) const {
-  if (!is_sampled()) return false;
-  return group == Group::outputs || group == Group::out_grads ||
-         plan_.op->batched(plan_).contains(slot.position);
-}
-
-void Oracle::copy_operands(const Layout& target) const {
-  for (const Group group : {Group::inputs, Group::out_grads}) {
-    for (size_t i = 0; i < target.slots(group).size(); ++i) {
-      const Tensor from = tested_.tensor(tested_.slots(group)[i]);
-      const Tensor to = target.tensor(target.slots(group)[i]);
-      const std::vector<int64_t> rows =
-          is_batched(group, target.slots(group)[i]) ? rows_ : std::vector<int64_t>{0};
-      const int64_t row_bytes = to.bytes() / std::ssize(rows);
-      for (int64_t row = 0; row < std::ssize(rows); ++row) {
-        for_chunks(row_bytes, [&](int64_t start, int64_t count) {
-          std::memcpy(to.as<char>() + row * row_bytes + start,
-                      from.as<char>() + rows[row] * row_bytes + start, count);
-        });
-      }
-    }
-  }
+double Oracle::bytes() const {
+  if (reference_ == nullptr) return 0;
+  double share = portions_.empty() ? 1 : 1 / static_cast<double>(portions_.size());
+  if (is_sampled())
+    share = static_cast<double>(sample_.size()) / static_cast<double>(plan_.in[0].shape[0]);
+  const double widening =
+      is_floating(plan_.dtype()) ? 8.0 / static_cast<double>(size_of(plan_.dtype())) : 1;
+  const auto operands =
+      static_cast<double>(tested_.bytes(Group::inputs) + tested_.bytes(Group::out_grads));
+  const auto results = static_cast<double>(tested_.spec().record_bytes);
+  // Both are shared and copied, the operands are widened, and terms may lie beside the results.
+  return share * (operands * (2 + widening) + 3 * results * widening);
 }
 
 void Oracle::silence_other_rows() const {
   for (const Slot& slot : tested_.slots(Group::out_grads)) {
-    const Tensor gradient = tested_.tensor(slot);
-    const int64_t row_bytes = gradient.bytes() / gradient.shape[0];
     // The first and the last row are in the sample, so the rest lie in its gaps.
-    for (size_t i = 1; i < rows_.size(); ++i) {
-      const int64_t first = rows_[i - 1] + 1;
-      std::memset(gradient.as<char>() + first * row_bytes, 0, (rows_[i] - first) * row_bytes);
+    for (size_t i = 1; i < sample_.size(); ++i) {
+      const int64_t row_bytes = slot.bytes / slot.shape[0];
+      const int64_t first = sample_[i - 1].first + 1;
+      std::memset(tested_.operand(slot).as<char>() + first * row_bytes, 0,
+                  (sample_[i].first - first) * row_bytes);
     }
   }
 }
 
-void Oracle::compute(const std::string& provider, const Layout& layout) const {
-  std::vector<worker::Request> requests = {{.kind = Kind::prepare, .spec = layout.spec()},
-                                           {.kind = Kind::evaluate, .seed = random_seed_}};
-  if (is_compared(plan_, Pass::backward))
-    requests.push_back({.kind = Kind::evaluate, .backward = true});
-  requests.push_back({.kind = Kind::release});
-  service_.ask(provider, requests, seconds_);
-}
-
-/// A pass that the yardstick fails is left unjudged, since that is no fault of the provider's.
-void Oracle::consult_yardstick() {
-  if (!yardstick_ || !stand_in_) return;
-  copy_operands(*stand_in_);
-  const size_t sound = yardstick_->compute(*stand_in_, service_.memory(), random_seed_,
-                                           can_judge(Pass::backward) && has_backward(plan_),
-                                           flavour_ == Flavour::ordinary);
-  can_judge_ = {sound > 0, sound > 1};
-  for (const Group group : {Group::inputs, Group::outputs, Group::in_grads}) {
-    for (size_t i = 0; i < values_.slots(group).size(); ++i) {
-      const Tensor from = stand_in_->tensor(stand_in_->slots(group)[i]);
-      const Tensor to = values_.tensor(values_.slots(group)[i]);
-      convert(from.data, from.dtype, to.data, to.dtype, to.size());
+std::vector<Oracle::Place> Oracle::results_of(Pass pass) const {
+  std::vector<Place> places;
+  for (const Group group : {Group::in_grads, Group::outputs, Group::inputs}) {
+    for (size_t i = 0; i < tested_.slots(group).size(); ++i) {
+      const Slot& slot = tested_.slots(group)[i];
+      // Another side may lack the hidden outputs that this one has.
+      const bool is_hidden = group == Group::outputs && slot.position >= plan_.visible_outputs();
+      if (worker::is_recorded(group, slot) && !slot.is_optional && (is_exact_ || !is_hidden) &&
+          (pass == Pass::backward) == (group == Group::in_grads)) {
+        places.emplace_back(group, i);
+      }
     }
   }
+  return places;
 }
 
 /// Many calls of a random operator draw nothing, as a recurrent layer without dropout does not.
-bool Oracle::depends_on_seed() {
+bool Oracle::depends_on_seed(TestedCall call) const {
   std::array<std::vector<uint64_t>, 2> outputs;
-  for (uint64_t seed = 0; seed < outputs.size(); ++seed) {
-    copy_operands(values_);
-    service_.ask(
-        kReferenceProvider,
-        {{.kind = Kind::prepare, .spec = values_.spec()}, {.kind = Kind::evaluate, .seed = seed}},
-        seconds_);
-    for (const Slot& slot : values_.slots(Group::outputs))
-      outputs.at(seed).push_back(fingerprint(values_.tensor(slot)));
+  for (call.seed = 0; call.seed < outputs.size(); ++call.seed) {
+    const Answers answers(inquiry(), call, {}, false);
+    for (size_t i = 0; i < tested_.slots(Group::outputs).size(); ++i)
+      outputs.at(call.seed).push_back(fingerprint(answers.values(Group::outputs, i)));
   }
   return outputs[0] != outputs[1];
 }
 
-void Oracle::silence_hidden_outputs() const {
-  for (const Slot& slot : tested_.slots(Group::out_grads)) {
-    if (is_exempt(Group::out_grads, slot)) std::memset(tested_.tensor(slot).data, 0, slot.bytes);
+Remarks Oracle::examine(Pass pass, const TestedCall& call) {
+  for (const auto& [group, index] : results_of(pass)) {
+    const Slot& slot = tested_.slots(group)[index];
+    const Tensor result = tested_.result(slot, call.record);
+    if (const auto found = find_poison(result))
+      throw Fault(Status::wrong,
+                  element_name(slot.name, result.shape, *found) + " was never written");
   }
+  if (std::exchange(may_depend_on_seed_, false) && depends_on_seed(call))
+    can_judge_ = {false, false};
+  Remarks remarks;
+  if (!can_judge(pass)) return remarks;
+  if (judge_for(pass) != nullptr) {
+    answers_.reset();
+    if (const auto objection = ask_judge(inquiry(), call, pass))
+      throw Fault(Status::wrong, *objection);
+  } else if (portions_.empty()) {
+    examine_values(pass, call, remarks);
+  } else {
+    examine_in_portions(pass, call, remarks);
+  }
+  return remarks;
 }
 
-/// NaN matches NaN, so a case that is full of it would pass unchecked, and time other code paths.
-void Oracle::require_numbers() const {
-  for (const Group group : {Group::inputs, Group::outputs, Group::in_grads}) {
-    if (!is_compared(plan_, group == Group::in_grads ? Pass::backward : Pass::forward)) continue;
-    for (const Slot& slot : values_.slots(group)) {
-      if (group == Group::inputs && !slot.updated) continue;
-      const Tensor tensor = values_.tensor(slot);
-      if (const std::optional<int64_t> index = find_nan(tensor)) {
-        throw Fault(reports::Status::error,
-                    cat("the case is not meaningful: its inputs make ",
-                        element_name(slot.name, tensor.shape, *index), " NaN in the reference"));
-      }
+std::vector<Remarks> Oracle::examine(Pass pass, const std::vector<worker::Witness>& witnesses) {
+  std::vector<Remarks> remarks;
+  for (const auto [key, record] : witnesses) {
+    if (record < 0 || record >= tested_.spec().records)
+      throw Fault(Status::error, "the worker kept a call outside its records");
+    remarks.push_back(examine(pass, {.seed = key, .key = key, .record = record}));
+  }
+  return remarks;
+}
+
+void Oracle::examine_values(Pass pass, const TestedCall& call, Remarks& remarks) {
+  const bool is_backward = pass == Pass::backward;
+  if (!answers_ || answers_->first != call || (is_backward && !answers_->second.has_backward())) {
+    // A call that is not timed has its backward pass checked next.
+    const bool looks_ahead =
+        is_exact_ && call.key == 0 && has_backward(plan_) && judge_for(Pass::backward) == nullptr;
+    answers_.reset();
+    try {
+      answers_.emplace(call, Answers(inquiry(), call, sample_, is_backward || looks_ahead));
+    } catch (const Fault&) {
+      if (is_exact_) throw;
+      // That is no fault of this side's, and the other side's own run reports it.
+      can_judge_ = {is_backward, false};
+      return;
     }
   }
+  for (const Place& place : results_of(pass)) weigh(pass, call, place, answers_->second, remarks);
 }
 
-void Oracle::prepare(Flavour flavour, uint64_t seed, double seconds) {
-  flavour_ = flavour;
-  random_seed_ = seed;
-  seconds_ = seconds;
-  if (!needs_reference()) return;
-  service_.memory().resize(shared_bytes());
-  if (yardstick_) return consult_yardstick();
-  if (std::exchange(may_depend_on_seed_, false) && depends_on_seed()) {
-    can_judge_ = {false, false};
-    return;
+void Oracle::examine_in_portions(Pass pass, const TestedCall& call, Remarks& remarks) {
+  // The gradient of a weight that all rows share is the sum of those of the portions.
+  std::map<Place, std::array<std::vector<double>, 2>> totals;
+  for (const Rows& portion : portions_) {
+    Answers answers(inquiry(), call, {portion}, pass == Pass::backward);
+    for (const Place& place : results_of(pass)) {
+      const auto [group, index] = place;
+      if (!answers.rows_of(group, tested_.slots(group)[index]).empty()) {
+        weigh(pass, call, place, answers, remarks);
+        continue;
+      }
+      add_to(totals[place][0], answers.values(group, index));
+      add_to(totals[place][1], answers.terms(group, index));
+    }
   }
-  silence_hidden_outputs();
-  if (is_sampled()) silence_other_rows();
-  copy_operands(values_);
-  compute(kReferenceProvider, values_);
-  if (flavour == Flavour::ordinary && !invites_nan(plan_)) require_numbers();
-  if (terms_) copy_operands(*terms_);
-  has_terms_ = false;
+  for (auto& [place, sums] : totals) {
+    Comparison comparison = comparison_for(pass, call, place);
+    comparison.expected = {{comparison.actual.shape, DType::float64}, sums[0].data()};
+    comparison.terms = {{comparison.actual.shape, DType::float64}, sums[1].data()};
+    conclude(pass, call, comparison, compare(comparison), {}, remarks);
+  }
 }
 
-std::optional<std::string> Oracle::judge(Pass pass, Group group, size_t index) {
-  const Slot& slot = tested_.slots(group)[index];
-  if (is_exempt(group, slot)) return std::nullopt;
-  Comparison comparison{.name = slot.name,
-                        .actual = tested_.tensor(slot),
-                        .expected = values_.tensor(values_.slots(group)[index])};
-  if (is_batched(group, slot)) comparison.rows = rows_;
+Comparison Oracle::comparison_for(Pass pass, const TestedCall& call, Place place) const {
+  const Slot& slot = tested_.slots(place.first)[place.second];
+  Comparison comparison{.name = slot.name, .actual = tested_.result(slot, call.record)};
+  Tolerance& tolerance = comparison.tolerance = tolerance_for(plan_, pass, comparison.actual.dtype);
   if (options_.rtol || options_.atol) {
-    comparison.tolerance = {.relative = options_.rtol.value_or(0),
-                            .absolute = options_.atol.value_or(0)};
-    return find_mismatch(comparison);
+    tolerance = {.relative = options_.rtol.value_or(0),
+                 .absolute = options_.atol.value_or(0),
+                 .most_typical = tolerance.most_typical,
+                 .epsilon = tolerance.epsilon};
+    return comparison;
   }
-  comparison.tolerance = tolerance_for(plan_, pass, comparison.actual.dtype);
-  if (options_.allows_tf32 && plan_.dtype() == DType::float32 &&
-      comparison.tolerance.of_terms > 0) {
+  const bool is_linear = accuracy_of(plan_, pass).is_linear;
+  if (allows_tf32_ && plan_.dtype() == DType::float32 && tolerance.of_terms > 0) {
     // Each of a term's two factors may lose 2^-10 of itself. Small whole numbers lose nothing.
     constexpr double kTf32Error = 0x1p-9;
-    comparison.tolerance.of_terms += kTf32Error;
-    if (!accuracy_of(plan_, pass).is_linear) comparison.tolerance.of_typical += kTf32Error;
+    tolerance.of_terms += kTf32Error;
+    if (!is_linear) tolerance.of_typical += kTf32Error;
   }
-  if (flavour_ == Flavour::whole && accuracy_of(plan_, pass).is_linear)
-    comparison.tolerance.of_terms = 0;
-  const bool sums = comparison.tolerance.of_terms > 0;
-  comparison.tolerance.allows_overflow =
-      flavour_ == Flavour::large && (sums || pass == Pass::backward);
-  if (terms_ && sums) {
-    // Terms only ever widen the tolerance, so they are computed once a result needs them.
-    if (!has_terms_ && !find_mismatch(comparison)) return std::nullopt;
-    if (!std::exchange(has_terms_, true)) compute(kTermsProvider, *terms_);
-    comparison.terms = terms_->tensor(terms_->slots(group)[index]);
-  }
-  return find_mismatch(comparison);
+  if (call.flavour == Flavour::whole && is_linear) tolerance.of_terms = 0;
+  tolerance.allows_overflow =
+      call.flavour == Flavour::large && (tolerance.of_terms > 0 || pass == Pass::backward);
+  return comparison;
 }
 
-std::optional<std::string> Oracle::ask_judge(Pass pass) const {
-  std::vector<worker::Request> requests = {
-      {.kind = Kind::evaluate, .backward = pass == Pass::backward, .seed = random_seed_}};
-  if (pass == Pass::forward)
-    requests.insert(requests.begin(), {.kind = Kind::prepare, .spec = tested_.spec()});
-  try {
-    service_.ask(kJudgeProvider, requests, seconds_);
-  } catch (const Fault& fault) {
-    if (fault.status() != reports::Status::wrong) throw;
-    return fault.what();
+void Oracle::weigh(Pass pass, const TestedCall& call, Place place, Answers& answers,
+                   Remarks& remarks) {
+  const Group group = place.first;
+  const size_t index = place.second;
+  Comparison comparison = comparison_for(pass, call, place);
+  comparison.rows = answers.rows_of(group, tested_.slots(group)[index]);
+  // A timed call has gradients in all rows, which a sample of them cannot add up.
+  if (is_sampled() && comparison.rows.empty() && call.key != 0) return;
+  comparison.expected = answers.values(group, index);
+  if (is_exact_ && call.flavour == Flavour::ordinary && call.key == 0 && !invites_nan(plan_))
+    require_numbers(comparison);
+  Outcome outcome = compare(comparison);
+  // Terms only ever widen the tolerance, so they are computed once a result needs them.
+  if (outcome.mismatches > 0 && is_exact_ && comparison.tolerance.of_terms > 0) {
+    comparison.terms = answers.terms(group, index);
+    comparison.expected = answers.values(group, index);
+    outcome = compare(comparison);
   }
-  return std::nullopt;
+  const auto appeal = [&](Outcome& disputed, Remarks& noted) {
+    const Appeal hearing{plan_, answers, group, index, disputed.disputes};
+    const std::string example = describe(comparison, disputed);
+    hearing.excuse_ties();
+    const int64_t ties = disputed.mismatches - std::ssize(disputed.disputes);
+    if (ties > 0) noted.conventions.try_emplace("ties", example);
+    if (!options_.rtol && !options_.atol && call.flavour != Flavour::whole &&
+        accuracy_of(plan_, pass).kind != Accuracy::Kind::exact) {
+      disputed.error_eps =
+          std::max(disputed.error_eps, hearing.excuse_rounding(comparison.tolerance.epsilon));
+    }
+    disputed.mismatches = std::ssize(disputed.disputes);
+    return ties;
+  };
+  conclude(pass, call, comparison, std::move(outcome), is_exact_ ? Hearing(appeal) : nullptr,
+           remarks);
 }
 
-std::optional<std::string> Oracle::judge(Pass pass) {
-  if (!can_judge(pass)) return std::nullopt;
-  // The judge of a gradient learns the inputs and outputs from the forward pass.
-  if (pass == Pass::forward ? has_judge(plan_) : !is_compared(plan_, pass)) {
-    if (auto objection = ask_judge(pass)) return objection;
+/// `outcome` is that under our own bounds.
+void Oracle::conclude(Pass pass, const TestedCall& call, Comparison comparison, Outcome outcome,
+                      const Hearing& appeal, Remarks& remarks) const {
+  if (const int64_t beyond_our_bounds = outcome.mismatches; beyond_our_bounds > 0 && is_foreign_) {
+    if (call.flavour == Flavour::nan || call.flavour == Flavour::infinite) {
+      remarks.conventions.try_emplace(call.flavour == Flavour::nan ? "NaN" : "infinities",
+                                      describe(comparison, outcome));
+      return;
+    }
+    if (!options_.rtol && !options_.atol) {
+      const bool is_exact = call.flavour == Flavour::whole && accuracy_of(plan_, pass).is_linear;
+      comparison.tolerance =
+          sound_tolerance(comparison.tolerance, plan_, pass, comparison.actual.size(), is_exact);
+    }
+    outcome = compare(comparison, kMostDisputes);
+    const bool can_appeal = appeal && outcome.mismatches > 0 && outcome.mismatches <= kMostDisputes;
+    const int64_t ties = can_appeal ? appeal(outcome, remarks) : 0;
+    remarks.is_less_accurate |= beyond_our_bounds > ties;
   }
-  if (!is_compared(plan_, pass)) return std::nullopt;
-  const Group results = pass == Pass::forward ? Group::outputs : Group::in_grads;
-  for (size_t i = 0; i < tested_.slots(results).size(); ++i) {
-    if (auto mismatch = judge(pass, results, i)) return mismatch;
-  }
-  for (size_t i = 0; i < plan_.in.size() && pass == Pass::forward; ++i) {
-    if (!plan_.input_specs[i]->updated) continue;
-    if (auto mismatch = judge(pass, Group::inputs, i)) return mismatch;
-  }
-  return std::nullopt;
+  if (outcome.mismatches > 0)
+    throw Fault(Status::wrong,
+                cat(is_exact_ ? "" : "against the baseline: ", describe(comparison, outcome)));
+  if (comparison.tolerance.epsilon > 0 && call.flavour == Flavour::ordinary)
+    remarks.error_eps = std::max(remarks.error_eps.value_or(0), outcome.error_eps);
 }
 
 }  // namespace opperf::bench

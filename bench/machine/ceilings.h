@@ -18,7 +18,8 @@ std::optional<reports::Ceilings> ceilings_for(
     Device device, int threads, const std::function<void(const std::string&)>& tell = {});
 
 /// Sets `bound`, `ceiling`, `of_ceiling` and `above_ceiling` of each timed pass, unless the
-/// ceilings are those of another context or thread count.
+/// ceilings are those of another context or thread count. A time that they rule out by far becomes
+/// an `error`.
 void place_against(const reports::Ceilings& ceilings, reports::CaseResult& result);
 
 }  // namespace opperf::bench

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "bench/side/gpu_clock.h"
+#include "bench/side/worker_support.h"
+#include "bench/worker/session.h"
 #include "bench/worker/statistics.h"
 #include "reports/units.h"
 #include "runtime/storage.h"
@@ -36,45 +37,43 @@ class GpuProbeWorkload : public worker::Workload {
         work_{static_cast<Kind>(std::stoi(spec.params.at(0).second)),
               std::stoll(spec.params.at(1).second), parse_dtype(spec.params.at(2).second)},
         memory_(Pool::of(device_), bytes_for(work_)),
-        clock_(gpu_backend(), spec) {
+        timer_(device_) {
     fill(memory_, device_);
     work_.memory = memory_.data();
   }
 
-  void load(worker::Group /*group*/, const worker::Slot& /*slot*/, const void* /*bytes*/) override {
-  }
-  void store(worker::Group /*group*/, const worker::Slot& /*slot*/, void* /*bytes*/) override {}
-
   worker::Evaluation evaluate(bool /*backward*/) override {
     const double amount = gpu_backend().enqueue(device_.index, work_);
     gpu_backend().synchronize(device_.index);
-    return {.amount = work_.kind == Kind::empty ? 1 : amount};
+    return {.amount = repeats() * (work_.kind == Kind::empty ? 1 : amount)};
   }
-  std::function<void()> timed_call(bool /*backward*/) override {
-    return [this] { gpu_backend().enqueue(device_.index, work_); };
+  void call(bool /*backward*/) override {
+    for (int i = 0; i < repeats(); ++i) gpu_backend().enqueue(device_.index, work_);
   }
-  double elapsed_ns(const std::function<void()>& calls) override {
-    return clock_.elapsed_ns(calls);
-  }
+  worker::GpuTimer* gpu_timer() override { return &timer_; }
 
  private:
+  /// Short kernels run back to back, to spread the cost of the events.
+  int repeats() const {
+    const bool streams_little = work_.kind == Kind::read && work_.size < (int64_t{64} << 20);
+    return work_.kind == Kind::empty || streams_little ? 32 : 1;
+  }
+
   Device device_;
   GpuProbe work_;
   Buffer memory_;
-  GpuClock clock_;
+  RuntimeGpuTimer timer_;
 };
 
 TimerCheck check_spin(Device device, const char* name, int64_t ns) {
-  GpuProbeWorkload workload(gpu_probe(device, {Kind::spin, ns}).spec);
-  const std::function<void(int64_t)> repeat = workload.timed_calls(false);
-  const worker::Batch batch = [&](int64_t calls) {
-    return workload.elapsed_ns([&] { repeat(calls); });
-  };
-  std::vector<double> times = worker::sample({.warmup_calls = 2, .samples = 15}, batch).per_call_ns;
-  std::sort(times.begin(), times.end());
+  const worker::Provider provider{.prepare = gpu_probe_workload};
+  worker::Session session(provider, gpu_probe(device, {Kind::spin, ns}).spec, nullptr);
+  const std::vector<double> times =
+      session.measure({.sampling = {.warmup_calls = 2, .samples = 15}}).samples_ns;
   const auto known = static_cast<double>(ns);
   return {name, "a kernel that spins for " + reports::duration_text(known) + " by the GPU's timer",
-          worker::quantile(times, 0.5), known * (1 - kSpinTolerance), known * (1 + kSpinTolerance)};
+          worker::quantile_of(times, 0.5), known * (1 - kSpinTolerance),
+          known * (1 + kSpinTolerance)};
 }
 
 }  // namespace

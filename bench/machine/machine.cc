@@ -1,6 +1,7 @@
 #include "bench/machine/machine.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -214,6 +215,20 @@ reports::Environment describe_environment(Device device, int threads) {
     environment.libraries.merge(gpu_backend().library_versions());
   }
   return environment;
+}
+
+std::vector<std::string> loaded_libraries() {
+  std::vector<std::string> paths;
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, size_t /*size*/, void* found) {
+        if (std::filesystem::is_regular_file(library->dlpi_name)) {
+          static_cast<std::vector<std::string>*>(found)->push_back(
+              std::filesystem::absolute(library->dlpi_name));
+        }
+        return 0;
+      },
+      &paths);
+  return paths;
 }
 
 std::optional<std::string> working_commit() {

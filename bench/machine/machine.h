@@ -47,6 +47,9 @@ struct Conditions {
 Conditions read_conditions();
 
 reports::Environment describe_environment(Device device, int threads);
+/// The paths of the shared libraries in this process.
+std::vector<std::string> loaded_libraries();
+
 /// The commit of the working directory, if it is in a git repository.
 std::optional<std::string> working_commit();
 /// In UTC, as ISO 8601.

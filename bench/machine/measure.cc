@@ -38,14 +38,15 @@ class Prober {
   /// The probe's amount per nanosecond in its fastest sample, since noise only adds time.
   double rate(const Probe& probe, double seconds = kTurnSeconds) {
     process_.ask({.kind = Kind::prepare, .spec = probe.spec}, limit_);
-    const double amount =
-        std::max(probe.amount, process_.ask({.kind = Kind::ready}, limit_).amount);
+    // Only a short call needs others beside it between two readings of the clock.
+    const worker::Request ready{.kind = Kind::ready, .pace = {.sets = probe.sets}};
+    const double amount = std::max(probe.amount, process_.ask(ready, limit_).amount);
     double best = 0;
     while (true) {
       const std::optional<int64_t> before = process_.waited_ns();
       worker::Reply reply;
       const double wall_ns = worker::wall_ns([&] {
-        reply = process_.ask({.kind = Kind::turn, .turn = {seconds, 2, false}}, limit_);
+        reply = process_.ask({.kind = Kind::turn, .turn = {0, 2, seconds}}, limit_);
       });
       for (const double ns : reply.samples_ns) best = std::max(best, amount / ns);
       if (!std::isfinite(best)) fail("the clock gave no positive time");

@@ -3,6 +3,8 @@
 
 #include "bench/machine/ceilings.h"
 #include "bench/side/providers.h"
+#include "reports/units.h"
+#include "runtime/text.h"
 
 namespace opperf::bench {
 namespace {
@@ -29,6 +31,24 @@ const reports::MemoryLevel& level_for(const reports::Ceilings& ceilings, int64_t
   return ceilings.memory.back();
 }
 
+/// A rate this many times the ceiling is not that of the work. Below that, the ceiling may have
+/// been measured on a busy machine, or an algorithm may need fewer operations than are counted.
+constexpr double kImpossibleShare = 4;
+
+/// Takes the time away if it would mislead, and returns whether it has.
+bool rules_out(const Limit& limit, double median_ns, reports::PassResult& pass) {
+  if (limit.ns <= kImpossibleShare * median_ns) return false;
+  pass.status = reports::Status::error;
+  pass.reason = cat("its time of ", reports::duration_text(median_ns), " is ",
+                    reports::three_digits(limit.ns / median_ns), " times as fast as the machine's ",
+                    limit.ceiling,
+                    " ceiling allows, so the calls cannot be doing their work; if they "
+                    "are, they use more threads than they were given, or the ceilings need opperf "
+                    "machine --refresh");
+  pass.timing.reset();
+  return true;
+}
+
 void place(const reports::Ceilings& ceilings, const reports::CaseResult& result,
            reports::PassResult& pass) {
   if (!pass.timing || !pass.bytes || !pass.flops || ceilings.memory.empty()) return;
@@ -39,6 +59,14 @@ void place(const reports::Ceilings& ceilings, const reports::CaseResult& result,
   std::vector<Limit> limits = {{"memory", level.name, static_cast<double>(bytes) / level.gb_per_s}};
   if (const auto rate = ceilings.gflop_per_s.find(result.dtype); rate != ceilings.gflop_per_s.end())
     limits.push_back({"compute", result.dtype, *pass.flops / rate->second});
+  // A cache still serves a good part of operands that are somewhat larger than it is.
+  const reports::MemoryLevel& near =
+      result.cache == "cold" ? level : level_for(ceilings, bytes / 4);
+  if (rules_out({"memory", near.name, static_cast<double>(bytes) / near.gb_per_s}, median_ns, pass))
+    return;
+  // Narrower dtypes may have matrix units that our probes do not reach.
+  const bool is_wide = result.dtype == "float32" || result.dtype == "float64";
+  if (is_wide && limits.size() > 1 && rules_out(limits[1], median_ns, pass)) return;
   // The empty call is our runtime's. A provider that is quicker does not pay for it.
   if (result.provider == kNativeProvider || median_ns >= ceilings.call_ns)
     limits.push_back({"overhead", "call", ceilings.call_ns});

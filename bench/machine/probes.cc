@@ -102,11 +102,8 @@ class ProbeWorkload : public worker::Workload {
   // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): std::function frees its target
   explicit ProbeWorkload(const CaseSpec& spec) : call_(call_for(spec)) {}
 
-  void load(worker::Group /*group*/, const worker::Slot& /*slot*/, const void* /*bytes*/) override {
-  }
-  void store(worker::Group /*group*/, const worker::Slot& /*slot*/, void* /*bytes*/) override {}
   worker::Evaluation evaluate(bool /*backward*/) override { return {}; }
-  TimedCall timed_call(bool /*backward*/) override { return call_; }
+  void call(bool /*backward*/) override { call_(); }
 
  private:
   TimedCall call_;
@@ -134,7 +131,7 @@ Probe product_probe(DType dtype, int threads) {
           static_cast<double>(2 * kProductSize * kProductSize * kProductSize * threads)};
 }
 
-Probe empty_call_probe() { return {{.op = "call"}, 1}; }
+Probe empty_call_probe() { return {{.op = "call"}, 1, worker::kMostSets}; }
 
 int serve_probes() {
   // OPPERF_SIMD narrows our kernels, but neither the machine nor other libraries.

@@ -13,6 +13,7 @@ inline constexpr const char* kProbeProvider = "ceilings";
 struct Probe {
   worker::CaseSpec spec;
   double amount;  ///< the bytes, operations or calls in one call, or 0 if the worker tells
+  int sets = 1;   ///< as `worker::Pace::sets`
 };
 
 /// Each thread goes over its share of about `bytes`.

@@ -41,10 +41,7 @@ void multiply(int64_t steps) {
   }
 }
 
-double median_of(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return worker::quantile(values, 0.5);
-}
+double median_of(std::vector<double> values) { return worker::quantile_of(std::move(values), 0.5); }
 
 /// The median, as the benchmark of a kernel would give it.
 double sampled_ns(const Stopwatch& stopwatch, const std::function<void()>& call) {

@@ -15,6 +15,9 @@ namespace opperf::bench {
 using reports::PassResult;
 using reports::Status;
 
+constexpr std::array<std::string_view, 3> kCrewNames = {"caller", "openmp", "helpers"};
+constexpr std::array<std::string_view, 3> kWarmingNames = {"none", "own_part", "all_parts"};
+
 reports::CaseResult blank_result(const Case& described, const RunOptions& options, const Side& side,
                                  int threads) {
   const Plan& plan = described.plan;
@@ -96,7 +99,28 @@ reports::Timing timing_of(const worker::Reply& reply, double first_call_ns) {
           .p99_ns = tidy(worker::quantile(sorted, 0.99)),
           .first_call_ns = first_call_ns,
           .disturbed = reply.waiting_share < 0 ? std::nullopt : std::optional(is_disturbed(reply)),
-          .gpu = gpu_times_of(reply.gpu)};
+          .gpu = gpu_times_of(reply.gpu),
+          .operand_sets = reply.pace.sets,
+          .renewed_by = std::string(kCrewNames.at(static_cast<size_t>(reply.pace.crew))),
+          .warming = std::string(kWarmingNames.at(static_cast<size_t>(reply.pace.warming)))};
+}
+
+worker::Pace pace_of(const reports::Timing& timing) {
+  const auto index_in = [](const auto& names, const std::optional<std::string>& name) {
+    return static_cast<size_t>(std::ranges::find(names, name.value_or("")) - names.begin()) %
+           names.size();
+  };
+  return {static_cast<int>(timing.operand_sets.value_or(1)),
+          static_cast<worker::Crew>(index_in(kCrewNames, timing.renewed_by)),
+          static_cast<worker::Warming>(index_in(kWarmingNames, timing.warming))};
+}
+
+void add_remarks(const Remarks& remarks, PassResult& result) {
+  result.conventions.insert(remarks.conventions.begin(), remarks.conventions.end());
+  if (!remarks.error_eps) return;
+  result.error_eps =
+      std::max(result.error_eps.value_or(0), std::round(*remarks.error_eps * 100) / 100);
+  result.less_accurate = result.less_accurate == true || remarks.is_less_accurate;
 }
 
 reports::Memory memory_of(const Plan& plan, const Layout& layout, Pass pass, int64_t workspace) {
@@ -142,12 +166,17 @@ void count_stored(const Plan& plan, const Layout& layout, Pass pass, const worke
   memory.peak_bytes = memory.input_bytes + memory.output_bytes + memory.workspace_bytes;
 }
 
-/// Takes away any time that the pass had. The first cause stands.
 void end_pass(PassResult& pass, Status status, const std::string& reason) {
   if (pass.status != Status::ok) return;
   pass.status = status;
   pass.reason = reason;
   pass.timing.reset();
+  pass.error_eps.reset();
+  pass.less_accurate.reset();
+  pass.bound.reset();
+  pass.ceiling.reset();
+  pass.of_ceiling.reset();
+  pass.above_ceiling.reset();
   if (status == Status::wrong) pass.check = "failed";
 }
 

@@ -14,6 +14,11 @@ reports::CaseResult blank_result(const Case& described, const RunOptions& option
 bool is_disturbed(const worker::Reply& reply);
 /// Throws `Fault` if the samples are not positive.
 reports::Timing timing_of(const worker::Reply& reply, double first_call_ns);
+/// How a timed pass went through its operands.
+worker::Pace pace_of(const reports::Timing& timing);
+
+void add_remarks(const Remarks& remarks, reports::PassResult& result);
+
 reports::Memory memory_of(const Plan& plan, const Layout& layout, Pass pass, int64_t workspace);
 
 /// Takes away any time that the pass had. The first cause stands.

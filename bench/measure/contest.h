@@ -4,30 +4,30 @@
 #include <chrono>
 
 #include "bench/measure/process_pair.h"
-#include "bench/measure/trial.h"
-#include "bench/problem/selection.h"
+#include "bench/measure/run_store.h"
+#include "bench/measure/runner.h"
 #include "bench/verdict/policy.h"
 
 namespace opperf::bench {
 
 struct Entry {
   const Case* chosen;
-  /// A fault during the turns is written here.
-  Both<reports::CaseResult*> results;
+  Both<std::string> keys;  ///< of its results in the store
 };
 
 struct Contest {
   Both<const Side*> sides;
-  const RunOptions& options;
+  Runner& runner;
+  /// Gets each bout, and each result that the turns find a fault in. What it holds already is not
+  /// measured again.
+  RunStore& store;
   const Policy& policy;
   /// Where the time budget counts from.
   std::chrono::steady_clock::time_point start;
-  /// Whether the times of the turns replace those in the results.
-  bool replaces_times = true;
   Notify notify;
 };
 
-/// A comparison for each pass that has a time on either side, or a fault.
+/// A comparison for each pass of the entries, as far as there is anything to say of it.
 std::vector<reports::Comparison> compare_in_turns(const Contest& contest,
                                                   const std::vector<Entry>& entries);
 

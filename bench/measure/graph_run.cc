@@ -24,15 +24,13 @@ GraphTimes time_graph(const std::string& path, const ParamStrings& inputs, const
   const SharedMemory memory;
   WorkerProcess process(launch_of({.launch = Launch::of(kGraphProvider)}, threads), memory);
   double spent = 0;
-  const auto ask = [&](const worker::Request& request) {
+  const auto step = [&] {
     TimeLimit limit{options.timeout_seconds};
-    worker::Reply reply = process.ask(request, limit);
+    worker::Reply reply = process.ask({.kind = Kind::step, .graph = {path, inputs}}, limit);
     spent += limit.spent;
-    return reply;
+    return reply.step;
   };
-  ask({.kind = Kind::prepare, .spec = {.op = path, .params = inputs}});
-  for (int64_t i = 0; i < std::max<int64_t>(1, options.sampling.warmup_calls); ++i)
-    ask({.kind = Kind::evaluate});
+  for (int64_t i = 0; i < std::max<int64_t>(1, options.sampling.warmup_calls); ++i) step();
 
   GraphTimes times{.calls = std::vector<PassTimes>(model.calls.size())};
   std::map<std::pair<int64_t, bool>, std::vector<double>> samples;
@@ -41,14 +39,14 @@ GraphTimes time_graph(const std::string& path, const ParamStrings& inputs, const
     return times.steps < kLeastSteps || (times.steps < kMostSteps && spent < kSeconds);
   };
   for (spent = 0; wants_more(); ++times.steps) {
-    const worker::Reply reply = ask({.kind = Kind::evaluate});
+    const worker::GraphStep reply = step();
     for (const Span& span : reply.spans) {
       std::vector<double>& series = samples[{span.call, span.backward}];
       series.resize(times.steps + 1);
       series.back() += span.duration_ns;
     }
-    times.peak_bytes = reply.workspace_bytes;
-    times.is_finite &= reply.impl == "finite";
+    times.peak_bytes = reply.peak_bytes;
+    times.is_finite &= reply.is_finite;
     times.last_step = reply.spans;
   }
   for (auto& [key, series] : samples) {

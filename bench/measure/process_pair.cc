@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "bench/measure/cores.h"
 #include "bench/worker/statistics.h"
@@ -11,12 +12,37 @@ namespace {
 
 using Kind = worker::Request::Kind;
 
-double quantile_of(std::vector<double> values, double share) {
-  std::sort(values.begin(), values.end());
-  return worker::quantile(values, share);
-}
+/// A longer call is often preempted, and loses little by it.
+constexpr double kShortCallNs = 1e6;
+/// Interrupts, which no counter shows, hit at most one short sample in so many, for so long.
+constexpr size_t kSamplesPerInterrupt = 30;
+constexpr double kInterruptNs = 100'000;
+/// A worker's threads wait this long for their CPUs when a turn wakes them, on an idle machine too.
+constexpr double kWakingNs = 150'000;
 
 }  // namespace
+
+double mean_ns(const std::vector<worker::Reply>& turns) {
+  std::vector<double> all;
+  std::vector<double> unbroken;
+  for (const worker::Reply& turn : turns) {
+    for (size_t i = 0; i < turn.samples_ns.size(); ++i) {
+      all.push_back(turn.samples_ns[i]);
+      if (std::ranges::count(turn.preempted, i) == 0) unbroken.push_back(turn.samples_ns[i]);
+    }
+  }
+  // Where most are preempted, the kernel's own threads are doing it.
+  const bool drops =
+      2 * unbroken.size() > all.size() && worker::quantile_of(all, 0.5) < kShortCallNs;
+  std::vector<double>& counted = drops ? unbroken : all;
+  std::ranges::sort(counted, std::greater());
+  const size_t suspects = counted.size() / kSamplesPerInterrupt;
+  const double most_lost_ns =
+      kInterruptNs / static_cast<double>(std::max<int64_t>(turns[0].calls_per_sample, 1));
+  for (size_t i = 0; i < suspects; ++i)
+    counted[i] = std::max(counted[suspects], counted[i] - most_lost_ns);
+  return std::accumulate(counted.begin(), counted.end(), 0.0) / static_cast<double>(counted.size());
+}
 
 ProcessPair::ProcessPair(const Both<const Side*>& sides, int threads, const SharedMemory& memory,
                          std::mt19937_64& random)
@@ -26,15 +52,13 @@ ProcessPair::ProcessPair(const Both<const Side*>& sides, int threads, const Shar
     launches_.at(side) = launch_of(*sides.at(side), threads, cpus);
 }
 
-worker::Reply ProcessPair::ask(size_t side, const worker::Request& request, int64_t settling) {
+worker::Reply ProcessPair::ask(size_t side, const worker::Request& request) {
   WorkerProcess& process = *processes_.at(side);
   try {
     worker::Reply reply = process.ask(request, limits_.at(side));
     process.suspend();
-    if (request.kind != Kind::turn) return reply;
-    std::vector<double>& samples = reply.samples_ns;
-    samples.erase(samples.begin(), samples.begin() + std::min(settling, std::ssize(samples)));
-    if (samples.empty() || !(quantile_of(samples, 0.25) > 0))
+    const std::vector<double>& samples = reply.samples_ns;
+    if (request.kind == Kind::turn && (samples.empty() || !(std::ranges::min(samples) > 0)))
       throw Fault(reports::Status::error, "the clock gave no positive time");
     return reply;
   } catch (const Fault& fault) {
@@ -43,24 +67,24 @@ worker::Reply ProcessPair::ask(size_t side, const worker::Request& request, int6
   }
 }
 
-void ProcessPair::ask_both(const worker::Request& request) {
+Both<worker::Reply> ProcessPair::ask_both(const Both<worker::Request>& requests) {
+  Both<worker::Reply> replies;
   const size_t first = random_() % 2;
-  for (const size_t side : {first, 1 - first}) ask(side, request);
+  for (const size_t side : {first, 1 - first}) replies.at(side) = ask(side, requests.at(side));
+  return replies;
 }
 
-void ProcessPair::prepare(const worker::CaseSpec& spec, double timeout_seconds) {
+void ProcessPair::prepare(const Both<worker::CaseSpec>& specs, double timeout_seconds) {
   const size_t first = random_() % 2;
   for (const size_t side : {first, 1 - first}) {
     if (!processes_.at(side))
       processes_.at(side) = std::make_unique<WorkerProcess>(launches_.at(side), memory_);
     limits_.at(side) = {timeout_seconds};
   }
-  is_cold_ = spec.cold;
-  is_on_gpu_ = spec.is_on_gpu();
-  ask_both({.kind = Kind::prepare, .spec = spec, .seed = random_() | 1});
+  const uint64_t seed = random_() | 1;
+  ask_both({{{.kind = Kind::prepare, .spec = specs[0], .seed = seed},
+             {.kind = Kind::prepare, .spec = specs[1], .seed = seed}}});
 }
-
-void ProcessPair::ready(bool backward) { ask_both({.kind = Kind::ready, .backward = backward}); }
 
 std::optional<int64_t> ProcessPair::waited_ns() const {
   const std::optional<int64_t> one = processes_[0]->waited_ns();
@@ -68,39 +92,35 @@ std::optional<int64_t> ProcessPair::waited_ns() const {
   return one && other ? std::optional(*one + *other) : std::nullopt;
 }
 
-Bout ProcessPair::take_turns(const Both<double>& call_ns) {
-  const Schedule schedule = schedule_for(call_ns, is_cold_, is_on_gpu_);
+std::pair<reports::Bout, Both<worker::Reply>> ProcessPair::take_turns(
+    const Both<worker::Request>& readying, const Schedule& schedule) {
+  ask_both(readying);
   // Each side goes first equally often.
   std::vector<size_t> firsts(schedule.turns);
   std::fill_n(firsts.begin(), schedule.turns / 2, 1);
   std::shuffle(firsts.begin(), firsts.end(), random_);
 
-  Bout bout;
-  std::vector<double> log_ratios;
-  Both<std::vector<double>> samples;
+  Both<std::vector<worker::Reply>> turns;
   const std::optional<int64_t> waited_before = waited_ns();
   const double spent_before = limits_[0].spent + limits_[1].spent;
+  // Or work that comes with every n-th call could always fall on samples that do not count.
+  const int64_t first_settling = schedule.first_settling + static_cast<int64_t>(random_() % 10);
   for (const size_t first : firsts) {
-    Both<double> figures{};
     for (const size_t side : {first, 1 - first}) {
-      const SideTurn& turn = schedule.sides.at(side);
-      const worker::Reply reply =
-          ask(side, {.kind = Kind::turn, .turn = turn.request}, turn.settling);
-      // Interruptions only ever add time.
-      figures.at(side) = quantile_of(reply.samples_ns, 0.25);
-      samples.at(side).insert(samples.at(side).end(), reply.samples_ns.begin(),
-                              reply.samples_ns.end());
-      bout.calls_per_sample.at(side) = reply.calls_per_sample;
+      worker::Turn turn = schedule.sides.at(side);
+      if (turns.at(side).empty())
+        turn.settling += turn.settling > 0 ? first_settling : schedule.first_settling;
+      turns.at(side).push_back(ask(side, {.kind = Kind::turn, .turn = turn}));
     }
-    log_ratios.push_back(std::log(figures[1] / figures[0]));
   }
-  bout.log_ratio = quantile_of(log_ratios, 0.5);
-  bout.median_ns = {quantile_of(samples[0], 0.5), quantile_of(samples[1], 0.5)};
+  reports::Bout bout{.log_ratio = std::log(mean_ns(turns[1]) / mean_ns(turns[0]))};
   if (const std::optional<int64_t> waited = waited_ns(); waited && waited_before) {
     const double active_ns = 1e9 * (limits_[0].spent + limits_[1].spent - spent_before);
-    bout.waiting_share = std::max(0.0, static_cast<double>(*waited - *waited_before) / active_ns);
+    const double excess_ns =
+        static_cast<double>(*waited - *waited_before) - 2 * schedule.turns * kWakingNs;
+    bout.waiting_share = std::max(0.0, excess_ns / active_ns);
   }
-  return bout;
+  return {bout, ask_both({{{.kind = Kind::finish}, {.kind = Kind::finish}}})};
 }
 
 }  // namespace opperf::bench

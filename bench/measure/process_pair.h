@@ -19,14 +19,9 @@ class SideFault : public Fault {
   size_t side_;
 };
 
-/// What one pair of processes says about one pass.
-struct Bout {
-  double log_ratio = 0;  ///< of the candidate's time to the baseline's
-  Both<double> median_ns{};
-  Both<int64_t> calls_per_sample{};
-  /// Of the turns' time, that which threads waited for a CPU; -1 if the system does not tell.
-  double waiting_share = -1;
-};
+/// The mean time per call of one side's turns. It counts all of the work, whichever calls it falls
+/// on, but not what other processes and interrupts took from short calls.
+double mean_ns(const std::vector<worker::Reply>& turns);
 
 /// Its methods throw `SideFault`. A worker that died is replaced at the next `prepare`.
 class ProcessPair {
@@ -35,17 +30,16 @@ class ProcessPair {
               std::mt19937_64& random);
 
   /// Sets up a case whose operands are in the memory.
-  void prepare(const worker::CaseSpec& spec, double timeout_seconds);
-  /// The forward pass comes first, even if only the backward one is to be timed.
-  void ready(bool backward);
-  /// Times the pass that is ready, whose calls take about `call_ns`.
-  Bout take_turns(const Both<double>& call_ns);
+  void prepare(const Both<worker::CaseSpec>& specs, double timeout_seconds);
+
+  /// Readies a pass, times it, and gives each side's answer to `finish` too.
+  std::pair<reports::Bout, Both<worker::Reply>> take_turns(const Both<worker::Request>& readying,
+                                                           const Schedule& schedule);
 
  private:
-  /// Leaves out a turn's first `settling` samples.
-  worker::Reply ask(size_t side, const worker::Request& request, int64_t settling = 0);
+  worker::Reply ask(size_t side, const worker::Request& request);
   /// Who goes first could matter, as in who gets which memory, so it is left to chance.
-  void ask_both(const worker::Request& request);
+  Both<worker::Reply> ask_both(const Both<worker::Request>& requests);
   std::optional<int64_t> waited_ns() const;
 
   Both<Launch> launches_;
@@ -53,8 +47,6 @@ class ProcessPair {
   std::mt19937_64& random_;
   Both<std::unique_ptr<WorkerProcess>> processes_;
   Both<TimeLimit> limits_{};
-  bool is_cold_ = false;
-  bool is_on_gpu_ = false;
 };
 
 }  // namespace opperf::bench

@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <random>
+#include <unordered_set>
 
 #include "bench/operands/inputs.h"
 #include "reports/encoding.h"
@@ -24,9 +27,17 @@ reports::TextMap conditions_of(const reports::Run& run) {
   const reports::Environment& environment = run.environment;
   conditions.insert(environment.libraries.begin(), environment.libraries.end());
   conditions.insert(environment.variables.begin(), environment.variables.end());
-  for (const reports::Side& side : run.sides) {
-    conditions["the provider"] = side.provider;
-    conditions.insert(side.libraries.begin(), side.libraries.end());
+  for (size_t i = 0; i < run.sides.size(); ++i) {
+    const reports::Side& side = run.sides[i];
+    const std::string whose =
+        "the " + side.role.value_or(i == 0 ? "provider" : cat("provider ", i + 1));
+    conditions[whose] = side.provider;
+    if (side.content) conditions["the content of " + whose] = *side.content;
+    for (const auto& [name, value] : side.variables) conditions[cat(name, " of ", whose)] = value;
+    for (const auto& [name, version] : side.libraries) {
+      if (conditions.try_emplace(name, version).first->second != version)
+        conditions[cat(name, " of ", whose)] = version;
+    }
   }
   conditions["the command"] = run.command;
   conditions["opperf"] = environment.opperf;
@@ -52,6 +63,20 @@ void require_same_conditions(const reports::Run& saved, const reports::Run& now)
   }
 }
 
+/// The journals of runs with that plan, the one that has come furthest first.
+std::vector<fs::path> journals_in(const fs::path& folder, const std::string& plan) {
+  std::multimap<uintmax_t, fs::path, std::greater<>> by_size;
+  std::error_code gone;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (entry.path().filename().string().starts_with(plan))
+      by_size.emplace(entry.file_size(gone), entry.path());
+  }
+  std::vector<fs::path> paths;
+  paths.reserve(by_size.size());
+  for (const auto& entry : by_size) paths.push_back(entry.second);
+  return paths;
+}
+
 fs::path state_folder() {
   if (const char* state = std::getenv("XDG_STATE_HOME"); state != nullptr && *state == '/')
     return fs::path(state) / "opperf";
@@ -63,7 +88,7 @@ fs::path state_folder() {
 }  // namespace
 
 RunStore::RunStore(const OutputOptions& options, reports::Run run,
-                   std::function<void(reports::Run&)> begin)
+                   std::function<void(reports::Run&)> begin, const Notify& notify)
     : options_(options),
       format_(reports::choose_format(options.format, options.path)),
       to_file_(!options.path.empty() && !reports::is_stream(options.path)),
@@ -72,9 +97,9 @@ RunStore::RunStore(const OutputOptions& options, reports::Run run,
   if (to_file_) {
     open_beside_output();
   } else {
-    open_in_state_folder();
+    open_in_state_folder(notify);
   }
-  for (const reports::CaseResult& result : run_.results) keys_.insert(result.key());
+  for (size_t i = 0; i < run_.results.size(); ++i) positions_[run_.results[i].key()] = i;
 }
 
 void RunStore::open_beside_output() {
@@ -82,15 +107,16 @@ void RunStore::open_beside_output() {
   reports::require_room_for(path);
   journal_ = std::make_unique<reports::Journal>(path + ".partial");
   const bool exists = fs::exists(path);
-  std::optional<reports::Run> journalled;
+  Saved journalled;
   if (options_.resume || !options_.force) journalled = journal_->read();
   if (options_.force && !journalled) {
     start({}, {});
     // Or a run that is stopped before its first result would resume from the file that it replaces.
-    if (exists) journal_->keep();
+    replaces_output_ = exists;
+    if (exists) journal_->note_replacing();
     return;
   }
-  if (journalled && journalled->results.empty() && !exists) journalled.reset();
+  if (journalled && journalled->run.results.empty() && !exists) journalled.reset();
   if (!options_.resume && journalled) {
     fail(journal_->path(),
          " holds an unfinished run; give --resume to go on with it, or --force to start afresh");
@@ -109,26 +135,43 @@ void RunStore::open_beside_output() {
   start({}, std::move(stored));
 }
 
-void RunStore::open_in_state_folder() {
+void RunStore::open_in_state_folder(const Notify& notify) {
   uint64_t plan_hash = derive_seed(0, run_.command);
   for (const std::string& key : run_.pending) plan_hash = derive_seed(plan_hash, key);
+  const std::string plan = fmt::format("{:016x}", plan_hash);
   try {
     const fs::path folder = state_folder();
     fs::create_directories(folder);
-    journal_ =
-        std::make_unique<reports::Journal>(folder / fmt::format("{:016x}.partial", plan_hash));
-    if (!options_.resume) return start({}, {});
+    std::exception_ptr refusal;
+    for (const fs::path& path : journals_in(folder, plan)) {
+      try {
+        journal_ = std::make_unique<reports::Journal>(path);
+        if (options_.resume) return start(journal_->read(), {});
+        if (options_.force) {
+          journal_->discard();
+        } else if (journal_->read()) {
+          notify(cat("an unfinished run of these cases is kept in ", path.string(),
+                     "; --resume goes on with it, and --force removes it"));
+        }
+      } catch (const std::runtime_error&) {
+        // It has other settings, or is running in another terminal.
+        if (options_.resume && !refusal) refusal = std::current_exception();
+      }
+    }
+    if (refusal) std::rethrow_exception(refusal);
+    journal_ = std::make_unique<reports::Journal>(
+        folder / fmt::format("{}-{:08x}.partial", plan, std::random_device()()));
   } catch (const std::runtime_error&) {
-    // A read-only home, or the same run in another terminal, should not stop this one.
+    // A read-only home should not stop the run.
     if (options_.resume) throw;
     journal_.reset();
     return begin_(run_);
   }
-  start(journal_->read(), {});
+  start({}, {});
 }
 
-void RunStore::start(std::optional<reports::Run> journalled, std::optional<reports::Run> stored) {
-  if (std::optional<reports::Run>& saved = journalled ? journalled : stored) {
+void RunStore::start(Saved journalled, std::optional<reports::Run> stored) {
+  if (reports::Run* saved = journalled ? &journalled->run : (stored ? &*stored : nullptr)) {
     require_same_conditions(*saved, run_);
     if (run_.label) saved->label = run_.label;
     if (saved->shard && run_.shard && !saved->complete && saved->shard->host != run_.shard->host)
@@ -138,42 +181,77 @@ void RunStore::start(std::optional<reports::Run> journalled, std::optional<repor
       if (!known.contains(key)) saved->pending.push_back(std::move(key));
     }
     run_ = std::move(*saved);
+    run_.complete = false;
+    run_.decision.reset();
   } else {
     begin_(run_);
   }
-  journalled ? journal_->reopen() : journal_->restart(run_);
+  if (!journalled) return journal_->restart(run_);
+  bouts_ = std::move(journalled->bouts);
+  replaces_output_ = journalled->replaces_output;
+  journal_->reopen();
+}
+
+const reports::CaseResult* RunStore::find(const std::string& key) const {
+  const auto found = positions_.find(key);
+  return found == positions_.end() ? nullptr : &run_.results[found->second];
 }
 
 void RunStore::add(reports::CaseResult result) {
-  keys_.insert(result.key());
-  run_.results.push_back(std::move(result));
-  if (journal_) journal_->append(run_.results.back());
-  if (to_file_ && std::chrono::steady_clock::now() >= next_checkpoint_) checkpoint();
-}
-
-void RunStore::checkpoint() {
+  if (journal_) journal_->append(result);
+  const auto [position, is_new] = positions_.emplace(result.key(), run_.results.size());
+  (is_new ? run_.results.emplace_back() : run_.results[position->second]) = std::move(result);
   const auto start = std::chrono::steady_clock::now();
-  reports::write_file(options_.path, render());
+  if (!to_file_ || replaces_output_ || start < next_checkpoint_) return;
+  drop_done_cases();
+  write_output();
   // However long the run grows, rewriting takes a fiftieth of its time.
   const auto end = std::chrono::steady_clock::now();
   next_checkpoint_ = end + 50 * (end - start);
 }
 
-std::string RunStore::render() {
-  std::erase_if(run_.pending, [&](const std::string& key) { return has(key); });
-  run_.complete = run_.pending.empty();
-  return reports::render_for(format_, run_, options_.path);
+void RunStore::add(const reports::Bout& bout) {
+  if (journal_) journal_->append(bout);
+  bouts_.push_back(bout);
 }
 
-void RunStore::finish() {
-  // A shard that got no case still has to show that it ran.
-  if (run_.results.empty() && !run_.pending.empty()) return;
+void RunStore::drop_done_cases() {
+  std::erase_if(run_.pending, [&](const std::string& key) { return positions_.contains(key); });
+}
+
+void RunStore::write_output() {
+  const std::string text = reports::render_for(format_, run_, options_.path);
   if (!options_.path.empty()) {
-    reports::write_file(options_.path, render());
-  } else if (!reports::write_all(STDOUT_FILENO, render())) {
+    reports::write_file(options_.path, text);
+  } else if (!reports::write_all(STDOUT_FILENO, text)) {
     reports::fail_on_file("write", "to standard output", errno);
   }
-  if (run_.complete && journal_) journal_->discard();
+}
+
+void RunStore::finish(const std::function<void(reports::Run&)>& conclude) {
+  drop_done_cases();
+  if (!run_.pending.empty()) return break_off();
+  try {
+    conclude(run_);
+  } catch (const Error&) {
+    // Bad input that showed only now should not stand in the way of the corrected command.
+    const auto has_run = [](const reports::CaseResult& result) {
+      return result.forward.status != reports::Status::unsupported;
+    };
+    if (!options_.resume && std::ranges::none_of(run_.results, has_run)) {
+      if (journal_) journal_->discard();
+      if (to_file_ && !replaces_output_) fs::remove(options_.path);
+    }
+    throw;
+  }
+  run_.complete = true;
+  write_output();
+  if (journal_) journal_->discard();
+}
+
+void RunStore::break_off() {
+  drop_done_cases();
+  if (!run_.results.empty() && !replaces_output_) write_output();
 }
 
 }  // namespace opperf::bench

@@ -6,18 +6,30 @@
 
 namespace opperf::bench {
 
+/// Sides must outlive it.
 class Runner {
  public:
-  /// The side must outlive it.
-  Runner(const RunOptions& options, const Side& side) : options_(options), worker_(side) {}
+  /// Operators that a plug-in declares have no reference, so `first` stands in for one.
+  Runner(const RunOptions& options, const Side& first) : options_(options), first_(first) {}
 
-  /// Whatever goes wrong with the case becomes its status. Throws only `Interrupted`.
-  reports::CaseResult run(const Case& chosen, int threads);
+  const RunOptions& options() const { return options_; }
+
+  /// Whatever goes wrong with the case becomes its status. It is checked against `instead`, if
+  /// that is given. Throws only `Interrupted` and `SideChanged`.
+  reports::CaseResult run(const Case& chosen, int threads, const Side& side,
+                          const Side* instead = nullptr);
+
+  /// Who gives the right results; null if nobody can.
+  SideWorker* reference_for(const Case& chosen, const Side& side, const Side* instead = nullptr);
+
+  /// Ends the processes that time kernels, and frees their memory.
+  void rest() { tested_.clear(); }
 
  private:
   RunOptions options_;
-  TestedWorker worker_;
-  ReferenceService reference_{worker_.memory()};
+  const Side& first_;
+  std::map<const Side*, SideWorker> tested_;
+  std::map<const Side*, SideWorker> references_;
 };
 
 }  // namespace opperf::bench

@@ -2,39 +2,37 @@
 
 #include <algorithm>
 
-#include "bench/worker/sampler.h"
-
 namespace opperf::bench {
 namespace {
 
 /// After the other side's turn, operands of some megabytes are back in the last-level cache only
-/// with the fourth call. The second takes up to twice as long.
-constexpr int64_t kSettling = 3;
+/// when they have been gone over four times. Renewing them and calling the kernel are one each.
+constexpr int64_t kSettling = 2;
 /// In a longer call, refilling that cache is a small part.
 constexpr double kShortCallNs = 2e6;
+/// A shorter call goes on getting faster for some dozens of calls, and its turns cost little.
+constexpr double kTinyCallNs = 30'000;
 
-/// The machine's speed changes from one millisecond to the next, so short turns pair best.
-std::pair<int, worker::Turn> turns_for(double call_ns, bool is_cold) {
-  if (call_ns > 1e8) return {2, {0, 1, false}};
-  if (is_cold) return {4, {0, 1, false}};
-  if (call_ns > 1e7) return {4, {0, 1, true}};
-  if (call_ns > 1e6) return {6, {0, 1, true}};
-  return {8, {250e-6, 3, true}};
+/// The turns, and the samples in each. The machine's speed changes from one millisecond to the
+/// next, so short turns pair best. Extra work on every tenth call needs ten calls to show.
+std::pair<int, int64_t> turns_for(double call_ns, bool is_cold, int effort) {
+  if (call_ns > 1e8 || is_cold) return {effort > 1 ? 10 : 4, 1};
+  if (call_ns > kShortCallNs) return {effort > 2 ? 20 : 10, 1};
+  if (call_ns > 1e5) return effort > 1 ? std::pair(2 * effort, 10) : std::pair(4, 5);
+  return {effort * (call_ns > kTinyCallNs ? 6 : 12), 10};
 }
 
 }  // namespace
 
-Schedule schedule_for(const Both<double>& call_ns, bool is_cold, bool is_on_gpu) {
+Schedule schedule_for(const Both<double>& call_ns, bool is_cold, bool is_on_gpu, int effort) {
   const auto [fastest, slowest] = std::ranges::minmax(call_ns);
-  const auto [turns, turn] = turns_for(slowest, is_cold);
-  Schedule schedule = {turns, {{{turn}, {turn}}}};
-  if (is_cold || is_on_gpu || fastest > kShortCallNs) return schedule;
+  const auto [turns, samples] = turns_for(slowest, is_cold, effort);
+  Schedule schedule{turns, {}, slowest > 1e8 ? 0 : (slowest > kTinyCallNs || is_cold ? 1 : 40)};
   for (size_t side = 0; side < call_ns.size(); ++side) {
     // Sides of similar speed must be treated alike.
-    if (call_ns.at(side) > 2 * kShortCallNs) continue;
-    const double settling_seconds = 1e-9 * kSettling * worker::kCpuBatch.turn_ns;
-    schedule.sides.at(side) = {
-        {turn.seconds + settling_seconds, turn.least_samples + kSettling, true}, kSettling};
+    const bool settles =
+        !is_cold && fastest <= kShortCallNs && call_ns.at(side) <= 2 * kShortCallNs;
+    schedule.sides.at(side) = {settles ? (is_on_gpu ? 1 : kSettling) : 0, samples};
   }
   return schedule;
 }

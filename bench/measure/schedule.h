@@ -11,18 +11,13 @@ namespace opperf::bench {
 template <class T>
 using Both = std::array<T, 2>;
 
-struct SideTurn {
-  worker::Turn request;
-  /// How many of the first samples do not count, since the caches were still filling.
-  int64_t settling = 0;
-};
-
 struct Schedule {
   int turns;  ///< of each side
-  Both<SideTurn> sides;
+  Both<worker::Turn> sides;
+  int64_t first_settling;  ///< more samples that do not count, before each side's first turn
 };
 
-/// For calls that take about `call_ns`.
-Schedule schedule_for(const Both<double>& call_ns, bool is_cold, bool is_on_gpu);
+/// For calls that take about `call_ns`. A greater `effort` gives about so many times the samples.
+Schedule schedule_for(const Both<double>& call_ns, bool is_cold, bool is_on_gpu, int effort = 1);
 
 }  // namespace opperf::bench

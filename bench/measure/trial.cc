@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <map>
+#include <random>
 
 #include "bench/machine/machine.h"
 #include "bench/measure/case_result.h"
-#include "bench/operands/guards.h"
 #include "bench/operands/operands.h"
+#include "bench/operands/variation.h"
 #include "reports/units.h"
-#include "runtime/gpu.h"
 
 namespace opperf::bench {
 namespace {
@@ -21,52 +22,45 @@ using Kind = worker::Request::Kind;
 constexpr std::array kPasses = {Pass::forward, Pass::backward};
 constexpr double kLongestRetrySeconds = 2;
 
-bool uses_tf32(const Side& side) {
-  const auto says = [&](const char* setting) {
-    return std::find(side.variables.begin(), side.variables.end(), setting) != side.variables.end();
-  };
-  return says("OPPERF_TF32=1") || (allows_tf32() && !says("OPPERF_TF32=0"));
-}
+/// Up to this, the reference is quick enough to check one more timed call each time.
+constexpr Cost kCheap = {.bytes = int64_t{2} << 20, .flops = 1e8};
+constexpr unsigned kCostlyPassesPerAudit = 8;
 
 /// One case in progress.
 class Trial {
  public:
-  Trial(const Case& chosen, const RunOptions& options, TestedWorker& worker,
-        ReferenceService& reference, reports::CaseResult& result)
+  Trial(const Case& chosen, const RunOptions& options, SideWorker& worker, SideWorker* reference,
+        reports::CaseResult& result)
       : worker_(worker),
         reference_(reference),
         options_(options),
         plan_(chosen.plan),
         result_(result),
         seed_(derive_seed(options_.seed, chosen.id)),
-        layout_(chosen, plan_, worker.memory()),
+        layout_(options.verify ? Layout(chosen, plan_, worker.memory())
+                               : timed_layout(chosen, worker.memory())),
         limit_{options_.timeout_seconds} {
+    address_to(worker.side(), options, result.threads, layout_);
     if (options_.check.mode == CheckOptions::Mode::off) return;
-    std::optional<Yardstick> yardstick;
-    if (options.yardstick != nullptr && options.yardstick != &worker.side()) {
-      yardstick = {launch_of(*options.yardstick, result.threads), to_text(options.device),
-                   result.threads, options.timeout_seconds};
-    }
-    CheckOptions check = options_.check;
-    check.allows_tf32 = options.device.is_gpu() && uses_tf32(worker.side());
-    oracle_.emplace(chosen, layout_, reference, check, seed_, !worker.side().is_opperf(),
-                    yardstick);
+    oracle_.emplace(chosen, layout_, worker.side(), reference, options.check, seed_,
+                    options.timeout_seconds);
   }
 
   void run() {
     require_memory();
     worker_.memory().resize(layout_.end());
     worker_.start(result_.threads);  // it loads its libraries while the operands are drawn
-    begin_round(Flavour::ordinary);
+    draw(Flavour::ordinary);
+    if (!options_.verify) choose_variations(plan_, layout_);
     prepare_worker();
     evaluate_passes();
     if (options_.verify) {
       round(second_flavour(plan_));
       for (const Flavour flavour : hard_flavours(plan_)) round(flavour);
     } else {
+      stage_ = "during timing";
       for (const Pass pass : kPasses) attempt(pass, [&] { measure(pass); });
-      stage_ = "after timing, on fresh inputs";
-      if (oracle_) round(second_flavour(plan_));
+      if (oracle_ && second_flavour(plan_) == Flavour::whole) round(Flavour::whole);
     }
     for (const Pass pass : kPasses) {
       PassResult& result = result_for(pass);
@@ -82,16 +76,13 @@ class Trial {
   }
 
   void require_memory() const {
-    // The shared tensors, the provider's copies, the results of a timed call, and the reference.
-    double needed = 2 * static_cast<double>(layout_.end()) +
-                    static_cast<double>(
-                        std::max(layout_.bytes(Group::outputs), layout_.bytes(Group::in_grads)));
-    if (options_.device.is_gpu()) needed = static_cast<double>(layout_.end());
-    const double for_check = oracle_ ? static_cast<double>(oracle_->shared_bytes()) +
-                                           static_cast<double>(oracle_->working_bytes())
-                                     : 0;
-    const auto available = static_cast<double>(available_memory() + worker_.memory().size() +
-                                               reference_.memory().size());
+    // The shared tensors, and the provider's copies of them.
+    auto needed = static_cast<double>(layout_.end());
+    if (!options_.device.is_gpu())
+      needed += static_cast<double>(layout_.operands_end() + layout_.spec().record_bytes);
+    const double for_check = oracle_ ? oracle_->bytes() : 0;
+    const int64_t held = worker_.memory().size() + (reference_ ? reference_->memory().size() : 0);
+    const auto available = static_cast<double>(available_memory() + held);
     if (needed + for_check <= available) return;
     throw Fault(Status::skipped,
                 cat("needs ", reports::bytes_text(needed + for_check), " of memory",
@@ -101,8 +92,16 @@ class Trial {
 
   void prepare_worker() {
     worker_.start(result_.threads);
-    worker_.ask({.kind = Kind::prepare, .spec = spec_of(layout_, options_, result_.threads)},
-                limit_);
+    limit_.spent = 0;
+    worker_.ask({.kind = Kind::prepare, .spec = layout_.spec()}, limit_);
+  }
+
+  worker::Reply ask(const worker::Request& request, TimeLimit& limit) {
+    // The backward pass may have taken the worker down. The forward pass can still go on.
+    if (!worker_.alive()) prepare_worker();
+    worker::Reply reply = worker_.ask(request, limit);
+    worker_.suspend();
+    return reply;
   }
 
   /// Runs a step of a pass that is still sound. A fault ends that pass, and with the forward pass
@@ -115,8 +114,8 @@ class Trial {
     } catch (const Fault& fault) {
       end_pass(result_for(pass), fault.status(),
                stage_.empty() ? fault.what() : cat(stage_, ": ", fault.what()));
-      // A CUDA error stays with its process, where it would fail the other pass too.
-      if (options_.device.is_gpu() && reports::is_fault(fault.status())) worker_.stop();
+      // It may have spoilt the other pass's operands, and a CUDA error stays with its process.
+      if (reports::is_fault(fault.status())) worker_.stop();
       if (pass == Pass::backward) return;
       const bool faulty = reports::is_fault(fault.status());
       end_pass(result_.backward, faulty ? Status::skipped : fault.status(),
@@ -127,43 +126,33 @@ class Trial {
   /// Draws new operands and checks both passes on them.
   void round(Flavour flavour) {
     if (result_.forward.status != Status::ok) return;
-    begin_round(flavour);
+    draw(flavour);
     evaluate_passes();
   }
 
-  void begin_round(Flavour flavour) {
-    if (options_.verify) stage_ = describe(flavour);
+  void draw(Flavour flavour) {
+    stage_ = describe(flavour);
     ++round_;
-    fill_inputs(flavour);
-    draw_out_grads(layout_, flavour, round_seed());
-    note_fingerprints(Group::inputs);
-    // A reference may take far longer than a kernel, but must not hang the run either.
-    if (oracle_)
-      oracle_->prepare(flavour, round_seed(), std::max(600.0, 10 * options_.timeout_seconds));
+    call_ = {flavour, derive_seed(seed_, cat("round ", round_))};
+    draw_inputs(plan_, layout_, flavour, oracle_ && oracle_->is_sampled(), call_.seed);
+    draw_gradients();
+    if (oracle_) oracle_->silence_other_rows();
+    // The parity gives the poison of integers, which must change from round to round.
+    call_.seed = (call_.seed & ~uint64_t{1}) | (round_ % 2);
+  }
+
+  void draw_gradients() const {
+    draw_out_grads(layout_, call_.flavour, call_.seed);
+    silence_absent_outputs(layout_);
   }
 
   void evaluate_passes() {
     for (const Pass pass : kPasses) attempt(pass, [&] { evaluate(pass); });
   }
 
-  uint64_t round_seed() const { return derive_seed(seed_, cat("round ", round_)); }
-
-  void fill_inputs(Flavour flavour) const {
-    draw_inputs(plan_, layout_, flavour, oracle_ && oracle_->is_sampled(), round_seed());
-  }
-
   void evaluate(Pass pass) {
-    const bool forward = pass == Pass::forward;
-    if (!worker_.alive()) {
-      // The backward pass took the worker down. The forward pass can still finish its checks.
-      limit_.spent = 0;
-      prepare_worker();
-    }
-    const Group results = forward ? Group::outputs : Group::in_grads;
-    for (const Slot& slot : layout_.slots(results)) poison(layout_.tensor(slot), round_);
-    if (!forward) note_fingerprints(Group::out_grads);
-    const worker::Reply reply =
-        worker_.ask({.kind = Kind::evaluate, .backward = !forward, .seed = round_seed()}, limit_);
+    const worker::Reply reply = ask(
+        {.kind = Kind::evaluate, .backward = pass == Pass::backward, .seed = call_.seed}, limit_);
     if (PassResult& result = result_for(pass); !result.impl) {
       result.impl = reply.impl;
       if (reply.workspace_bytes >= 0)
@@ -172,80 +161,52 @@ class Trial {
       first_call_ns_[pass] = reply.call_ns;
       tuning_ns_[pass] = reply.tuning_ns;
     }
-    if (!oracle_) return;
-    require_unchanged(pass, forward);
-    for (const Slot& slot : layout_.slots(results)) {
-      if (oracle_->is_exempt(results, slot)) continue;
-      const Tensor tensor = layout_.tensor(slot);
-      if (const auto index = find_poison(tensor)) {
-        throw Fault(Status::wrong,
-                    element_name(slot.name, tensor.shape, *index) + " was never written");
-      }
-    }
-    if (const auto mismatch = oracle_->judge(pass)) {
-      const bool by_baseline = oracle_->kind(pass) == "baseline";
-      throw Fault(Status::wrong, cat(by_baseline ? "against the baseline: " : "", *mismatch));
-    }
-    if (forward) note_fingerprints(Group::outputs);
+    if (oracle_) add_remarks(oracle_->examine(pass, call_), result_for(pass));
   }
 
   void measure(Pass pass) {
-    const bool backward_failed =
-        result_.backward.status != Status::ok && result_.backward.status != Status::unsupported;
-    if (pass == Pass::forward && backward_failed && has_backward(plan_)) {
-      // A failed backward pass may have killed the worker, or spoilt its operands.
-      worker_.stop();
-      limit_.spent = 0;
-      prepare_worker();
-      fill_inputs(Flavour::ordinary);
-      worker_.ask({.kind = Kind::evaluate}, limit_);
-      note_fingerprints(Group::inputs);
-    }
     if (pass == Pass::backward && oracle_ && oracle_->is_sampled()) {
-      draw_out_grads(layout_, Flavour::ordinary, round_seed());  // the check left most rows zero
-      note_fingerprints(Group::out_grads);
+      draw_gradients();  // the first check left most rows zero
+      prepare_worker();
     }
-    stage_ = "during timing";
-    const worker::Request request{
-        .kind = Kind::measure, .backward = pass == Pass::backward, .sampling = options_.sampling};
     const double spent_before = limit_.spent;
-    worker::Reply reply = worker_.ask(request, limit_);
+    worker::Reply reply = take_samples(pass, limit_);
     if (is_disturbed(reply) && limit_.spent - spent_before < kLongestRetrySeconds) {
       // What took the CPUs has often passed. The second try is not the case's fault, so it has its
       // own limit.
       TimeLimit own{options_.timeout_seconds};
-      worker::Reply again = worker_.ask(request, own);
+      worker::Reply again = take_samples(pass, own);
       if (again.waiting_share < reply.waiting_share) reply = std::move(again);
     }
-    if (oracle_) require_unchanged(pass, false);
     reports::Timing timing = timing_of(reply, first_call_ns_[pass]);
     if (timing.gpu) timing.gpu->tuning_ns = std::round(tuning_ns_[pass]);
     result_for(pass).timing = timing;
   }
 
-  void note_fingerprints(Group group) {
-    if (!oracle_) return;
-    for (const Slot& slot : layout_.slots(group))
-      fingerprints_[&slot] = fingerprint(layout_.tensor(slot));
-  }
-
-  void require_unchanged(Pass pass, bool updates_expected) {
-    for (const Group group : {Group::inputs, Group::outputs, Group::out_grads}) {
-      if (pass == Pass::forward && group != Group::inputs) return;
-      for (const Slot& slot : layout_.slots(group)) {
-        if (oracle_ && oracle_->is_exempt(group, slot)) continue;
-        const uint64_t now = fingerprint(layout_.tensor(slot));
-        if (std::exchange(fingerprints_[&slot], now) != now &&
-            !(slot.updated && updates_expected)) {
-          throw Fault(Status::wrong,
-                      cat("the kernel changed ", slot.name, ", which it should only read"));
-        }
-      }
+  /// Times the pass, and checks the calls that the worker has kept.
+  worker::Reply take_samples(Pass pass, TimeLimit& limit) {
+    const Cost cost = plan_.cost(pass);
+    const bool is_cheap = cost.flops <= kCheap.flops && cost.bytes <= kCheap.bytes;
+    const worker::Keeping keeping{
+        .records = oracle_ ? layout_.spec().records : 0,
+        .draws_one = is_cheap || std::random_device()() % kCostlyPassesPerAudit == 0};
+    worker::Reply reply = ask({.kind = Kind::measure,
+                               .backward = pass == Pass::backward,
+                               .sampling = options_.sampling,
+                               .keeping = keeping},
+                              limit);
+    if (!oracle_) return reply;
+    if (reply.witnesses.empty()) throw Fault(Status::error, "the worker kept no call to check");
+    for (Remarks& remarks : oracle_->examine(pass, reply.witnesses)) {
+      // Whether these meet a tie is chance, so another side's calls would not be comparable.
+      remarks.conventions.clear();
+      add_remarks(remarks, result_for(pass));
     }
+    return reply;
   }
 
-  TestedWorker& worker_;
-  ReferenceService& reference_;
+  SideWorker& worker_;
+  SideWorker* reference_;
   const RunOptions& options_;
   const Plan& plan_;
   reports::CaseResult& result_;
@@ -253,7 +214,7 @@ class Trial {
   Layout layout_;
   TimeLimit limit_;
   std::optional<Oracle> oracle_;
-  std::map<const Slot*, uint64_t> fingerprints_;
+  TestedCall call_;  ///< of the current round
   std::map<Pass, double> first_call_ns_;
   std::map<Pass, double> tuning_ns_;
   std::string stage_;  ///< starts the reason of a fault
@@ -262,17 +223,25 @@ class Trial {
 
 }  // namespace
 
-worker::CaseSpec spec_of(const Layout& layout, const RunOptions& options, int threads) {
-  worker::CaseSpec spec = layout.spec();
+void address_to(const Side& side, const RunOptions& options, int threads, Layout& layout) {
+  worker::CaseSpec& spec = layout.spec();
   spec.ctx = to_text(options.device);
   spec.whole_call = options.whole_call;
   spec.cold = options.cold;
   spec.threads = threads;
-  return spec;
+  spec.guards = options.check.mode != CheckOptions::Mode::off;
+  // A whole call gives only what a caller sees.
+  if (!side.is_opperf() || options.whole_call) layout.waive_hidden_outputs();
 }
 
-void run_trial(const Case& chosen, const RunOptions& options, TestedWorker& worker,
-               ReferenceService& reference, reports::CaseResult& result) {
+void silence_absent_outputs(const Layout& layout) {
+  for (const Slot& slot : layout.slots(Group::out_grads)) {
+    if (slot.is_optional) std::memset(layout.operand(slot).data, 0, slot.bytes);
+  }
+}
+
+void run_trial(const Case& chosen, const RunOptions& options, SideWorker& worker,
+               SideWorker* reference, reports::CaseResult& result) {
   Trial(chosen, options, worker, reference, result).run();
 }
 

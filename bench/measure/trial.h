@@ -1,8 +1,8 @@
-// Takes a case through its steps: inputs, check, timing, and a second check on fresh inputs.
+// Takes a case through its steps: inputs, a first call, timed calls, and the checks of them.
 #pragma once
 
 #include "bench/check/oracle.h"
-#include "bench/side/tested_worker.h"
+#include "bench/side/side_worker.h"
 
 namespace opperf::bench {
 
@@ -16,16 +16,17 @@ struct RunOptions {
   CheckOptions check;
   uint64_t seed = 0;
   double timeout_seconds = 60;
-  /// Gives the right results of operators that a plug-in declares, which have no reference.
-  const Side* yardstick = nullptr;
 };
 
-/// What a worker is told to prepare.
-worker::CaseSpec spec_of(const Layout& layout, const RunOptions& options, int threads);
+/// Completes the layout's spec, for a worker of that side.
+void address_to(const Side& side, const RunOptions& options, int threads, Layout& layout);
+
+/// Clears the gradients of the outputs that the side does not give.
+void silence_absent_outputs(const Layout& layout);
 
 /// Completes a blank `result`. A fault of one pass becomes its status; one of the whole case is
-/// thrown.
-void run_trial(const Case& chosen, const RunOptions& options, TestedWorker& worker,
-               ReferenceService& reference, reports::CaseResult& result);
+/// thrown. `reference` gives the right results, if anybody can.
+void run_trial(const Case& chosen, const RunOptions& options, SideWorker& worker,
+               SideWorker* reference, reports::CaseResult& result);
 
 }  // namespace opperf::bench

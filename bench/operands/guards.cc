@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "bench/operands/blocks.h"
+#include "bench/worker/values.h"
 
 namespace opperf::bench {
 namespace {
@@ -15,9 +16,10 @@ namespace {
 /// Calls `body` with the poison of a floating dtype, as an unsigned integer of its size.
 template <class Body>
 auto with_poison(DType dtype, const Body& body) {
-  if (dtype == DType::float64) return body(uint64_t{0x7ffda5a5a5a5a5a5});
-  if (dtype == DType::float32) return body(uint32_t{0x7fe5a5a5});
-  return body(static_cast<uint16_t>(dtype == DType::float16 ? 0x7f2d : 0x7fe5));
+  const uint64_t bits = worker::poison_bits(to_text(dtype));
+  if (dtype == DType::float64) return body(bits);
+  if (dtype == DType::float32) return body(static_cast<uint32_t>(bits));
+  return body(static_cast<uint16_t>(bits));
 }
 
 /// A bijection of either argument, so that no single change is lost.
@@ -40,21 +42,6 @@ uint64_t hash_bytes(const char* bytes, size_t size) {
 }
 
 }  // namespace
-
-void poison(const Tensor& tensor, int round) {
-  if (tensor.size() == 0) return;
-  if (is_floating(tensor.dtype)) {
-    with_poison(tensor.dtype, [&]<class Word>(Word word) {
-      for_chunks(tensor.size(), [&](int64_t start, int64_t count) {
-        std::fill_n(tensor.as<Word>() + start, count, word);
-      });
-    });
-  } else {
-    const int pattern = round % 2 == 0 ? 0x5a : 0xa5;
-    std::memset(tensor.data, tensor.dtype == DType::boolean ? pattern & 1 : pattern,
-                tensor.bytes());
-  }
-}
 
 std::optional<int64_t> find_poison(const Tensor& tensor) {
   if (!is_floating(tensor.dtype)) return std::nullopt;

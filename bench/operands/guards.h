@@ -8,10 +8,7 @@
 
 namespace opperf::bench {
 
-/// Fills a floating tensor with a NaN that no arithmetic makes. Any bits are a valid integer, so
-/// those get a pattern that changes with `round`, which the comparison then finds.
-void poison(const Tensor& tensor, int round);
-/// The first element of a floating tensor that still holds the poison.
+/// The first element of a floating tensor that still holds what `worker::poison` wrote.
 std::optional<int64_t> find_poison(const Tensor& tensor);
 
 /// A hash of the bytes. A change within one 64-bit word always changes it.

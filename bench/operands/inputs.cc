@@ -141,6 +141,16 @@ bool holds_every_value(DType dtype, const Domain& domain) {
   return storable(domain.low, dtype) == domain.low && storable(domain.high, dtype) == domain.high;
 }
 
+std::array<double, 2> whole_range(const Domain& asked, DType dtype) {
+  const Domain domain = storable(asked, dtype);
+  const bool is_normal = domain.kind == Domain::Kind::normal;
+  const double high = is_normal ? 3 : domain.high;
+  const double low = is_normal || domain.kind == Domain::Kind::nonzero ? -high : domain.low;
+  const bool is_signed = dtype != DType::uint8 && dtype != DType::boolean;
+  return {storable(whole(is_signed ? low : std::max(low, 0.0), domain, dtype), dtype),
+          storable(whole(high, domain, dtype), dtype)};
+}
+
 void fill(const Tensor& tensor, const Domain& asked, uint64_t seed) {
   const Domain domain = storable(asked, tensor.dtype);
   const bool floating = is_floating(tensor.dtype);

@@ -1,6 +1,7 @@
 // Seeded values for a case's tensors.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 
@@ -22,6 +23,9 @@ uint64_t derive_seed(uint64_t seed, std::string_view name);
 
 /// Whether the dtype tells all the whole numbers of an `integers` domain apart.
 bool holds_every_value(DType dtype, const Domain& domain);
+
+/// The least and the greatest value that `fill` commonly gives a tensor of an integer dtype.
+std::array<double, 2> whole_range(const Domain& domain, DType dtype);
 
 /// Whole numbers stay inside their domain, whatever the dtype rounds them to.
 void fill(const Tensor& tensor, const Domain& asked, uint64_t seed);

@@ -9,27 +9,43 @@ namespace opperf::bench {
 using worker::Group;
 using worker::Slot;
 
-/// Where the tensors of one planned call lie in shared memory.
+struct LayoutOptions {
+  int64_t start = 0;
+  /// Floating results are float64, and all results are dense.
+  bool wide_results = false;
+  bool wide_operands = false;  ///< floating operands are float64
+  bool is_timed = false;       ///< it has room for the further draws that timed calls need
+};
+
+/// Where the tensors of one planned call lie in shared memory: the operands, which only the harness
+/// writes, and then records of results.
 class Layout {
  public:
-  /// Places them from `start` on. With `wide_results`, floating outputs and input gradients are
-  /// float64, and all of those are dense.
-  Layout(const Case& source, const Plan& plan, const SharedMemory& memory, int64_t start = 0,
-         bool wide_results = false);
+  Layout(const Case& source, const Plan& plan, const SharedMemory& memory,
+         const LayoutOptions& options = {});
 
   const worker::CaseSpec& spec() const { return spec_; }
+  worker::CaseSpec& spec() { return spec_; }
   const std::vector<Slot>& slots(Group group) const { return spec_[group]; }
   int64_t bytes(Group group) const;
   const std::optional<Sparsity>& sparsity(size_t input) const { return sparsities_.at(input); }
-  int64_t end() const { return end_; }
-  /// Valid once the memory has been resized to hold `end()` bytes.
-  Tensor tensor(const Slot& slot) const;
+  int64_t operands_end() const { return operands_end_; }
+  int64_t end() const;
+
+  /// Marks them and their gradients as optional.
+  void waive_hidden_outputs();
+
+  /// These are valid once the memory has been resized to hold `end()` bytes.
+  const std::byte* memory() const { return memory_->at(0); }
+  Tensor operand(const Slot& slot, int draw = 0) const;
+  Tensor result(const Slot& slot, int record = 0) const;
 
  private:
   const SharedMemory* memory_;
   worker::CaseSpec spec_;
   std::vector<std::optional<Sparsity>> sparsities_;
-  int64_t end_;
+  size_t visible_outputs_;
+  int64_t operands_end_;
 };
 
 /// Whether any input of the planned call has a gradient.

@@ -14,14 +14,15 @@ class OperandStore {
   explicit OperandStore(uint64_t seed);
 
   SharedMemory& memory() { return memory_; }
-  /// Puts the case's inputs and output gradients into the memory. Throws `OutOfMemory`.
+  /// Puts the case's inputs and output gradients into the memory, with records for two sides.
+  /// Throws `OutOfMemory`.
   Layout lay_out(const Case& chosen);
 
  private:
   uint64_t seed_;
   int64_t room_;
   SharedMemory memory_;
-  std::map<const Case*, std::vector<std::vector<std::byte>>> kept_;
+  std::map<const Case*, std::pair<Layout, std::vector<std::byte>>> kept_;
 };
 
 }  // namespace opperf::bench

@@ -7,9 +7,6 @@
 namespace opperf::bench {
 namespace {
 
-/// Away from zero, so that every slope shows in the gradient.
-constexpr Domain kOutGradDomain{Domain::Kind::nonzero, 0.5, 1.5};
-
 /// Whether an input may leave its domain.
 bool is_free(const Plan& plan, size_t input) {
   return is_floating(plan.in[input].dtype) && !plan.domain(input).strict &&
@@ -74,9 +71,11 @@ void draw_input(const Plan& plan, size_t input, const Tensor& tensor, uint64_t s
 void draw_inputs(const Plan& plan, const Layout& layout, Flavour flavour, bool is_sampled,
                  uint64_t seed) {
   for (const Slot& slot : layout.slots(Group::inputs)) {
-    const Tensor tensor = layout.tensor(slot);
+    const Tensor tensor = layout.operand(slot);
     const Domain domain = plan.domain(slot.position);
     draw_input(plan, slot.position, tensor, seed);
+    for (int draw = 1; draw < slot.variation.draws; ++draw)
+      draw_input(plan, slot.position, layout.operand(slot, draw), derive_seed(seed, cat(draw)));
     if (const std::optional<Sparsity>& sparsity = layout.sparsity(slot.position))
       thin_out(tensor, *sparsity, derive_seed(seed, cat("pattern ", slot.position)));
     if (flavour == Flavour::whole) {
@@ -97,8 +96,8 @@ void draw_inputs(const Plan& plan, const Layout& layout, Flavour flavour, bool i
 
 void draw_out_grads(const Layout& layout, Flavour flavour, uint64_t seed) {
   for (const Slot& slot : layout.slots(Group::out_grads)) {
-    fill(layout.tensor(slot), kOutGradDomain, derive_seed(seed, slot.name));
-    if (flavour == Flavour::whole) make_whole(layout.tensor(slot), 1);
+    fill(layout.operand(slot), kOutGradDomain, derive_seed(seed, slot.name));
+    if (flavour == Flavour::whole) make_whole(layout.operand(slot), 1);
   }
 }
 

@@ -8,6 +8,9 @@
 
 namespace opperf::bench {
 
+/// Away from zero, so that every slope shows in the gradient.
+inline constexpr Domain kOutGradDomain{Domain::Kind::nonzero, 0.5, 1.5};
+
 /// The flavour of the check that follows the timing: whole numbers where they add up exactly.
 Flavour second_flavour(const Plan& plan);
 /// The further flavours that `verify` tries. There are none where no input can take hard values,

@@ -13,7 +13,7 @@ class SharedMemory {
   SharedMemory& operator=(const SharedMemory&) = delete;
   ~SharedMemory();
 
-  /// The contents are undefined afterwards. Throws `OutOfMemory`.
+  /// What lies within both sizes stays, though perhaps at another address. Throws `OutOfMemory`.
   void resize(int64_t bytes);
   std::byte* at(int64_t offset) const { return data_ + offset; }
   int64_t size() const { return size_; }

@@ -60,9 +60,9 @@ Array drawn(const Program& program, size_t value, bool is_weight) {
   return array;
 }
 
-class GraphWorkload : public worker::Workload {
+class Trainer {
  public:
-  explicit GraphWorkload(const worker::CaseSpec& spec) : graph_(spec.op, spec.params) {
+  explicit Trainer(const worker::GraphSpec& spec) : graph_(spec.path, spec.shapes) {
     Pool::of(Device::cpu()).set_limit(available_memory());
     const Program& program = *graph_.program;
     for (size_t i = 0; i < program.input_types.size(); ++i) {
@@ -79,28 +79,22 @@ class GraphWorkload : public worker::Workload {
     }
   }
 
-  worker::Evaluation evaluate(bool /*backward*/) override {
+  worker::GraphStep step() {
     Pool& pool = Pool::of(Device::cpu());
     pool.reset_peak();
-    worker::Evaluation evaluation{.spans = train()};
-    evaluation.workspace_bytes = pool.stats().peak_bytes;
-    evaluation.impl = is_finite_ ? "finite" : "not finite";
+    worker::GraphStep step{.spans = train()};
+    step.peak_bytes = pool.stats().peak_bytes;
+    step.is_finite = is_finite_;
     Profiler profiler;
     const std::vector<Span> passes = train();
     for (const ProfileRecord& record : profiler.take()) {
       const auto call = calls_.find(record.plan);
       const auto start = static_cast<double>(record.start_ns);
-      evaluation.spans.push_back({call == calls_.end() ? Span::kBetween : call->second,
-                                  passes.size() > 1 && start >= passes[1].start_ns, record.name,
-                                  record.impl, start, record.duration_ns});
+      step.spans.push_back({call == calls_.end() ? Span::kBetween : call->second,
+                            passes.size() > 1 && start >= passes[1].start_ns, record.name,
+                            record.impl, start, record.duration_ns});
     }
-    return evaluation;
-  }
-
-  void load(Group /*group*/, const Slot& /*slot*/, const void* /*bytes*/) override {}
-  void store(Group /*group*/, const Slot& /*slot*/, void* /*bytes*/) override {}
-  std::function<void()> timed_call(bool /*backward*/) override {
-    throw worker::Refusal(worker::Reply::Status::unsupported, "a graph times itself");
+    return step;
   }
 
  private:
@@ -143,9 +137,10 @@ class GraphWorkload : public worker::Workload {
 }  // namespace
 
 int serve_graphs() {
-  return worker::serve(
-      {[] { return worker::Description(); },
-       [](const worker::CaseSpec& spec) { return std::make_unique<GraphWorkload>(spec); }});
+  std::optional<Trainer> trainer;
+  return worker::serve({.step = [&](const worker::GraphSpec& spec) {
+    return (trainer ? *trainer : trainer.emplace(spec)).step();
+  }});
 }
 
 }  // namespace opperf::bench

@@ -1,12 +1,12 @@
 #include "bench/side/python_side.h"
 
-#include <link.h>
 #include <unistd.h>
 
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
 
+#include "bench/machine/machine.h"
 #include "bench/problem/selection.h"
 
 namespace opperf::bench {
@@ -21,16 +21,10 @@ bool is_file(const fs::path& path) {
 
 /// The file of a library that this process has loaded, or nothing if it is linked in.
 std::string loaded_library(std::string_view stem) {
-  std::pair<std::string_view, std::string> search{stem, ""};
-  dl_iterate_phdr(
-      [](dl_phdr_info* library, size_t /*size*/, void* data) {
-        auto& [wanted, found] = *static_cast<decltype(search)*>(data);
-        if (!fs::path(library->dlpi_name).filename().string().starts_with(wanted)) return 0;
-        found = fs::absolute(library->dlpi_name);
-        return 1;
-      },
-      &search);
-  return search.second;
+  for (const std::string& path : loaded_libraries()) {
+    if (fs::path(path).filename().string().starts_with(stem)) return path;
+  }
+  return "";
 }
 
 /// Links are left as they are, since a virtual environment is known by the link's place.

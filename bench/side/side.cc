@@ -1,6 +1,8 @@
 #include "bench/side/side.h"
 
 #include <elf.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -9,9 +11,12 @@
 #include <fstream>
 
 #include "bench/machine/machine.h"
+#include "bench/operands/guards.h"
+#include "bench/operands/inputs.h"
 #include "bench/problem/declarations.h"
 #include "bench/side/providers.h"
 #include "bench/side/python_side.h"
+#include "reports/files.h"
 
 namespace opperf::bench {
 namespace {
@@ -63,6 +68,26 @@ Side parse_side(const std::string& name) {
   return {name, Side::Kind::executable, launch};
 }
 
+std::string stamp_of(const std::vector<std::string>& files) {
+  std::string stamp;
+  for (const std::string& path : files) {
+    struct stat status {};
+    stat(path.c_str(), &status);
+    stamp += cat(status.st_size, " ", status.st_mtim.tv_sec, ".", status.st_mtim.tv_nsec, " ");
+  }
+  return stamp;
+}
+
+std::string content_of(const std::vector<std::string>& files) {
+  uint64_t hash = 0;
+  for (const std::string& path : files) {
+    std::string bytes = access(path.c_str(), R_OK) == 0 ? reports::read_file(path) : "";
+    hash = derive_seed(
+        hash, std::to_string(fingerprint({{{std::ssize(bytes)}, DType::uint8}, bytes.data()})));
+  }
+  return files.empty() ? "" : fmt::format("{:016x}", hash);
+}
+
 worker::Description describe(const Side& side) {
   const SharedMemory memory;
   TimeLimit limit{kStartSeconds};
@@ -86,6 +111,15 @@ Side open_side(const std::string& name, const std::vector<std::string>& variable
     Side side = parse_side(name);
     side.variables = variables;
     side.description = describe(side);
+    if (side.description.version != worker::kProtocolVersion) {
+      fail("it is ", side.description.version < worker::kProtocolVersion ? "an older" : "a newer",
+           " opperf, which times its kernels in another way (protocol ", side.description.version,
+           ", and this one has ", worker::kProtocolVersion,
+           "), so the two times would not be of the same thing; take a build with the same "
+           "protocol, or store a run of each and give both to opperf compare");
+    }
+    side.stamp = stamp_of(side.description.files);
+    side.content = content_of(side.description.files);
     declare_operators(side.description.declarations);
     return side;
   } catch (const Error& error) {
@@ -93,7 +127,19 @@ Side open_side(const std::string& name, const std::vector<std::string>& variable
   }
 }
 
+const Side& reference_side() {
+  // Its threads must sleep, not spin, while a kernel is timed.
+  static const Side side{
+      kReferenceProvider, Side::Kind::reference,
+      Launch::of(kReferenceProvider, {"OMP_WAIT_POLICY=passive", "GOMP_SPINCOUNT=0"})};
+  return side;
+}
+
 Launch launch_of(const Side& side, int threads, std::vector<int> cpus) {
+  // Each new process would load what is there now.
+  const std::vector<std::string>& files = side.description.files;
+  if (stamp_of(files) != side.stamp && content_of(files) != side.content)
+    throw SideChanged{side.name};
   Launch launch = side.launch;
   launch.variables = {cat("OMP_NUM_THREADS=", threads), "OMP_DYNAMIC=false"};
   // With a CPU for each thread, pinning keeps two threads from sharing one. With fewer threads, it
@@ -114,6 +160,7 @@ reports::Side record_of(const Side& side) {
     const size_t equals = variable.find('=');
     record.variables[variable.substr(0, equals)] = variable.substr(equals + 1);
   }
+  if (!side.content.empty()) record.content = side.content;
   if (side.description.call_overhead_ns >= 0)
     record.call_overhead_ns = side.description.call_overhead_ns;
   return record;

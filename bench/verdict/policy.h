@@ -31,6 +31,7 @@ struct Policy {
     Match match;
     std::string reason;
     std::string place;  ///< in the file
+    bool covers_faults = false;
   };
 
   std::string name = "default";
@@ -45,6 +46,8 @@ struct Policy {
   int most_pairs = 48;
   /// What the places of its functions alone can add to a call of another build of opperf.
   double placement_ns = 80;
+  /// A candidate fails if its error is this many times the baseline's, and beyond our own bounds.
+  double accuracy_factor = 16;
 
   double threshold_for(const reports::Comparison& comparison) const;
 };
@@ -55,13 +58,5 @@ Policy parse_policy(std::string_view text, const std::string& name);
 
 /// What `parse_policy` reads back as the same policy.
 std::string text_of_policy(const Policy& policy);
-
-/// Marks the waived comparisons, and gives the exit code for the rest.
-reports::Decision decide(const Policy& policy, std::vector<reports::Comparison>& comparisons);
-
-/// The comparison of one pass of two results, either of which may be null, without its figures. If
-/// both sides have a time, it is `inconclusive`. There is none if neither side could have one.
-std::optional<reports::Comparison> pair_up(const reports::CaseResult* baseline,
-                                           const reports::CaseResult* candidate, bool backward);
 
 }  // namespace opperf::bench

@@ -46,8 +46,7 @@ std::string choice_at(const Json& json, const char* key, const char* one, const 
   return text;
 }
 
-Match match_of(const Json& json, const char* further_key) {
-  require_keys(json, {"op", "category", "id", "pass", further_key});
+Match match_of(const Json& json) {
   Match match{string_at(json, "op"), string_at(json, "category"),
               reports::usual_id(string_at(json, "id")),
               choice_at(json, "pass", "forward", "backward")};
@@ -64,6 +63,8 @@ void read_limits(const Json& json, Policy& policy) {
   policy.false_alarm_percent =
       number_at(json, "false_alarm_percent", 0.001, 20).value_or(policy.false_alarm_percent);
   policy.placement_ns = number_at(json, "placement_ns", 0, 1e6).value_or(policy.placement_ns);
+  policy.accuracy_factor =
+      number_at(json, "accuracy_factor", 1, 1e9).value_or(policy.accuracy_factor);
   const double pairs = number_at(json, "most_pairs", 8, 1000).value_or(policy.most_pairs);
   policy.most_pairs = static_cast<int>(pairs);
   if (policy.most_pairs != pairs) fail("most_pairs: ", pairs, " is not a whole number");
@@ -79,7 +80,7 @@ Policy parse_policy(std::string_view text, const std::string& name) {
     require_schema(json, kSchema, "a policy");
     require_keys(json, {"$schema", "schema", "description", "threshold_percent", "thresholds",
                         "waivers", "time_budget_s", "inconclusive_percent", "on_inconclusive",
-                        "false_alarm_percent", "most_pairs", "placement_ns"});
+                        "false_alarm_percent", "most_pairs", "placement_ns", "accuracy_factor"});
     read_limits(json, policy);
     for (const char* key : {"thresholds", "waivers"}) {
       if (json.contains(key) && json[key].size() > kMostEntries)
@@ -87,14 +88,17 @@ Policy parse_policy(std::string_view text, const std::string& name) {
     }
     for_elements(json.value("thresholds", Json::array()), "thresholds",
                  [&](const Json& entry, size_t /*i*/) {
-                   const Match match = match_of(entry, "threshold_percent");
+                   require_keys(entry, {"op", "category", "id", "pass", "threshold_percent"});
+                   const Match match = match_of(entry);
                    const std::optional<double> threshold = threshold_at(entry);
                    if (!threshold) fail("the key \"threshold_percent\" is missing");
                    policy.rules.push_back({match, threshold.value_or(0)});
                  });
     for_elements(json.value("waivers", Json::array()), "waivers", [&](const Json& entry, size_t i) {
-      policy.waivers.push_back(
-          {match_of(entry, "reason"), string_at(entry, "reason"), cat(name, ": waivers[", i, "]")});
+      require_keys(entry, {"op", "category", "id", "pass", "reason", "covers"});
+      policy.waivers.push_back({match_of(entry), string_at(entry, "reason"),
+                                cat(name, ": waivers[", i, "]"),
+                                choice_at(entry, "covers", "speed", "faults") == "faults"});
       if (policy.waivers.back().reason.empty()) fail("a waiver needs a \"reason\"");
     });
   });

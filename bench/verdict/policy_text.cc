@@ -26,8 +26,11 @@ std::string text_of_policy(const Policy& policy) {
     rules.push_back(entry_text(rule.match, "threshold_percent", to_text(rule.threshold_percent)));
   std::vector<std::string> waivers;
   waivers.reserve(policy.waivers.size());
-  for (const Policy::Waiver& waiver : policy.waivers)
-    waivers.push_back(entry_text(waiver.match, "reason", reports::json_quoted(waiver.reason)));
+  for (const Policy::Waiver& waiver : policy.waivers) {
+    const char* covers = waiver.covers_faults ? R"(,"covers":"faults")" : "";
+    waivers.push_back(
+        entry_text(waiver.match, "reason", reports::json_quoted(waiver.reason) + covers));
+  }
   const std::optional<double>& budget = policy.time_budget_seconds;
   return cat(R"({"threshold_percent":)", policy.threshold_percent,                         //
              R"(,"inconclusive_percent":)", policy.inconclusive_percent,                   //
@@ -35,6 +38,7 @@ std::string text_of_policy(const Policy& policy) {
              R"(,"false_alarm_percent":)", policy.false_alarm_percent,                     //
              R"(,"most_pairs":)", policy.most_pairs,                                       //
              R"(,"placement_ns":)", policy.placement_ns,                                   //
+             R"(,"accuracy_factor":)", policy.accuracy_factor,                             //
              budget ? cat(R"(,"time_budget_s":)", *budget) : "",                           //
              R"(,"thresholds":[)", join(rules, ","),                                       //
              R"(],"waivers":[)", join(waivers, ","), "]}");

@@ -1,11 +1,10 @@
 #pragma once
 
-#include "bench/worker/provider.h"
+#include "bench/worker/protocol.h"
 
 namespace opperf::worker {
 
-/// Pushes the workload's tensors out of every cache that its threads use, and leaves the threads
-/// awake.
-void empty_caches(Workload& workload);
+/// Pushes all tensors out of the caches of the crew's CPUs.
+void empty_caches(Crew crew);
 
 }  // namespace opperf::worker

@@ -10,27 +10,29 @@
 
 namespace opperf::worker {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Slot, name, shape, dtype, offset, bytes, position,
-                                                updated, storage)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Parameter, name, type, value)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CaseSpec, op, params, ctx, whole_call, cold,
-                                                threads, slots, all_params)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Sampling, warmup_calls, warmup_seconds, samples,
-                                                least_seconds, most_seconds, precision)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Turn, seconds, least_samples, warms_up)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Request, version, kind, backward, spec, sampling,
-                                                turn, seed)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Description, libraries, operators, declarations,
-                                                call_overhead_ns)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Span, call, backward, name, impl, start_ns,
-                                                duration_ns)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(GpuNotes, timer, launch_ns, discarded_samples,
-                                                clock_mhz, memory_mhz, knows_throttling,
-                                                throttled_by)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Reply, status, reason, impl, call_ns,
-                                                workspace_bytes, stored_elements, samples_ns,
-                                                calls_per_sample, waiting_share, description, spans,
-                                                tuning_ns, amount, gpu)
+#define OPPERF_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
+OPPERF_FIELDS(Variation, bits, first, last, is_all_or_none, is_alike, rotates, draws)
+OPPERF_FIELDS(Slot, name, shape, dtype, offset, bytes, position, updated, storage, strides,
+              record_offset, is_optional, variation)
+OPPERF_FIELDS(Parameter, name, type, value)
+OPPERF_FIELDS(CaseSpec, op, params, ctx, whole_call, cold, threads, slots, all_params, is_random,
+              gradient_needs_forward, guards, records, record_bytes, quantity, case_dtypes)
+OPPERF_FIELDS(Sampling, warmup_calls, warmup_seconds, samples, least_seconds, most_seconds,
+              precision)
+OPPERF_FIELDS(Pace, sets, crew, warming)
+OPPERF_FIELDS(Keeping, first_record, records, below_ns, draws_one)
+OPPERF_FIELDS(Witness, key, record)
+OPPERF_FIELDS(Turn, settling, samples, seconds)
+OPPERF_FIELDS(GraphSpec, path, shapes)
+OPPERF_FIELDS(Request, version, kind, backward, spec, sampling, turn, pace, keeping, graph, seed)
+OPPERF_FIELDS(Description, libraries, operators, declarations, call_overhead_ns, files, version)
+OPPERF_FIELDS(Span, call, backward, name, impl, start_ns, duration_ns)
+OPPERF_FIELDS(GraphStep, spans, peak_bytes, is_finite)
+OPPERF_FIELDS(GpuNotes, timer, launch_ns, discarded_samples, clock_mhz, memory_mhz,
+              knows_throttling, throttled_by)
+OPPERF_FIELDS(Reply, status, reason, impl, call_ns, workspace_bytes, stored_elements, tuning_ns,
+              amount, samples_ns, calls_per_sample, preempted, waiting_share, pace, gpu, witnesses,
+              witnessed_ns, description, step)
 
 namespace {
 
@@ -65,10 +67,7 @@ Message decode(std::string_view text, const char* required) {
 std::string encode(const Request& request) {
   if (request.kind != Request::Kind::turn) return dump(request);
   // There are thousands of these, and the rest has its defaults.
-  return dump({{"version", request.version},
-               {"kind", request.kind},
-               {"backward", request.backward},
-               {"turn", request.turn}});
+  return dump({{"version", request.version}, {"kind", request.kind}, {"turn", request.turn}});
 }
 
 std::string encode(const Reply& reply) { return dump(reply); }

@@ -14,6 +14,8 @@
 namespace opperf::worker {
 namespace {
 
+/// Long enough to even out single calls, and short enough that an interruption spoils few samples.
+constexpr double kBatchNs = 100'000;
 constexpr double kLeadInNs = 1'000'000;
 constexpr int64_t kMostCalls = 1 << 20;
 /// The fewest that give an interval.
@@ -85,13 +87,17 @@ bool is_precise(const std::vector<double>& sorted, double precision) {
 
 }  // namespace
 
-Samples sample(const Sampling& sampling, const Batch& batch, BatchLength length) {
+Samples sample(Sampling sampling, const Batch& batch, double stretch) {
+  for (double* seconds :
+       {&sampling.warmup_seconds, &sampling.least_seconds, &sampling.most_seconds})
+    *seconds /= stretch;
+  const double batch_ns = kBatchNs / stretch;
   // The library inspects the machine on first use, which would cool the caches after the warm-up.
   benchmark::CPUInfo::Get();
   Samples samples;
-  const double call_ns = warm_up(sampling, batch, length.run_ns);
-  samples.calls_per_sample = calls_per_batch(call_ns, length.run_ns);
-  const auto lead_in = static_cast<int64_t>(kLeadInNs / std::max(call_ns, length.run_ns));
+  const double call_ns = warm_up(sampling, batch, batch_ns);
+  samples.calls_per_sample = calls_per_batch(call_ns, batch_ns);
+  const auto lead_in = static_cast<int64_t>(kLeadInNs / stretch / std::max(call_ns, batch_ns));
   run_batches(batch, lead_in, sampling.samples > 0 ? sampling.samples : kLeastSamples, samples);
   while (sampling.samples == 0) {
     std::vector<double> sorted = samples.per_call_ns;
@@ -107,7 +113,7 @@ Samples sample(const Sampling& sampling, const Batch& batch, BatchLength length)
     // Looking only when the samples have doubled keeps a lucky stretch from ending the sampling.
     const double until =
         std::min(sampling.most_seconds, std::max(sampling.least_seconds, 2 * spent));
-    const double per_sample = std::max(spent / static_cast<double>(sorted.size()), 1e-6);
+    const double per_sample = std::max(spent / static_cast<double>(sorted.size()), 1e-6 / stretch);
     run_batches(batch, lead_in, static_cast<int64_t>(std::ceil((until - spent) / per_sample)),
                 samples);
   }
@@ -123,27 +129,6 @@ Samples sample_singly(const Sampling& sampling, const Batch& batch) {
   const auto fitting = static_cast<int64_t>(sampling.most_seconds * 1e9 / std::max(cycle_ns, 1e3));
   run_batches(batch, 0, sampling.samples > 0 ? sampling.samples : std::max(fitting, kLeastSamples),
               samples);
-  return samples;
-}
-
-int64_t calls_per_turn_sample(const Batch& batch, BatchLength length) {
-  int64_t calls = 1;
-  for (int step = 0; step < 3; ++step) {
-    const double call_ns = std::max(batch(calls), 1.0) / static_cast<double>(calls);
-    if (call_ns > 50 * length.turn_ns) return 1;
-    calls = calls_per_batch(call_ns, length.turn_ns);
-  }
-  return calls;
-}
-
-Samples sample_turn(const Turn& turn, int64_t calls_per_sample, const Batch& batch) {
-  Samples samples{.calls_per_sample = calls_per_sample};
-  if (turn.warms_up) batch(calls_per_sample);
-  const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(turn.seconds);
-  while (std::ssize(samples.per_call_ns) < turn.least_samples ||
-         std::chrono::steady_clock::now() < end) {
-    samples.per_call_ns.push_back(batch(calls_per_sample) / static_cast<double>(calls_per_sample));
-  }
   return samples;
 }
 

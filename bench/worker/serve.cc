@@ -19,17 +19,20 @@ class Mapping {
   ~Mapping() { unmap(); }
 
   /// Returns an address from which all of the slots can be reached.
-  char* cover(const CaseSpec& spec) {
+  std::byte* cover(const CaseSpec& spec) {
     struct stat status {};
     if (fstat(kMemoryDescriptor, &status) != 0)
       throw std::runtime_error("there is no shared memory");
     int64_t end = 1;
     for (const Group group : kGroups) {
       for (const Slot& slot : spec[group]) {
-        if (slot.offset < 0 || slot.bytes < 0 || slot.bytes > status.st_size - slot.offset) {
-          throw std::runtime_error(slot.name + " lies outside the shared memory");
+        const int64_t last_draw = slot.offset + (slot.variation.draws - 1) * slot.pitch();
+        const int64_t last_record = slot.record_offset + (spec.records - 1) * spec.record_bytes;
+        for (const int64_t start : {last_draw, is_recorded(group, slot) ? last_record : 0}) {
+          if (start < 0 || slot.bytes < 0 || slot.bytes > status.st_size - start)
+            throw std::runtime_error(slot.name + " lies outside the shared memory");
+          end = std::max(end, start + slot.bytes);
         }
-        end = std::max(end, slot.offset + slot.bytes);
       }
     }
     if (end > size_) {
@@ -39,7 +42,7 @@ class Mapping {
       if (data_ == MAP_FAILED) throw std::bad_alloc();
       size_ = end;
     }
-    return static_cast<char*>(data_);
+    return static_cast<std::byte*>(data_);
   }
 
  private:
@@ -56,7 +59,13 @@ Reply answer(const Provider& provider, Mapping& mapping, std::unique_ptr<Session
              const std::string& message) {
   try {
     const Request request = decode_request(message);
-    if (request.kind == Request::Kind::describe) return {.description = provider.describe()};
+    if (request.kind == Request::Kind::describe) {
+      Reply reply{.description = provider.describe()};
+      reply.description.version = kProtocolVersion;
+      return reply;
+    }
+    if (request.kind == Request::Kind::step && provider.step)
+      return {.step = provider.step(request.graph)};
     if (request.kind == Request::Kind::prepare || request.kind == Request::Kind::release) {
       session.reset();
       static std::optional<HeapScatter> scatter;
@@ -68,10 +77,10 @@ Reply answer(const Provider& provider, Mapping& mapping, std::unique_ptr<Session
     if (!session) throw std::runtime_error("no case is prepared");
     if (request.kind == Request::Kind::evaluate)
       return session->evaluate(request.backward, request.seed);
-    if (request.kind == Request::Kind::ready) return session->ready(request.backward, request.seed);
+    if (request.kind == Request::Kind::ready) return session->ready(request);
+    if (request.kind == Request::Kind::finish) return session->finish();
     if (request.kind == Request::Kind::turn) return session->take_turn(request.turn);
-    if (request.kind == Request::Kind::measure)
-      return session->measure(request.backward, request.sampling);
+    if (request.kind == Request::Kind::measure) return session->measure(request);
     throw std::runtime_error("the worker does not know that request");
   } catch (const Refusal& refusal) {
     return {refusal.status(), refusal.what()};

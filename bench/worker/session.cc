@@ -1,123 +1,118 @@
 #include "bench/worker/session.h"
 
-#include "bench/worker/cold_cache.h"
+#include <sys/resource.h>
+
+#include <chrono>
+#include <utility>
+
 #include "bench/worker/contention.h"
+#include "bench/worker/sampler.h"
 
 namespace opperf::worker {
 namespace {
 
-BatchLength batch_length(const CaseSpec& spec) { return spec.is_on_gpu() ? kGpuBatch : kCpuBatch; }
+/// The sampling may take this much longer on the wall than its limits say, for renewing operands.
+constexpr double kAllowedStretch = 1.25;
+
+int64_t preemptions() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_nivcsw;
+}
 
 }  // namespace
 
-std::function<void(int64_t)> Workload::timed_calls(bool backward) {
-  return [call = timed_call(backward)](int64_t calls) {
-    for (int64_t i = 0; i < calls; ++i) call();
-  };
+Session::Session(const Provider& provider, CaseSpec spec, std::byte* shared)
+    : provider_(provider), spec_(std::move(spec)), shared_(shared) {
+  member(0);
 }
 
-double Workload::elapsed_ns(const std::function<void()>& calls) { return wall_ns(calls); }
-
-Session::Session(const Provider& provider, CaseSpec spec, char* memory)
-    : spec_(std::move(spec)), workload_(provider.prepare(spec_)), memory_(memory) {}
-
-Reply Session::run_once(bool backward, uint64_t seed) {
-  readied_ = nullptr;
-  if (!backward) workload_->reseed(seed);
-  load(backward ? Group::out_grads : Group::inputs);
-  load(backward ? Group::in_grads : Group::outputs);
-  Evaluation evaluation;
-  const double call_ns = wall_ns([&] { evaluation = workload_->evaluate(backward); });
-  return {.impl = evaluation.impl,
-          .call_ns = call_ns,
-          .workspace_bytes = evaluation.workspace_bytes,
-          .spans = std::move(evaluation.spans),
-          .tuning_ns = evaluation.tuning_ns,
-          .amount = evaluation.amount};
+Session::Member& Session::member(size_t index) {
+  if (index == members_.size()) members_.push_back({{provider_.prepare(spec_), spec_, shared_}});
+  return members_.at(index);
 }
 
 Reply Session::evaluate(bool backward, uint64_t seed) {
-  Reply reply = run_once(backward, seed);
-  store_operands(backward);
-  store(backward ? Group::in_grads : Group::outputs);
+  timed_.reset();
+  OperandSet& set = members_[0].set;
+  members_[0].passes = backward ? 1 : 0;
+  Reply reply = set.evaluate(backward, seed);
+  members_[0].passes += 1;
+  set.require_intact_operands(backward);
+  if (backward) set.require_outputs_as_recorded();
   for (const Group group : kGroups) {
     for (const Slot& slot : spec_[group]) {
+      if (is_recorded(group, slot) && backward == (group == Group::in_grads))
+        set.workload().store(group, slot, shared_ + slot.record_offset);
       reply.stored_elements.at(static_cast<size_t>(group))
-          .push_back(slot.storage == "default" ? -1 : workload_->stored_elements(group, slot));
+          .push_back(slot.storage == "default" ? -1 : set.workload().stored_elements(group, slot));
     }
   }
   return reply;
 }
 
-Batch Session::batch_of(bool backward) {
-  return [this, backward, repeat = workload_->timed_calls(backward), restoring_ns = 0.0,
-          unrestored_ns = 0.0](int64_t calls) mutable {
-    if (spec_.cold && !spec_.is_on_gpu()) empty_caches(*workload_);
-    const double elapsed = workload_->elapsed_ns([&] { repeat(calls); });
-    // Updated inputs start afresh, so that they cannot drift over the repetitions. Where that is
-    // slow, it takes a fifth of the time.
-    unrestored_ns += elapsed;
-    if (!backward && unrestored_ns >= 4 * restoring_ns) {
-      restoring_ns = wall_ns([&] { restore_updated_inputs(); });
-      unrestored_ns = 0;
+TimedPass& Session::begin_timing(bool backward) {
+  return timed_.emplace(spec_, backward, [this, backward](size_t index) -> OperandSet& {
+    Member& wanted = member(index);
+    if (const int passes = backward ? 2 : 1; wanted.passes < passes) {
+      for (wanted.passes = 0; wanted.passes < passes; ++wanted.passes)
+        amount_ = wanted.set.evaluate(wanted.passes == 1, 0).amount;
     }
-    return elapsed;
-  };
+    return wanted.set;
+  });
 }
 
-Reply Session::measure(bool backward, const Sampling& sampling) {
-  if (backward) load(Group::out_grads);
-  const Batch batch = batch_of(backward);
+Reply Session::measure(const Request& request) {
+  TimedPass& pass = begin_timing(request.backward);
+  Reply reply{.pace = pass.find_pace()};
+  pass.start_keeping(request.keeping);
+  const int64_t each = pass.calls_per_sample();
+  const auto samples_for = [&](int64_t calls) { return (calls + each - 1) / each; };
+  const Batch batch = [&](int64_t calls) {
+    double total = 0;
+    for (int64_t i = 0; i < samples_for(calls); ++i) total += pass.sample();
+    return total / static_cast<double>(samples_for(calls)) * static_cast<double>(calls);
+  };
   const ContentionWatch watch;
   const Samples samples =
-      spec_.cold ? sample_singly(sampling, batch) : sample(sampling, batch, batch_length(spec_));
+      spec_.cold ? sample_singly(request.sampling, batch)
+                 : sample(request.sampling, batch, std::max(1.0, pass.stretch() / kAllowedStretch));
   const double waiting_share = watch.waiting_share();
-  GpuNotes gpu = workload_->gpu_notes(samples.per_call_ns.size());
-  gpu.launch_ns /= static_cast<double>(samples.calls_per_sample);
-  if (!backward) restore_updated_inputs();
-  store_operands(backward);
-  return {.samples_ns = samples.per_call_ns,
-          .calls_per_sample = samples.calls_per_sample,
-          // The host's delays do not reach a held stream's events.
-          .waiting_share = gpu.timer == "held" ? 0 : waiting_share,
-          .gpu = gpu};
+  reply.samples_ns = samples.per_call_ns;
+  reply.calls_per_sample = samples_for(samples.calls_per_sample) * each;
+  reply.gpu = pass.gpu_notes(samples.per_call_ns.size());
+  // The host's delays do not reach a held stream's events.
+  reply.waiting_share = reply.gpu.timer == "held" ? 0 : waiting_share;
+  pass.finish(reply);
+  return reply;
 }
 
-Reply Session::ready(bool backward, uint64_t seed) {
-  Reply reply = run_once(backward, seed);
-  readied_ = batch_of(backward);
-  // Even a first call that compiles a kernel is over by then, unless it starts a GPU's libraries.
-  const bool is_slow = reply.call_ns > 2e8 && !spec_.is_on_gpu();
-  calls_per_turn_sample_ =
-      spec_.cold || is_slow ? 1 : calls_per_turn_sample(readied_, batch_length(spec_));
-  return reply;
+Reply Session::ready(const Request& request) {
+  TimedPass& pass = begin_timing(request.backward);
+  pass.adopt(request.pace.sets > 0 ? request.pace : pass.find_pace());
+  pass.start_keeping(request.keeping);
+  return {.amount = amount_};
 }
 
 Reply Session::take_turn(const Turn& turn) {
-  if (!readied_) throw std::runtime_error("no pass is ready for a turn");
-  const Samples samples = sample_turn(turn, calls_per_turn_sample_, readied_);
-  return {.samples_ns = samples.per_call_ns, .calls_per_sample = samples.calls_per_sample};
-}
-
-void Session::load(Group group) {
-  for (const Slot& slot : spec_[group]) workload_->load(group, slot, at(slot));
-}
-
-void Session::store(Group group) {
-  for (const Slot& slot : spec_[group]) workload_->store(group, slot, at(slot));
-}
-
-void Session::restore_updated_inputs() {
-  for (const Slot& slot : spec_[Group::inputs]) {
-    if (slot.updated) workload_->load(Group::inputs, slot, at(slot));
+  if (!timed_) throw std::runtime_error("no pass is ready for a turn");
+  for (int64_t i = 0; i < turn.settling; ++i) timed_->sample();
+  Reply reply{.calls_per_sample = timed_->calls_per_sample()};
+  const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(turn.seconds);
+  int64_t before = preemptions();
+  while (std::ssize(reply.samples_ns) < turn.samples || std::chrono::steady_clock::now() < end) {
+    reply.samples_ns.push_back(timed_->sample());
+    const int64_t now = preemptions();
+    if (std::exchange(before, now) != now) reply.preempted.push_back(reply.samples_ns.size() - 1);
   }
+  return reply;
 }
 
-void Session::store_operands(bool backward) {
-  store(Group::inputs);
-  if (!backward) return;
-  store(Group::outputs);
-  store(Group::out_grads);
+Reply Session::finish() {
+  if (!timed_) throw std::runtime_error("no pass is being timed");
+  Reply reply;
+  timed_->finish(reply);
+  return reply;
 }
 
 }  // namespace opperf::worker

@@ -1,36 +1,40 @@
 #pragma once
 
-#include "bench/worker/provider.h"
-#include "bench/worker/sampler.h"
+#include <deque>
+#include <optional>
+
+#include "bench/worker/timed_pass.h"
 
 namespace opperf::worker {
 
 /// A prepared case. Its methods serve the requests of the same names.
 class Session {
  public:
-  /// The slots lie in `memory`.
-  Session(const Provider& provider, CaseSpec spec, char* memory);
+  /// The slots lie in `shared`. The provider must outlive it.
+  Session(const Provider& provider, CaseSpec spec, std::byte* shared);
 
   Reply evaluate(bool backward, uint64_t seed);
-  Reply measure(bool backward, const Sampling& sampling);
-  Reply ready(bool backward, uint64_t seed);
+  Reply measure(const Request& request);
+  Reply ready(const Request& request);
   Reply take_turn(const Turn& turn);
+  Reply finish();
 
  private:
-  Reply run_once(bool backward, uint64_t seed);
-  Batch batch_of(bool backward);
-  void* at(const Slot& slot) const { return memory_ + slot.offset; }
-  void load(Group group);
-  void store(Group group);
-  void restore_updated_inputs();
-  /// Lets the harness see whether the pass changed what it should only read.
-  void store_operands(bool backward);
+  /// A set of operands, and how far it has come: 1 after a forward pass, 2 after a backward one.
+  struct Member {
+    OperandSet set;
+    int passes = 0;
+  };
 
+  Member& member(size_t index);
+  TimedPass& begin_timing(bool backward);
+
+  const Provider& provider_;
   CaseSpec spec_;
-  std::unique_ptr<Workload> workload_;
-  char* memory_;
-  Batch readied_;
-  int64_t calls_per_turn_sample_ = 1;
+  std::byte* shared_;
+  std::deque<Member> members_;
+  std::optional<TimedPass> timed_;
+  double amount_ = 0;
 };
 
 }  // namespace opperf::worker

@@ -12,6 +12,11 @@ double quantile(const std::vector<double>& sorted, double share) {
   return std::lerp(sorted[below], sorted[above], position - static_cast<double>(below));
 }
 
+double quantile_of(std::vector<double> samples, double share) {
+  std::sort(samples.begin(), samples.end());
+  return quantile(samples, share);
+}
+
 std::optional<std::array<double, 2>> median_interval(const std::vector<double>& sorted) {
   // The number of samples below the median is binomial(n, 1/2). Count the outcomes in a 2.5% tail.
   const auto n = static_cast<double>(sorted.size());

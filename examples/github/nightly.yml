@@ -43,7 +43,7 @@ jobs:
         run: |
           code=0
           .opperf/tools/gate-revision "$RELEASE" --build "$BUILD" --artifact "$ARTIFACT" \
-            -- -o "$RUNNER_TEMP/gate.json" || code=$?
+            -- --on-inconclusive warn -o "$RUNNER_TEMP/gate.json" || code=$?
           echo "code=$code" >>"$GITHUB_OUTPUT"
           .opperf/build/bin/opperf report "$RUNNER_TEMP/gate.json" -f md >>"$GITHUB_STEP_SUMMARY"
           .opperf/build/bin/opperf report "$RUNNER_TEMP/gate.json" -f github -o "$RUNNER_TEMP/rows.json"
@@ -57,8 +57,8 @@ jobs:
           github-token: ${{ github.token }}
           auto-push: true
 
-      # A slowdown or a noisy night is a point on the chart; a wrong or vanished case is a failure.
+      # A slowdown or a noisy night is a point on the chart; a wrong, vanished or uncompared case is a failure.
       - name: Verdict
         env:
           CODE: ${{ steps.gate.outputs.code }}
-        run: case "$CODE" in 0 | 1 | 4) ;; *) exit "$CODE" ;; esac
+        run: case "$CODE" in 0 | 1) ;; *) exit "$CODE" ;; esac

@@ -47,7 +47,7 @@ jobs:
         run: |
           code=0
           ../opperf/tools/gate-revision HEAD^1 --build "$BUILD" --artifact "$ARTIFACT" \
-            -- -o ../gate.json || code=$?
+            -- --on-inconclusive warn -o ../gate.json || code=$?
           echo "code=$code" >>"$GITHUB_OUTPUT"
           test -f ../gate.json
 
@@ -73,9 +73,4 @@ jobs:
       - name: Verdict
         env:
           CODE: ${{ steps.gate.outputs.code }}
-        run: |
-          if [ "$CODE" = 4 ]; then
-            echo "::warning::The runner was too noisy to judge some cases"
-          else
-            exit "$CODE"
-          fi
+        run: exit "$CODE"

@@ -69,7 +69,7 @@ jobs:
           git worktree add ../base HEAD^1
           (cd ../base && sh -c "$BUILD")
           sh -c "$BUILD"
-          opperf gate --baseline "../base/$ARTIFACT" --candidate "./$ARTIFACT" \
+          opperf gate --baseline "../base/$ARTIFACT" --candidate "./$ARTIFACT" --on-inconclusive warn \
             --shard "$SHARD/$SHARDS" -o "../shard-$SHARD.json" || test -f "../shard-$SHARD.json"
       - uses: actions/upload-artifact@v4
         with:
@@ -97,11 +97,7 @@ jobs:
           code=0
           opperf merge shard-*.json -o gate.json || code=$?
           opperf report gate.json -f md >>"$GITHUB_STEP_SUMMARY"
-          if [ "$code" = 4 ]; then
-            echo "::warning::The runners were too noisy to judge some cases"
-          else
-            exit "$code"
-          fi
+          exit "$code"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

@@ -37,6 +37,7 @@ class CudaBackend : public GpuBackend {
   void copy(int index, void* to, const void* from, int64_t bytes) override;
   void* activate(int index) override;
   void synchronize(int index) override;
+  void synchronize_all(int index) override;
   std::unique_ptr<GpuGraph> record(int index, const std::function<void()>& enqueue) override;
 
   // timing.cu

@@ -163,6 +163,11 @@ void* CudaBackend::activate(int index) {
 
 void CudaBackend::synchronize(int index) { wait_for(select_device(index).stream); }
 
+void CudaBackend::synchronize_all(int index) {
+  synchronize(index);
+  check(cudaDeviceSynchronize(), "wait for the GPU");
+}
+
 std::unique_ptr<GpuGraph> CudaBackend::record(int index, const std::function<void()>& enqueue) {
   select_device(index);
   const auto lock = lock_libraries();

@@ -20,6 +20,7 @@ class Slot(NamedTuple):
     position: int
     updated: bool
     storage: str
+    strides: tuple[int, ...]  # in elements; none means compact
 
 
 def _typed(kind: str, text: str) -> Any:
@@ -34,7 +35,8 @@ def _typed(kind: str, text: str) -> Any:
 
 
 def _slot(fields: dict[str, Any]) -> Slot:
-    return Slot(*(fields[name] for name in Slot._fields))._replace(shape=tuple(fields["shape"]))
+    slot = Slot(*(fields[name] for name in Slot._fields))
+    return slot._replace(shape=tuple(slot.shape), strides=tuple(slot.strides))
 
 
 class Case:
@@ -42,8 +44,7 @@ class Case:
 
     def __init__(self, spec: dict[str, Any]) -> None:
         self.op: str = spec["op"]
-        self.whole_call: bool = spec["whole_call"]
-        self.cold: bool = spec["cold"]
+        self.is_random: bool = spec["is_random"]
         self.given_params: dict[str, str] = dict(spec["params"])
         self.params = {p["name"]: _typed(p["type"], p["value"]) for p in spec["all_params"]}
         self.slots = [[_slot(fields) for fields in group] for group in spec["slots"]]

@@ -4,26 +4,32 @@ import ctypes
 import gc
 import json
 import traceback
-from collections.abc import Callable
-from ctypes import CFUNCTYPE, POINTER, c_char_p, c_double, c_int, c_int64, c_uint64, c_void_p
+from ctypes import POINTER, PYFUNCTYPE, c_char_p, c_double, c_int, c_int64, c_uint64, c_void_p
 from typing import Any
 
 from . import process
 from .case import Case, Group, Slot
-from .provider import Function, Provider, Workload, Wrong, reason_of
+from .provider import Function, GpuTimer, Provider, Workload, Wrong, reason_of
 
 _OK, _UNSUPPORTED, _OUT_OF_MEMORY, _ERROR, _WRONG = range(5)
 _CALLBACKS: dict[str, tuple[Any, ...]] = {
     "describe": (),
-    "prepare": (c_char_p,),
-    "release": (),
-    "load": (c_int, c_int64, c_void_p),
-    "store": (c_int, c_int64, c_void_p),
-    "stored_elements": (c_int, c_int64, POINTER(c_int64)),
-    "reseed": (c_uint64,),
-    "evaluate": (c_int,),
-    "arm": (c_int,),
-    "repeat": (c_int64, POINTER(c_double)),
+    "prepare": (c_int, c_char_p),
+    "release": (c_int,),
+    "load": (c_int, c_int, c_int64, c_void_p),
+    "store": (c_int, c_int, c_int64, c_void_p),
+    "memory": (c_int, c_int, c_int64, POINTER(c_int64)),
+    "stored_elements": (c_int, c_int, c_int64, POINTER(c_int64)),
+    "reseed": (c_int, c_uint64),
+    "evaluate": (c_int, c_int),
+    "begin_timing": (c_int, c_int),
+    "arm": (c_int, c_int, c_int, POINTER(c_void_p)),
+    "collect": (c_int, ctypes.py_object),
+    "raised": (ctypes.py_object,),
+    "gpu_start": (c_double,),
+    "gpu_stop": (POINTER(c_double),),
+    "gpu_synchronize": (),
+    "gpu_empty_cache": (),
 }
 _NO_MEMORY = ("out of memory", "can't allocate memory", "Failed to allocate", "bad_alloc")
 
@@ -43,12 +49,11 @@ def _bytes_at(address: int, slot: Slot) -> memoryview:
 class _Callbacks:
     """Each returns its text, if it has one."""
 
-    workload: Workload
-    timer: Callable[[int], float]
-
     def __init__(self, provider: Provider | BaseException) -> None:
         self._provider = provider
         self.slots: dict[tuple[int, int], Slot] = {}
+        self.sets: dict[int, Workload] = {}
+        self.armed: dict[int, Function] = {}
 
     def provider(self) -> Provider:
         if isinstance(self._provider, BaseException):
@@ -58,46 +63,78 @@ class _Callbacks:
     def describe(self) -> str:
         return json.dumps({"status": _OK, "description": self.provider().description()})
 
-    def prepare(self, request: bytes) -> None:
+    def prepare(self, number: int, request: bytes) -> str:
         case = Case(json.loads(request)["spec"])
         self.slots = {(group, slot.position): slot for group in Group for slot in case.slots[group]}
-        self.workload = self.provider().prepare(case)
+        self.sets[number] = self.provider().prepare(case)
+        return "remembers" if self.sets[number].may_remember_forward else ""
 
-    def release(self) -> None:
-        for name in ("workload", "timer"):
-            vars(self).pop(name, None)
-        process.release_memory()
+    def release(self, number: int) -> None:
+        self.armed.pop(number, None)
+        del self.sets[number]
+        if not self.sets:
+            process.release_memory()
 
-    def load(self, group: int, position: int, address: int) -> None:
+    def load(self, number: int, group: int, position: int, address: int) -> None:
         slot = self.slots[group, position]
-        self.workload.load(Group(group), slot, _bytes_at(address, slot))
+        self.sets[number].load(Group(group), slot, _bytes_at(address, slot))
 
-    def store(self, group: int, position: int, address: int) -> None:
-        if (tensor := self.workload.tensors[group].get(position)) is not None:
+    def store(self, number: int, group: int, position: int, address: int) -> None:
+        if (tensor := self.sets[number].tensors[group].get(position)) is not None:
             slot = self.slots[group, position]
-            self.workload.store(tensor, slot, _bytes_at(address, slot))
+            self.sets[number].store(tensor, slot, _bytes_at(address, slot))
 
-    def stored_elements(self, group: int, position: int, count: Any) -> None:
-        tensor = self.workload.tensors[group].get(position)
-        count[0] = 0 if tensor is None else self.workload.stored_elements(tensor)
+    def memory(self, number: int, group: int, position: int, span: Any) -> None:
+        slot = self.slots[group, position]
+        if slot.bytes and not slot.strides:
+            span[0], span[1] = self.sets[number].memory(Group(group), slot) or (0, 0)
 
-    def reseed(self, seed: int) -> None:
-        self.workload.seed = seed % 2**31
+    def stored_elements(self, number: int, group: int, position: int, count: Any) -> None:
+        tensor = self.sets[number].tensors[group].get(position)
+        count[0] = 0 if tensor is None else self.sets[number].stored_elements(tensor)
 
-    def evaluate(self, backward: int) -> str:
-        return self.workload.backward() if backward else self.workload.forward()
+    def reseed(self, number: int, seed: int) -> None:
+        self.sets[number].seed = seed % 2**31
 
-    def arm(self, backward: int) -> None:
-        self.timer = self.workload.timer(self.workload.calls[bool(backward)])
-        process.settle_heap(self.timer)
-        process.free_inherited_threads()
+    def evaluate(self, number: int, backward: int) -> str:
+        return self.sets[number].evaluate(bool(backward))
 
-    def repeat(self, calls: int, elapsed_ns: Any) -> None:
+    def begin_timing(self, number: int, backward: int) -> None:
+        if number == min(self.sets):
+            process.settle_heap(self.sets[number].arm(bool(backward), True))
+            process.free_inherited_threads()
+
+    def arm(self, number: int, backward: int, runs_forward: int, call: Any) -> None:
         gc.disable()  # the user's code may have turned it on
-        elapsed_ns[0] = self.timer(calls)
         # Only calls that leave cycles behind get here, and those may hold whole tensors.
         if gc.get_count()[0] > 700:
             gc.collect()
+        self.armed.pop(number, None)
+        self.armed[number] = self.sets[number].arm(bool(backward), bool(runs_forward))
+        call[0] = id(self.armed[number])
+
+    def collect(self, number: int, results: Any) -> None:
+        self.sets[number].collect(results)
+
+    def raised(self, error: BaseException) -> None:
+        explained = next(iter(self.sets.values())).explained(error)
+        # Giving up on a case that it had taken is a fault.
+        raise RuntimeError(error) if isinstance(error, NotImplementedError) else explained
+
+    def gpu(self) -> GpuTimer:
+        return next(iter(self.sets.values())).gpu_timer()
+
+    def gpu_start(self, hold_ns: float) -> None:
+        self.gpu().start(hold_ns)
+
+    def gpu_stop(self, span: Any) -> None:
+        span[0], span[1] = self.gpu().stop()
+
+    def gpu_synchronize(self) -> None:
+        self.gpu().synchronize()
+
+    def gpu_empty_cache(self) -> None:
+        self.gpu().empty_cache()
 
 
 def serve(library: ctypes.CDLL, provider: Provider | BaseException) -> int:
@@ -118,7 +155,7 @@ def serve(library: ctypes.CDLL, provider: Provider | BaseException) -> int:
 
     methods = _Callbacks(provider)
     callbacks = [
-        CFUNCTYPE(c_int, *types)(guarded(getattr(methods, name)))
+        PYFUNCTYPE(c_int, *types)(guarded(getattr(methods, name)))
         for name, types in _CALLBACKS.items()
     ]
     table = (c_void_p * len(callbacks))(*(ctypes.cast(each, c_void_p) for each in callbacks))

@@ -7,27 +7,29 @@ import os
 import sys
 import traceback
 import types
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from . import function_tensors, process
 from .case import Case, Group, Slot
 from .provider import (
     BadProvider,
+    Bound,
     Function,
+    GpuTimer,
     Provider,
     Unsupported,
     Workload,
     Wrong,
+    finishing,
     listed,
-    materialised,
     overhead_ns,
     reason_of,
     require,
 )
 
-_ALIGNMENT = 64
 _FRAMEWORKS = ("torch", "triton", "jax", "cupy", "numba", "scipy")
 
 
@@ -79,120 +81,122 @@ def _convention(function: Function, case: Case, reads: int, writes: int) -> tupl
     )
 
 
-class _Arrays:
-    """The worker's own tensors, as NumPy arrays."""
-
-    def __init__(self, case: Case) -> None:
-        dtypes = {slot.dtype for group in case.slots for slot in group}
-        require("bfloat16" not in dtypes, "NumPy has no bfloat16; PyTorch's tensors do")
-
-    def new(self, slot: Slot) -> Any:
-        block = np.empty(slot.bytes + _ALIGNMENT, np.uint8)
-        start = -block.ctypes.data % _ALIGNMENT
-        return self.view_of(block[start : start + slot.bytes], slot)
-
-    def view_of(self, memory: Any, slot: Slot) -> Any:
-        return np.frombuffer(memory, slot.dtype).reshape(slot.shape)
-
-    def adopt(self, result: Any) -> Any:
-        is_own = isinstance(result, np.ndarray | np.generic)
-        return np.asarray(result) if is_own else np.from_dlpack(result)
-
-    def copiers(self, operands: list[Any], results: list[Any]) -> list[Function | None]:
-        def is_lazy(result: Any, others: list[Any]) -> bool:
-            arrays = [other for other in others if isinstance(other, np.ndarray)]
-            return isinstance(result, np.ndarray) and (
-                not result.flags.c_contiguous or any(np.may_share_memory(result, a) for a in arrays)
-            )
-
-        return [
-            np.ndarray.copy if is_lazy(result, operands + results[:i]) else None
-            for i, result in enumerate(results)
-        ]
-
-
-class _Tensors:
-    """The same, as PyTorch's."""
-
-    def __init__(self, case: Case) -> None:
-        require(importlib.util.find_spec("torch"), "on a GPU the tensors are PyTorch's; install it")
-        from . import torch_tensors
-
-        self.module = torch_tensors
-        self.new = functools.partial(torch_tensors.new, device=torch_tensors.device_of(case))
-        self.view_of = torch_tensors.view_of
-        self.copiers = torch_tensors.copiers
-
-    def adopt(self, result: Any) -> Any:
-        torch = sys.modules["torch"]
-        if isinstance(result, np.generic):
-            result = np.asarray(result)
-        return result.detach() if isinstance(result, torch.Tensor) else torch.from_dlpack(result)
-
-
 class _FunctionWorkload(Workload):
+    """Every call gets the same tensors, which are the worker's own."""
+
+    may_remember_forward = True
+
     def __init__(self, case: Case, module: types.ModuleType, name: str) -> None:
         super().__init__(case)
         require(not case.is_sparse, "DLPack has no sparse tensors")
         self.module, self.name = module, name
         on_torch = case.gpu is not None or _uses_torch(module)
-        self.kind = _Tensors(case) if on_torch else _Arrays(case)
-        self.own: dict[tuple[Group, int], Any] = {}
+        self.kind = function_tensors.Tensors(case) if on_torch else function_tensors.Arrays(case)
+        self.convert: Function | None = getattr(module, "from_dlpack", None)
+        self.own: list[dict[int, Any]] = [{} for _ in Group]
+        # What the function gets for each own tensor, or None if it must be converted at each call.
+        self.arguments: list[dict[int, Any]] = [{} for _ in Group]
+        self.passes: dict[bool, Bound] = {}
+        self.output_count = 0
+        self._armed_steps: Sequence[Function | None] = []
 
     def load(self, group: Group, slot: Slot, memory: memoryview) -> None:
-        if (group, slot.position) not in self.own:
-            self.own[group, slot.position] = self.kind.new(slot)
-        tensor = self.tensors[group][slot.position] = self.own[group, slot.position]
-        tensor[...] = self.kind.view_of(memory, slot)
+        if slot.position not in self.own[group]:
+            self.own[group][slot.position] = self.kind.new(slot)
+        self.tensors[group][slot.position] = self.own[group][slot.position]
+        self.kind.copy(self.own[group][slot.position], self.kind.view_of(memory, slot))
 
     def store(self, tensor: Any, slot: Slot, memory: memoryview) -> None:
-        self.kind.view_of(memory, slot)[...] = tensor
+        self.kind.copy(self.kind.view_of(memory, slot), tensor)
 
-    def forward(self) -> str:
-        return self._run(self.name, self.group(Group.INPUTS), Group.OUTPUTS)
+    def memory(self, group: Group, slot: Slot) -> tuple[int, int] | None:
+        tensor = self.tensors[group].get(slot.position)
+        return None if tensor is None else self.kind.memory_of(tensor)
 
-    def backward(self) -> str:
-        outputs = self.group(Group.OUTPUTS)
-        operands = self.group(Group.OUT_GRADS)[: len(outputs)] + self.group(Group.INPUTS) + outputs
-        return self._run(self.name + "_backward", operands, Group.IN_GRADS)
+    def implementation(self, backward: bool) -> str:
+        return self.name + "_backward" * backward
 
-    def timer(self, call: Function) -> Callable[[int], float]:
-        if isinstance(self.kind, _Tensors):
-            timer: Callable[[int], float] = self.kind.module.timer(self.case, call)
-            return timer
-        return super().timer(call)
+    def explained(self, error: BaseException) -> BaseException:
+        if isinstance(error, NotImplementedError | MemoryError | Wrong | BadProvider):
+            return error
+        return BadProvider(_located(error, str(self.module.__file__)))
 
-    def _run(self, name: str, operands: list[Any], writes: Group) -> str:
+    def gpu_timer(self) -> GpuTimer:
+        timer: GpuTimer = function_tensors.torch_tensors().gpu_timer(self.case.gpu)
+        return timer
+
+    def bind(self, backward: bool) -> Bound:
+        if backward not in self.passes:
+            self.passes[backward] = self._pass_of(backward)
+        if backward:
+            if not self.tensors[Group.OUTPUTS]:
+                self.passes[False].keep(
+                    listed(finishing(self.passes[False].call, self._steps[False])())
+                )
+            for position, output in self.tensors[Group.OUTPUTS].items():
+                if output is not (own := self.own[Group.OUTPUTS][position]):
+                    self.kind.copy(own, output)
+                    self.tensors[Group.OUTPUTS][position] = own
+        return self.passes[backward]
+
+    def arm(self, backward: bool, runs_forward: bool) -> Function:
+        self._armed_steps = self._steps[backward]
+        return super().arm(backward, runs_forward)
+
+    def collect(self, results: Any) -> None:
+        assert self._bound
+        steps = self._bound.steps_for(listed(results))
+        if any(step and not had for step, had in zip(steps, self._armed_steps)):
+            raise Wrong("a call returned a view or a lazy result, where the first call had not")
+        super().collect(results)
+
+    def _places(self, group: Group, count: int | None = None) -> list[tuple[Group, Slot]]:
+        return [(group, slot) for slot in self.case.slots[group][:count]]
+
+    def _pass_of(self, backward: bool) -> Bound:
+        name, writes = self.implementation(backward), Group.IN_GRADS if backward else Group.OUTPUTS
         function = getattr(self.module, name, None)
         if function is None:
             raise Unsupported(f"the file has no {name}")
-        keywords, fills = _convention(
-            function, self.case, len(operands), len(self.case.slots[writes])
-        )
+        places = self._places(Group.INPUTS)
+        if backward:
+            places = self._places(Group.OUT_GRADS, self.output_count) + places
+            places += self._places(Group.OUTPUTS, self.output_count)
+        keywords, fills = _convention(function, self.case, len(places), len(self.own[writes]))
+        places += self._places(writes, fills)
+        arguments = [self._argument(group, slot) for group, slot in places]
+        operands = [self.own[group][slot.position] for group, slot in places]
+        call: Function = functools.partial(function, *arguments, **keywords)
+        if (convert := self.convert) and any(argument is None for argument in arguments):
+
+            def call() -> Any:
+                return function(*map(convert, operands), **keywords)
+
+        def keep(results: list[Any]) -> None:
+            kept = operands[-fills:] if fills else self._adopted(name, results, writes)
+            self.keep(writes, kept)
+            if not backward:
+                self.output_count = len(kept)
+
         if fills:
-            self.keep(writes, self.group(writes)[:fills])
-            operands += self.group(writes)
-        try:
-            convert = getattr(self.module, "from_dlpack", None)
-            arguments = [convert(tensor) for tensor in operands] if convert else operands
-            call: Function = functools.partial(function, *arguments, **keywords)
-            if fills:
-                call()
-            else:
-                call, results = materialised(
-                    call, functools.partial(self.kind.copiers, operands + arguments)
-                )
-                if any(hasattr(result, "block_until_ready") for result in results):
-                    call = functools.partial(_waiting, call)
-                self.keep(writes, self._adopted(name, results, writes))
-        except (NotImplementedError, MemoryError, Wrong):
-            raise
-        except Exception as error:
-            raise BadProvider(_located(error, str(self.module.__file__))) from error
-        if isinstance(self.kind, _Tensors):
-            self.kind.module.wait(self.case)
-        self.calls[writes == Group.IN_GRADS] = call
-        return name
+            return Bound(call, keep)
+        return Bound(call, keep, functools.partial(self.kind.steps_for, operands))
+
+    def _argument(self, group: Group, slot: Slot) -> Any:
+        """The file's `from_dlpack` runs once if its tensor shows its memory, which new values are
+        then written to. It never sees the values of a timed call ahead of the clock."""
+        own = self.own[group]
+        if self.convert is None:
+            return own[slot.position]
+        if slot.position not in self.arguments[group]:
+            converted = self.convert(own[slot.position])
+            shown = self.kind.shown_by(converted, own[slot.position])
+            self.arguments[group][slot.position] = None if shown is None else converted
+            if shown is not None:
+                if self.tensors[group].get(slot.position) is own[slot.position]:
+                    self.tensors[group][slot.position] = shown
+                own[slot.position] = shown
+        return self.arguments[group][slot.position]
 
     def _adopted(self, name: str, results: list[Any], group: Group) -> list[Any]:
         slots = self.case.slots[group]
@@ -204,7 +208,7 @@ class _FunctionWorkload(Workload):
             raise Wrong(f"{name} returned {len(results)} tensors, and not {len(slots)}")
         tensors = []
         for slot, result in zip(slots, results):
-            if not hasattr(result, "__dlpack__") and not isinstance(result, np.generic):
+            if not function_tensors.is_tensor(result):
                 raise Wrong(f"{slot.name} is a {type(result).__name__}, which is no DLPack tensor")
             tensor = self.kind.adopt(result)
             # A full reduction has shape (1,) here, and no axes elsewhere.
@@ -214,13 +218,6 @@ class _FunctionWorkload(Workload):
                 raise Wrong(f"{slot.name} is {dtype} {shape}, and not {slot.dtype} {slot.shape}")
             tensors.append(tensor.reshape(slot.shape))
         return tensors
-
-
-def _waiting(call: Function) -> None:
-    """JAX returns its results before they are computed."""
-    for result in listed(call()):
-        if hasattr(result, "block_until_ready"):
-            result.block_until_ready()
 
 
 def _uses_torch(module: types.ModuleType) -> bool:
@@ -233,14 +230,28 @@ def _uses_torch(module: types.ModuleType) -> bool:
     return any(origin(value) in ("torch", "triton") for value in vars(module).values())
 
 
+def _files_beside(path: str) -> list[str]:
+    """The file, and the modules and libraries in its folder that it has loaded."""
+    folder = os.path.dirname(os.path.realpath(path)) + os.sep
+    loaded = [vars(m).get("__file__") for m in list(sys.modules.values()) if hasattr(m, "__dict__")]
+    files = {os.path.realpath(file) for file in loaded if isinstance(file, str)}
+    files.update(process.loaded_files(".so"))
+    installed = tuple(os.path.realpath(prefix) + os.sep for prefix in (sys.prefix, sys.base_prefix))
+    ours = os.path.dirname(os.path.realpath(__file__))
+    others = [f for f in files if f.startswith(folder) and not f.startswith((ours, *installed))]
+    skipped = (os.path.realpath(path), *process.loaded_libraries("opperf_worker"))
+    return [path, *sorted(f for f in others if os.path.isfile(f) and f not in skipped)]
+
+
 def open_provider(path: str, name: str, operator: str) -> Provider:
     """`operator` is the one that the function's name stands for, or empty."""
+    function_tensors.hide_package()
     module = _import(path)
     if not callable(getattr(module, name, None)):
         own = [k for k, v in vars(module).items() if inspect.isfunction(v) and k[0] != "_"]
         raise BadProvider(f"the file has no function {name}; it has {', '.join(own) or 'none'}")
     if "torch" in sys.modules:
-        importlib.import_module(".torch_tensors", __package__).set_up()
+        function_tensors.torch_tensors().set_up()
 
     def prepare(case: Case) -> Workload:
         require(name != operator or case.op == operator, f"the function implements {operator}")
@@ -255,4 +266,5 @@ def open_provider(path: str, name: str, operator: str) -> Provider:
         lambda: [operator] if operator else [],
         lambda: overhead_ns(functools.partial(lambda tensor: tensor, None)),
         prepare,
+        functools.partial(_files_beside, path),
     )

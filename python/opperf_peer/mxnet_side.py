@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import os
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from . import process
 from .case import Case, Group, Slot
 from .provider import (
+    Bound,
     Function,
     Provider,
     Unsupported,
@@ -20,7 +20,6 @@ from .provider import (
     overhead_ns,
     reason_of,
     require,
-    time_calls,
 )
 
 # The threaded engine would run the kernels on a thread that shares the CPUs with Python's, and add
@@ -91,23 +90,6 @@ def _keywords(case: Case) -> dict[str, Any]:
     return keywords
 
 
-def _translating(method: Function) -> Function:
-    """MXNet has one class of error, so its words must tell what it merely lacks."""
-
-    @functools.wraps(method)
-    def translated(*arguments: Any) -> Any:
-        try:
-            return method(*arguments)
-        except mx.base.MXNetError as error:
-            last = str(error).split("Stack trace:")[0].strip().split("MXNetError: ")[-1]
-            reason = reason_of(Unsupported("MXNet: " + last))
-            if any(words in reason.lower() for words in _NO_KERNEL):
-                raise Unsupported(reason) from error
-            raise RuntimeError(reason) from error
-
-    return translated
-
-
 class _MxnetWorkload(Workload):
     def __init__(self, case: Case) -> None:
         super().__init__(case)
@@ -115,16 +97,19 @@ class _MxnetWorkload(Workload):
         require(case.op in _operators(), f"MXNet {mx.__version__} has no {case.op}")
         require(case.op not in _REFUSED, _REFUSED.get(case.op, ""))
         dtypes = {slot.dtype for group in case.slots for slot in group}
+        require(not any(slot.strides for slot in case.inputs), "MXNet's tensors are compact")
         require("bfloat16" not in dtypes, "MXNet has bfloat16 only inside converted models")
         self.function = functools.partial(
             _function(_RENAMED.get(case.op, case.op)), **_keywords(case)
         )
+        self.output_count = 0
+        self.unmoved: list[Any] | None = None  # the inputs before a forward pass moved them
 
     def load(self, group: Group, slot: Slot, memory: memoryview) -> None:
         if group in (Group.OUTPUTS, Group.IN_GRADS):
             self.tensors[group].pop(slot.position, None)
             return
-        if group == Group.OUT_GRADS and slot.position not in self.tensors[Group.OUTPUTS]:
+        if group == Group.OUT_GRADS and slot.position >= self.output_count:
             return  # that of a hidden output
         require(slot.bytes, "MXNet's operators take no empty tensors")
         values = np.frombuffer(memory, slot.dtype).reshape(slot.shape or (1,))
@@ -149,14 +134,24 @@ class _MxnetWorkload(Workload):
     def stored_elements(self, tensor: Any) -> int:
         return int((tensor if tensor.stype == "default" else tensor.data).size)
 
-    @_translating
-    def forward(self) -> str:
+    def memory(self, group: Group, slot: Slot) -> tuple[int, int] | None:
+        tensor = self.tensors[group].get(slot.position)
+        if tensor is None or group in (Group.OUTPUTS, Group.IN_GRADS):
+            return None
+        address = ctypes.c_void_p()
+        mx.base.check_call(mx.base._LIB.MXNDArrayGetData(tensor.handle, ctypes.byref(address)))
+        return address.value or 0, self.stored_elements(tensor) * np.dtype(slot.dtype).itemsize
+
+    def bind(self, backward: bool) -> Bound:
         case, inputs = self.case, self.group(Group.INPUTS)
         if case.op == "fill_element_0index":
             inputs[2] = inputs[2].astype("float32")  # it takes no other indices
         if case.params.get("fix_gamma"):
             inputs[1] = inputs[1].copy()  # it overwrites gamma with ones
-        self.inputs = [x.copy() if slot.updated else x for slot, x in zip(case.inputs, inputs)]
+        if backward:
+            return self._bind_backward(self.unmoved or inputs)
+        moves_later = case.op in _UPDATED_BY_BACKWARD
+        before = [x.copy() if s.updated and moves_later else x for s, x in zip(case.inputs, inputs)]
         call = functools.partial(self.function, *inputs)
         if "multi_" in case.op and case.op.endswith("_update"):
             # These run only with outputs given.
@@ -165,52 +160,79 @@ class _MxnetWorkload(Workload):
         elif case.op in _LAZY_UPDATES and case.is_sparse:
             weight = inputs[0].copy()
             call = functools.partial(self.function, weight, *inputs[1:], out=weight)
-        mx.random.seed(self.seed)
-        self.keep(Group.OUTPUTS, listed(call()))
-        if case.op in _UPDATED_BY_BACKWARD:
-            heads, variables = self._record()
-            mx.autograd.backward(heads[:1])
-            for slot in case.inputs:
-                if slot.updated:
-                    variables[slot.position].copyto(inputs[slot.position])
-        mx.nd.waitall()
-        self.calls[False] = call
-        return "mxnet"
 
-    def _record(self) -> tuple[list[Any], list[Any]]:
-        """Repeats the forward pass from the inputs as they were before it."""
+        def keep(results: list[Any]) -> None:
+            self.keep(Group.OUTPUTS, results)
+            self.output_count = len(results)
+            if moves_later:
+                self.unmoved = before
+                heads, variables = self._record(before)
+                mx.autograd.backward(heads[:1])
+                for slot in case.inputs:
+                    if slot.updated:
+                        variables[slot.position].copyto(inputs[slot.position])
+            mx.nd.waitall()
+
+        self._seed()
+        return Bound(_waiting(call), keep)
+
+    def arm(self, backward: bool, runs_forward: bool) -> Function:
+        self.unmoved = None
+        return super().arm(backward, runs_forward)
+
+    def _seed(self) -> None:
+        if self.case.is_random:
+            mx.random.seed(self.seed)
+
+    def _record(self, inputs: list[Any]) -> tuple[list[Any], list[Any]]:
+        """Runs the forward pass, and leaves the inputs as they are."""
         variables = [
             tensor.copy() if slot.updated else tensor.detach()
-            for slot, tensor in zip(self.case.inputs, self.inputs)
+            for slot, tensor in zip(self.case.inputs, inputs)
         ]
         for slot in self.case.in_grads:
             gradient = mx.nd.zeros(slot.shape or 1, dtype=slot.dtype, stype=slot.storage)
             mx.autograd.mark_variables(variables[slot.position], gradient)
-        mx.random.seed(self.seed)  # for the mask that the forward pass drew
+        self._seed()  # for the mask that the forward pass drew
         with mx.autograd.record(train_mode=True):
             return listed(self.function(*variables)), variables
 
-    @_translating
-    def backward(self) -> str:
+    def _bind_backward(self, inputs: list[Any]) -> Bound:
         require(self.case.op != "scatter_nd", "MXNet gives a gradient to overwritten values too")
         is_selu = self.case.params.get("act_type") == "selu"
         require(not is_selu, "below 0, MXNet's gradient of selu is not its derivative")
-        heads, variables = self._record()
+        heads, variables = self.recorded = self.recorded or self._record(inputs)
+        if not self.tensors[Group.OUTPUTS]:
+            self.keep(Group.OUTPUTS, heads)
         gradients = self.group(Group.OUT_GRADS)
         call = functools.partial(
             mx.autograd.backward, heads[: len(gradients)], gradients, retain_graph=True
         )
-        call()
-        mx.nd.waitall()
-        self.keep(Group.IN_GRADS, [variables[slot.position].grad for slot in self.case.in_grads])
-        self.calls[True] = call
-        self.variables = variables  # the graph does not keep them alive
+
+        # It also keeps the variables alive, which the graph does not.
+        def keep(_: list[Any]) -> None:
+            self.keep(Group.IN_GRADS, [variables[s.position].grad for s in self.case.in_grads])
+
+        return Bound(_waiting(call), keep)
+
+    def implementation(self, backward: bool) -> str:
         return "mxnet"
 
-    def timer(self, call: Function) -> Callable[[int], float]:
-        if _ENGINE == "NaiveEngine":
-            return functools.partial(time_calls, call)  # a call returns when it is done
-        return functools.partial(time_calls, call, wait=mx.nd.waitall)
+    def explained(self, error: BaseException) -> BaseException:
+        """MXNet has one class of error, so its words must tell what it merely lacks."""
+        if not isinstance(error, mx.base.MXNetError):
+            return error
+        last = str(error).split("Stack trace:")[0].strip().split("MXNetError: ")[-1]
+        reason = reason_of(Unsupported("MXNet: " + last))
+        lacks = any(words in reason.lower() for words in _NO_KERNEL)
+        return Unsupported(reason) if lacks else RuntimeError(reason)
+
+
+def _waiting(call: Function) -> Function:
+    if _ENGINE == "NaiveEngine":
+        return call  # it returns when it is done
+    mx.nd.waitall()
+    return lambda: (call(), mx.nd.waitall())[0]
 
 
 def _libraries() -> dict[str, str]:
@@ -230,6 +252,6 @@ def open_provider() -> Provider:
     return Provider(
         _libraries,
         lambda: sorted(_operators()),
-        lambda: overhead_ns(functools.partial(mx.nd.relu, mx.nd.ones(1)), mx.nd.waitall),
+        lambda: overhead_ns(_waiting(functools.partial(mx.nd.relu, mx.nd.ones(1)))),
         _MxnetWorkload,
     )

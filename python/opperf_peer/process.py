@@ -6,6 +6,7 @@ import gc
 import os
 import resource
 from collections.abc import Callable
+from time import monotonic_ns
 
 _LIBC = ctypes.CDLL(None)
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -32,7 +33,7 @@ def set_up() -> None:
         _LIBC.mallopt(_M_TRIM_THRESHOLD, -1)
 
 
-def settle_heap(timer: Callable[[int], float]) -> None:
+def settle_heap(call: Callable[[], object]) -> None:
     """Repeats a call while it still takes new pages.
 
     An aligned block that was freed is often just too small for the next one of its size, so the
@@ -41,7 +42,9 @@ def settle_heap(timer: Callable[[int], float]) -> None:
     calm_calls, calm_ns, spent_ns = 0, 0.0, 0.0
     for _ in range(20):
         faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-        elapsed = timer(1)
+        start = monotonic_ns()
+        call()
+        elapsed = monotonic_ns() - start
         spent_ns += elapsed
         grew = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults > 8
         calm_calls, calm_ns = (0, 0.0) if grew else (calm_calls + 1, calm_ns + elapsed)
@@ -73,12 +76,15 @@ def free_inherited_threads() -> None:
                 os.sched_setaffinity(thread, _CPUS)
 
 
-def loaded_libraries(word: str) -> list[str]:
-    """The paths of those whose file name holds the word."""
+def loaded_files(word: str) -> list[str]:
+    """The paths of the mapped files whose name holds the word."""
     with open("/proc/self/maps", errors="replace") as maps:
         paths = {line[line.find("/") :].strip() for line in maps if word in line}
-    names = {path: os.path.basename(path) for path in paths if os.path.isfile(path)}
-    return sorted(path for path, name in names.items() if name.startswith("lib") and word in name)
+    return sorted(path for path in paths if os.path.isfile(path) and word in os.path.basename(path))
+
+
+def loaded_libraries(word: str) -> list[str]:
+    return [path for path in loaded_files(word) if os.path.basename(path).startswith("lib")]
 
 
 def restore_blas_threads() -> None:

@@ -1,13 +1,11 @@
 """What a Python provider implements: the mirror of bench/worker/provider.h."""
 
 import abc
-import functools
-import itertools
 import re
 import sys
+import timeit
 from collections.abc import Callable, Sequence
-from time import perf_counter_ns
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from .case import Case, Group, Slot
 
@@ -45,51 +43,55 @@ def listed(results: Any) -> list[Any]:
     return list(results) if isinstance(results, list | tuple) else [results]
 
 
-def time_calls(call: Function, calls: int, wait: Function | None = None) -> float:
-    """Each result is dropped at once, as in our runtime's loop."""
-    turns = itertools.repeat(None, calls)
-    start = perf_counter_ns()
-    for _ in turns:
-        call()
-    if wait:
-        wait()
-    return perf_counter_ns() - start
-
-
-def overhead_ns(call: Function, wait: Function | None = None) -> float:
+def overhead_ns(call: Function) -> float:
     """The time of a call that has next to nothing to do."""
-    return min(time_calls(call, 20, wait) for _ in range(15)) / 20
+    return min(timeit.repeat(call, number=20, repeat=15)) / 20 * 1e9
 
 
-def materialised(
-    call: Function, copiers: Callable[[list[Any]], Sequence[Function | None]]
-) -> tuple[Function, list[Any]]:
-    """Makes the call once. Returns one whose results are all really written, and those results.
-
-    `copiers` gives a function for each result that is not. It is asked now and not at each call, so
-    a call that needs none is timed as it is.
-    """
-    results = listed(call())
-    steps = copiers(results)
+def finishing(call: Function, steps: Sequence[Function | None]) -> Function:
+    """The call, followed by the step, if any, that each result needs to be really written."""
     if not any(steps):
-        return call, results
-
-    def written(values: Any) -> list[Any]:
-        return [step(value) if step else value for step, value in zip(steps, listed(values))]
-
+        return call
     if len(steps) == 1 and (only := steps[0]):
-        return lambda: only(listed(call())[0]), written(results)
-    return lambda: written(call()), written(results)
+        return lambda: only(listed(call())[0])
+    return lambda: finished(listed(call()), steps)
+
+
+def finished(results: list[Any], steps: Sequence[Function | None]) -> list[Any]:
+    return [step(result) if step else result for step, result in zip(steps, results)]
+
+
+class Bound(NamedTuple):
+    """A pass, on the values that the operands have now."""
+
+    call: Function
+    # Takes what the call returned as the pass's results.
+    keep: Callable[[list[Any]], None]
+    # Gives a step for each of those results that is not really written yet, such as a view.
+    steps_for: Callable[[list[Any]], Sequence[Function | None]] = lambda results: []
+
+
+class GpuTimer(Protocol):
+    def start(self, hold_ns: float) -> None: ...
+    def stop(self) -> tuple[float, bool]: ...
+    def synchronize(self) -> None: ...
+    def empty_cache(self) -> None: ...
 
 
 class Workload(abc.ABC):
-    """One case. Results that a call returns have no use for the poison that is loaded into them."""
+    """One set of a case's tensors."""
+
+    may_remember_forward = False
 
     def __init__(self, case: Case) -> None:
         self.case = case
         self.tensors: list[dict[int, Any]] = [{} for _ in Group]  # by position
-        self.calls: dict[bool, Function] = {}  # by whether it is the backward pass
         self.seed = 0
+        self.recorded: Any = None  # the forward pass that backward calls start from
+        # By whether it is the backward pass. The steps are found once, so that a call which needs
+        # none is timed as it is.
+        self._steps: dict[bool, Sequence[Function | None]] = {}
+        self._bound: Bound | None = None
 
     def group(self, group: Group) -> list[Any]:
         return [tensor for _, tensor in sorted(self.tensors[group].items())]
@@ -100,7 +102,7 @@ class Workload(abc.ABC):
 
     @abc.abstractmethod
     def load(self, group: Group, slot: Slot, memory: memoryview) -> None:
-        """Into the tensor that is there, if any, since `calls` hold on to it."""
+        """Into the tensor that is there, if any, whose memory the worker may know."""
 
     @abc.abstractmethod
     def store(self, tensor: Any, slot: Slot, memory: memoryview) -> None: ...
@@ -109,15 +111,50 @@ class Workload(abc.ABC):
         raise Unsupported("the provider has no sparse tensors")
 
     @abc.abstractmethod
-    def forward(self) -> str:
-        """Runs the pass, keeps its results and its call, and names the implementation."""
+    def memory(self, group: Group, slot: Slot) -> tuple[int, int] | None:
+        """The address and bytes of the values that the next call reads, or the last one wrote."""
 
     @abc.abstractmethod
-    def backward(self) -> str: ...
+    def bind(self, backward: bool) -> Bound:
+        """For the backward pass, this runs the forward one, unless that is `recorded`."""
 
-    def timer(self, call: Function) -> Callable[[int], float]:
-        """A function that makes so many calls, waits for them, and returns the nanoseconds."""
-        return functools.partial(time_calls, call)
+    @abc.abstractmethod
+    def implementation(self, backward: bool) -> str: ...
+
+    def explained(self, error: BaseException) -> BaseException:
+        """What to raise for an error in a call."""
+        return error
+
+    def gpu_timer(self) -> GpuTimer:
+        raise Unsupported("the provider has no GPU")
+
+    def evaluate(self, backward: bool) -> str:
+        """Runs the pass, keeps its results, and names the implementation."""
+        self.recorded = None
+        try:
+            bound = self.bind(backward)
+            results = listed(bound.call())
+            steps = self._steps[backward] = bound.steps_for(results)
+            bound.keep(finished(results, steps) if any(steps) else results)
+        except Exception as error:
+            raise self.explained(error) from None
+        if self.case.gpu is not None:
+            self.gpu_timer().synchronize()
+        return self.implementation(backward)
+
+    def arm(self, backward: bool, runs_forward: bool) -> Function:
+        """The call to time. The earlier results are let go, so that it can reuse their memory."""
+        self._bound = None
+        self.tensors[Group.IN_GRADS] = {}
+        if runs_forward or not backward:
+            self.tensors[Group.OUTPUTS], self.recorded = {}, None
+        self._bound = self.bind(backward)
+        return finishing(self._bound.call, self._steps[backward])
+
+    def collect(self, results: Any) -> None:
+        """Takes what that call returned."""
+        assert self._bound
+        self._bound.keep(listed(results))
 
 
 class Provider(NamedTuple):
@@ -125,6 +162,7 @@ class Provider(NamedTuple):
     operators: Callable[[], list[str]]
     call_overhead_ns: Callable[[], float]
     prepare: Callable[[Case], Workload]
+    files: Callable[[], list[str]] = list  # those that hold the kernels, if versions do not tell
 
     def description(self) -> dict[str, Any]:
         common = {"python": sys.version.split()[0], "numpy": sys.modules["numpy"].__version__}
@@ -132,4 +170,5 @@ class Provider(NamedTuple):
             "libraries": common | self.libraries(),
             "operators": self.operators(),
             "call_overhead_ns": self.call_overhead_ns(),
+            "files": self.files(),
         }

@@ -32,7 +32,7 @@ def _open(kind: str, *arguments: str) -> Provider:
 
 def _load(worker_library: str, cxx_library: str) -> ctypes.CDLL:
     try:
-        return ctypes.CDLL(worker_library)
+        return ctypes.PyDLL(worker_library)  # it calls Python objects, so it keeps the lock
     except OSError as error:
         preloaded = os.environ.get("LD_PRELOAD", "")
         if "libstdc++" not in str(error) or cxx_library in preloaded:

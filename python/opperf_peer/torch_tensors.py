@@ -1,20 +1,20 @@
-"""PyTorch's tensors and clocks, for the side `torch` and for functions that take such tensors."""
+"""PyTorch's tensors and events, for the side `torch` and for functions that take such tensors."""
 
 import functools
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 
 from . import process
 from .case import Case, Slot
-from .provider import Function, require, time_calls
+from .provider import Function, require
 
-_ATTEMPTS = 3
-_LEAST_HOLD_NS = 1_000_000
-_MOST_HOLD_NS = 250_000_000
+# The built-in types cannot be patched, as `torch.Tensor` and `torch.cuda.Event` can.
+_TENSOR = torch.Tensor.__base__
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
 _CYCLES_PER_NS = 2
 
 
@@ -57,6 +57,8 @@ def dtype_of(slot: Slot) -> Any:
 
 
 def new(slot: Slot, device: Any) -> Any:
+    if slot.strides:
+        return torch.empty_strided(slot.shape, slot.strides, dtype=dtype_of(slot), device=device)
     return torch.empty(slot.shape, dtype=dtype_of(slot), device=device)
 
 
@@ -66,15 +68,28 @@ def view_of(memory: memoryview, slot: Slot) -> Any:
     return torch.frombuffer(memory, dtype=dtype_of(slot)).view(slot.shape)
 
 
+def memory_of(tensor: Any) -> tuple[int, int] | None:
+    if not tensor.is_cpu or not tensor.is_contiguous():
+        return None
+    return _TENSOR.data_ptr(tensor), tensor.numel() * tensor.element_size()
+
+
+def _written_out(tensor: Any) -> Any:
+    plain = torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device)
+    plain.copy_(tensor.detach())
+    return plain
+
+
 def _address(tensor: Any) -> int:
     return int(tensor.untyped_storage().data_ptr())
 
 
 def copiers(operands: Iterable[Any], results: list[Any]) -> list[Function | None]:
-    """A copy for each result that is not compact, or is a view of an operand or another result."""
+    """A copy for each result that is not compact, is a view of an operand or another result, or is
+    of a subclass, which may compute its values when they are read."""
 
     def is_dense(value: Any) -> bool:
-        return isinstance(value, torch.Tensor) and value.layout == torch.strided
+        return type(value) in _PLAIN and value.layout == torch.strided
 
     def is_unsummed(value: Any) -> bool:
         """Such as an embedding's sparse gradient, which only points at the output's."""
@@ -85,6 +100,9 @@ def copiers(operands: Iterable[Any], results: list[Any]) -> list[Function | None
     taken = {_address(operand) for operand in operands if is_dense(operand)}
     steps: list[Function | None] = []
     for result in results:
+        if isinstance(result, torch.Tensor) and (type(result) not in _PLAIN or result.is_neg()):
+            steps.append(_written_out)
+            continue
         if is_unsummed(result):
             steps.append(torch.Tensor.coalesce)
             continue
@@ -95,72 +113,40 @@ def copiers(operands: Iterable[Any], results: list[Any]) -> list[Function | None
     return steps
 
 
-def wait(case: Case) -> None:
-    if case.gpu is not None:
-        torch.cuda.synchronize()
+class GpuTimer:
+    """What the worker's clock needs of the current GPU."""
+
+    def __init__(self) -> None:
+        self._events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
+        self._filler: Any = None
+
+    def start(self, hold_ns: float) -> None:
+        # This hold cannot be ended early, so it always lasts for its limit.
+        if hold_ns > 0:
+            torch._C._cuda_sleep(int(hold_ns * _CYCLES_PER_NS))
+        torch._C._CudaEventBase.record(self._events[0], torch.cuda.current_stream())
+
+    def stop(self) -> tuple[float, bool]:
+        event, (start, end) = torch._C._CudaEventBase, self._events
+        event.record(end, torch.cuda.current_stream())
+        hold_ended = event.query(start)
+        event.synchronize(end)
+        return event.elapsed_time(start, end) * 1e6, hold_ended
+
+    def synchronize(self) -> None:
+        torch._C._cuda_synchronize()
+
+    def empty_cache(self) -> None:
+        """Writing pushes the tensors out of L2, and reading then leaves its lines clean."""
+        if self._filler is None:
+            floats = (
+                torch.cuda.get_device_properties(torch.cuda.current_device()).L2_cache_size // 4
+            )
+            self._filler = torch.zeros(2, 2 * floats, device="cuda")
+        self._filler[0].zero_()
+        self._filler[1].sum()
 
 
 @functools.cache
-def _cache_filler(gpu: int) -> Any:
-    floats = torch.cuda.get_device_properties(gpu).L2_cache_size // 4
-    return torch.zeros(2, 2 * floats, device=torch.device("cuda", gpu))
-
-
-def _empty_cache(case: Case) -> None:
-    """Writing pushes the tensors out of L2, and reading then leaves its lines clean."""
-    if case.cold and case.gpu is not None:
-        filler = _cache_filler(case.gpu)
-        filler[0].zero_()
-        filler[1].sum()
-        torch.cuda.synchronize()
-
-
-def timer(case: Case, call: Function) -> Callable[[int], float]:
-    if case.gpu is None:
-        return functools.partial(time_calls, call)
-
-    def on_the_wall(calls: int) -> float:
-        _empty_cache(case)
-        return time_calls(lambda: (call(), torch.cuda.synchronize()), calls)
-
-    return on_the_wall if case.whole_call else _EventTimer(case, call)
-
-
-class _EventTimer:
-    """As for our runtime, a spinning kernel holds the stream while the calls are queued, so that
-    the events do not time their launches. Here the hold lasts for a set time."""
-
-    def __init__(self, case: Case, call: Function) -> None:
-        self._case = case
-        self._call = call
-        self._start, self._end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        self._queueing_ns = 50_000.0
-        self._holds = True
-        self._is_first = True
-
-    def __call__(self, calls: int) -> float:
-        if self._is_first or not self._holds:
-            # The first batch loads kernels and allocates, both of which wait for a held stream.
-            self._is_first = False
-            return self._measure(calls, 0)[0]
-        for attempt in range(_ATTEMPTS):
-            hold_ns = (_LEAST_HOLD_NS + 2 * self._queueing_ns * calls) * 4**attempt
-            elapsed_ns, was_held = self._measure(calls, min(hold_ns, _MOST_HOLD_NS))
-            if was_held:
-                return elapsed_ns
-        self._holds = False
-        return self._measure(calls, 0)[0]
-
-    def _measure(self, calls: int, hold_ns: float) -> tuple[float, bool]:
-        """Also returns whether the hold outlasted the queueing."""
-        _empty_cache(self._case)
-        if hold_ns > 0:
-            torch.cuda._sleep(int(hold_ns * _CYCLES_PER_NS))
-        self._start.record()
-        queueing_ns = time_calls(self._call, calls)
-        self._end.record()
-        was_held = not self._start.query()
-        if was_held:
-            self._queueing_ns = queueing_ns / calls
-        torch.cuda.synchronize()
-        return float(self._start.elapsed_time(self._end)) * 1e6, was_held
+def gpu_timer(gpu: int | None) -> GpuTimer:
+    return GpuTimer()

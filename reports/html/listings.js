@@ -108,6 +108,8 @@ function passDetails({ result, pass, whose }) {
       ),
     ],
     ["check", [pass.check, pass.check_kind].filter(Boolean).join(", ")],
+    ["error", pass.error_eps != null && `${threeDigits(pass.error_eps)} times epsilon`],
+    ...Object.entries(pass.conventions ?? {}).map(([on, example]) => [`differs on ${on}`, example]),
     ["implementation", pass.impl],
     ["measures", result.overhead && "the cost of a call: the case is tiny on purpose"],
   ]);
@@ -179,13 +181,15 @@ function resultsTable(rows) {
 }
 
 function comparisonDetails(c) {
-  const side = ({ provider, status, median_ns: median, impl }) =>
+  const side = ({ provider, status, median_ns: median, impl, check }) =>
     [provider, median == null ? (status ?? "no such case") : duration(median), impl]
+      .concat(check && `check ${check}`)
       .filter(Boolean)
       .join(", ");
   return facts([
     ["id", h("code", c.id)],
     ["reason", c.reason && h("pre", c.reason)],
+    ["objection", c.objection],
     ["waived", c.waiver],
     ["baseline", side(c.baseline)],
     ["candidate", side(c.candidate)],
@@ -245,7 +249,7 @@ function comparisonsTable(rows, isJudged) {
       ifAny({
         title: "Implementation or reason",
         kind: "long",
-        value: (c) => c.waiver ?? c.reason ?? (implementationsOf(c) || null),
+        value: (c) => c.waiver ?? c.objection ?? c.reason ?? (implementationsOf(c) || null),
       }),
     ],
     comparisonDetails,

@@ -5,6 +5,7 @@ const standings = [
   "failed",
   "missing",
   "regressed",
+  "uncompared",
   "inconclusive",
   "waived",
   "improved",
@@ -15,7 +16,7 @@ const standings = [
 
 function standingOf(c) {
   if (c.waiver) return "waived";
-  if (isFault(c.candidate.status)) return "failed";
+  if (c.objection || (isFault(c.candidate.status) && c.ratio == null)) return "failed";
   return c.verdict === "missing" && c.baseline.status !== "ok" ? "not run" : c.verdict;
 }
 

@@ -70,6 +70,7 @@ const isFault = (status) => ["wrong", "crashed", "timeout", "error"].includes(st
 /** The colour of a status or a verdict, by its name in the style sheet. */
 function toneOf(word) {
   if (isFault(word) || ["regressed", "missing", "failed"].includes(word)) return "bad";
+  if (word === "uncompared") return "warn";
   return { improved: "good", inconclusive: "warn", disturbed: "warn" }[word] ?? "muted";
 }
 

@@ -10,7 +10,8 @@
 
 #include "bench/machine/measure.h"
 #include "bench/machine/timers.h"
-#include "bench/worker/cold_cache.h"
+#include "bench/worker/crew.h"
+#include "bench/worker/sampler.h"
 #include "ops/common/parallel.h"
 #include "reports/table.h"
 #include "runtime/error.h"
@@ -66,6 +67,14 @@ TEST(Placement, ARateAboveTheCeilingIsFlaggedAndNotClipped) {
   const std::string table = reports::to_table(run);
   EXPECT_NE(table.find("^400% memory"), std::string::npos) << table;
   EXPECT_NE(table.find("^ marks a rate above the ceiling"), std::string::npos) << table;
+}
+
+TEST(Placement, ATimeFarBeyondTheCeilingIsNoResult) {
+  for (reports::CaseResult result : {timed(2'000'000, 0, 40'000), timed(1000, 1e6, 1000)}) {
+    place_against(some_ceilings(), result);
+    EXPECT_EQ(result.forward.status, reports::Status::error);
+    EXPECT_FALSE(result.forward.timing);
+  }
 }
 
 TEST(Placement, AColdCallIsHeldAgainstMainMemory) {
@@ -167,14 +176,6 @@ TEST(Timers, EachKindOfFaultIsCaught) {
   EXPECT_FALSE(passes("linearity", [](double ns) { return ns * ns * ns * 1e-10 + 2 * ns; }));
 }
 
-class Idle : public worker::Workload {
- public:
-  void load(worker::Group, const worker::Slot&, const void*) override {}
-  void store(worker::Group, const worker::Slot&, void*) override {}
-  worker::Evaluation evaluate(bool) override { return {}; }
-  std::function<void()> timed_call(bool) override { return {}; }
-};
-
 /// What `ask` gives on each thread of a provider that has run OpenMP with that many.
 std::multiset<int> on_each_thread(int openmp_threads, int (*ask)()) {
   const int before = omp_get_max_threads();
@@ -182,7 +183,9 @@ std::multiset<int> on_each_thread(int openmp_threads, int (*ask)()) {
   parallel_for(openmp_threads, 1, [](int64_t, int64_t) {});
   std::mutex mutex;
   std::multiset<int> answers;
-  Idle().on_each_thread([&] {
+  const worker::Crew crew =
+      worker::has_openmp_team() ? worker::Crew::openmp : worker::Crew::helpers;
+  worker::run_on(crew, CPU_SETSIZE, [&](worker::Part /*part*/) {
     const std::lock_guard lock(mutex);
     answers.insert(ask());
   });
@@ -190,11 +193,11 @@ std::multiset<int> on_each_thread(int openmp_threads, int (*ask)()) {
   return answers;
 }
 
-TEST(ColdCache, UsesTheOpenMpThreadsOfAProviderThatHasThem) {
+TEST(Crews, UseTheOpenMpThreadsOfAProviderThatHasThem) {
   EXPECT_EQ(on_each_thread(3, omp_get_thread_num), std::multiset({0, 1, 2}));
 }
 
-TEST(ColdCache, ReachesEveryCpuEvenFromAPinnedThread) {
+TEST(Crews, ReachEveryCpuEvenFromAPinnedThread) {
   cpu_set_t before;
   ASSERT_EQ(sched_getaffinity(0, sizeof(before), &before), 0);
   cpu_set_t one;

@@ -7,6 +7,7 @@
 #include "bench/operands/guards.h"
 #include "bench/operands/inputs.h"
 #include "bench/problem/case.h"
+#include "bench/worker/values.h"
 #include "tests/support/arrays.h"
 
 namespace opperf::test {
@@ -126,7 +127,8 @@ TEST(Guards, PoisonIsToldFromAnHonestNan) {
   for (const DType dtype : {DType::float32, DType::float64, DType::float16, DType::bfloat16}) {
     const Array array = vector({kNan, kNan}, dtype);
     EXPECT_EQ(find_poison(array.tensor()), std::nullopt);
-    poison(array.tensor(), 0);
+    worker::poison(to_text(dtype), 0,
+                   {array.tensor().as<std::byte>(), static_cast<size_t>(array.tensor().bytes())});
     EXPECT_EQ(find_poison(array.tensor()), 0);
     EXPECT_TRUE(std::isnan(array.values()[1]));
   }

@@ -8,7 +8,7 @@
 #include "bench/problem/declaration_file.h"
 #include "bench/problem/planned_graph.h"
 #include "bench/problem/sweep.h"
-#include "bench/verdict/policy.h"
+#include "bench/verdict/decision.h"
 #include "bench/verdict/stored/compare_stored.h"
 #include "reports/files.h"
 #include "reports/format.h"
@@ -163,7 +163,7 @@ TEST(Fuzz, WorkerReplies) {
   const std::string reply =
       encode(worker::Reply{.samples_ns = {5, 6.5},
                            .description = {.libraries = {{"a", "1"}}, .operators = {"relu"}},
-                           .spans = {{0, true, "relu", "avx2", 1, 2}}});
+                           .step = {{{0, true, "relu", "avx2", 1, 2}}}});
   std::array<int, 2> ends{};
   ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()), 0);
   Fuzzer({reply}).run<std::runtime_error>(3000, [&](const std::string& text) {

@@ -1,40 +1,49 @@
-#include "bench/side/gpu_clock.h"
+#include "bench/worker/gpu_clock.h"
 
 #include <gtest/gtest.h>
 
 #include <deque>
+#include <thread>
+#include <utility>
 
-#include "tests/support/pretend_gpu.h"
-
-namespace opperf::bench {
+namespace opperf::worker {
 namespace {
 
 /// Gives the spans that it is told to, and then the last one again.
-struct ScriptedGpu : test::PretendGpus {
+struct ScriptedGpu : GpuTimer {
   explicit ScriptedGpu(std::deque<GpuSpan> script) : spans(std::move(script)) {}
 
-  GpuSpan time(int /*index*/, const std::function<void()>& enqueue, GpuTiming timing) override {
-    enqueue();
-    log += timing.hold_ns > 0 ? 'H' : 'U';
-    longest_hold_ns = std::max(longest_hold_ns, timing.hold_ns);
+  GpuSpan time(const std::function<void()>& calls, double hold_ns) override {
+    calls();
+    log += hold_ns > 0 ? 'H' : 'U';
+    longest_hold_ns = std::max(longest_hold_ns, hold_ns);
     const GpuSpan span = spans.front();
     if (spans.size() > 1) spans.pop_front();
     return span;
   }
-  void empty_cache(int /*index*/) override { log += 'f'; }
-  GpuCondition condition(int /*index*/) override {
-    return {2619, std::vector<std::string>{"heat"}};
-  }
+  void synchronize() override { std::this_thread::sleep_for(std::exchange(other_stream, {})); }
+  void empty_cache() override { log += 'f'; }
+  GpuCondition condition() override { return {2619, std::vector<std::string>{"heat"}}; }
 
   std::deque<GpuSpan> spans;
   std::string log;
   double longest_hold_ns = 0;
+  std::chrono::milliseconds other_stream{};  ///< the work that is queued there
 };
 
-std::vector<double> times(GpuClock& clock, size_t count) {
+std::vector<double> times(
+    GpuClock& clock, size_t count, const GpuClock::Step& calls = [] {}) {
   std::vector<double> all(count);
-  for (double& time : all) time = clock.elapsed_ns([] {});
+  for (double& time : all) time = clock.elapsed_ns([] {}, calls);
   return all;
+}
+
+TEST(GpuClock, WorkOnAnotherStreamIsInsideTheTime) {
+  ScriptedGpu gpu({{100}, {100}});
+  GpuClock clock(gpu, {.ctx = "gpu"});
+  const auto launch_elsewhere = [&] { gpu.other_stream = std::chrono::milliseconds(2); };
+  for (const double time : times(clock, 6, launch_elsewhere)) EXPECT_GE(time, 2e6);
+  EXPECT_EQ(clock.notes(2).timer, "wall");
 }
 
 TEST(GpuClock, WarmsUpBeforeItHoldsAndReportsTheLaunchesApart) {
@@ -42,7 +51,7 @@ TEST(GpuClock, WarmsUpBeforeItHoldsAndReportsTheLaunchesApart) {
   GpuClock clock(gpu, {.ctx = "gpu"});
   EXPECT_EQ(times(clock, 3), (std::vector<double>{900, 100, 102}));
   EXPECT_EQ(gpu.log, "UHH");
-  const worker::GpuNotes notes = clock.notes(2);
+  const GpuNotes notes = clock.notes(2);
   EXPECT_EQ(std::tuple(notes.timer, notes.launch_ns, notes.discarded_samples, notes.clock_mhz,
                        notes.memory_mhz),
             std::tuple("held", 50, 0, 1940, 2619));
@@ -91,4 +100,4 @@ TEST(GpuClock, EmptiesTheCacheBeforeEachColdAttempt) {
 }
 
 }  // namespace
-}  // namespace opperf::bench
+}  // namespace opperf::worker

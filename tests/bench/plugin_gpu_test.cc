@@ -30,7 +30,7 @@ void run_on_the_pretend_gpu() {
   workload->load(Group::outputs, spec[Group::outputs][0], &output);
   const std::string impl = workload->evaluate(false).impl;
   workload->store(Group::outputs, spec[Group::outputs][0], &output);
-  const double elapsed = workload->elapsed_ns(workload->timed_call(false));
+  const double elapsed = workload->gpu_timer()->time([&] { workload->call(false); }, 0).device_ns;
   std::fprintf(stderr, "%s; %g in %g ns, %d blocks", impl.c_str(), output, elapsed, gpu.blocks);
   std::_Exit(0);
 }
@@ -40,7 +40,7 @@ TEST(PluginOnAGpu, GetsItsMemoryAndStreamAndIsTimedByEvents) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_EXIT(
       run_on_the_pretend_gpu(), testing::ExitedWithCode(0),
-      "gpu threads=1 the-stream scale=3 mode=plain rows table output; 21 in 1234 ns, 4 blocks");
+      "gpu threads=1 the-stream scale=3 mode=plain rows table output; 21 in 1234 ns, 3 blocks");
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "bench/verdict/decision.h"
 #include "runtime/error.h"
 
 namespace opperf::bench {
@@ -67,11 +68,30 @@ TEST(Policy, AWaiverCoversWhatItNamesAndWhatFitsNothingIsPointedOut) {
                                       "p: thresholds[0] fits no operator"}));
 }
 
+TEST(Policy, OnlyAWaiverThatSaysSoCoversAFault) {
+  for (const reports::Status status : {reports::Status::wrong, reports::Status::crashed}) {
+    std::vector<reports::Comparison> comparisons = {softmax(Verdict::missing)};
+    comparisons[0].candidate.status = status;
+    const auto exit_code = [&](const char* more) {
+      const std::string text = cat(R"({"waivers": [{"op": "softmax", "reason": "r")", more, "}]}");
+      return decide(parse_policy(text, "p"), comparisons).exit_code;
+    };
+    EXPECT_EQ(exit_code(""), 3);
+    EXPECT_EQ(exit_code(R"(, "covers": "speed")"), 3);
+    EXPECT_EQ(exit_code(R"(, "covers": "faults")"), 0);
+  }
+}
+
+TEST(Policy, AGateThatComparedNothingDoesNotPass) {
+  EXPECT_EQ(exit_code_for({}), 4);
+  EXPECT_EQ(exit_code_for({{Verdict::added, 2}}), 4);
+}
+
 TEST(Policy, TheBuiltInDefaultIsWhatAnEmptyFileMeans) {
   const auto limits = [](const Policy& p) {
     return std::tuple(p.threshold_percent, p.rules.size(), p.waivers.size(), p.time_budget_seconds,
                       p.inconclusive_percent, p.fails_if_noisy, p.false_alarm_percent, p.most_pairs,
-                      p.placement_ns);
+                      p.placement_ns, p.accuracy_factor);
   };
   EXPECT_EQ(limits(load_policy("default")), limits(parse_policy("{}", "p")));
   EXPECT_EQ(load_policy("shared-runner").threshold_percent, 10);

@@ -29,11 +29,14 @@ double median_of(std::vector<double> values) {
   return quantile(values, 0.5);
 }
 
-TEST(Sampler, AGpusBatchesHideTheCostOfItsEvents) {
-  const Batch batch = [](int64_t calls) { return 3000 + 2000 * static_cast<double>(calls); };
-  EXPECT_NEAR(median_of(sample({}, batch, kGpuBatch).per_call_ns), 2000, 20);
-  const int64_t calls = calls_per_turn_sample(batch, kGpuBatch);
-  EXPECT_NEAR(median_of(sample_turn({}, calls, batch).per_call_ns), 2000, 20);
+TEST(Sampler, SlowPreparationsShortenTheSamplingAndNotTheCalls) {
+  double timed_ns = 0;
+  const Batch batch = [&](int64_t calls) {
+    timed_ns += 1e3 * static_cast<double>(calls);
+    return 1e3 * static_cast<double>(calls);
+  };
+  EXPECT_EQ(median_of(sample({}, batch, 4).per_call_ns), 1000);
+  EXPECT_NEAR(timed_ns, (0.01 + 0.03) / 4 * 1e9, 1e6);
 }
 
 TEST(Sampler, TheTimePerCallDoesNotDependOnTheRunCount) {
@@ -100,6 +103,18 @@ TEST(Statistics, TheIntervalHasTheRanksOfTheBinomialTables) {
   EXPECT_EQ(ranks(20), (Ranks{6, 15}));
   EXPECT_EQ(ranks(100), (Ranks{40, 61}));
   EXPECT_EQ(ranks(10000), (Ranks{4902, 5099}));
+}
+
+TEST(Protocol, CarriesStridesAndVariations) {
+  Request request{.kind = Request::Kind::prepare};
+  request.spec[Group::inputs] = {{.name = "data",
+                                  .shape = {2, 3},
+                                  .dtype = "float64",
+                                  .strides = {1, 2},
+                                  .variation = {.bits = 0x8003ffffffffffff}}};
+  const Slot slot = decode_request(encode(request)).spec[Group::inputs].at(0);
+  EXPECT_EQ(slot.strides, (std::vector<int64_t>{1, 2}));
+  EXPECT_EQ(slot.variation.bits, 0x8003ffffffffffff);
 }
 
 TEST(Protocol, RefusesAnotherVersionAndNonsense) {

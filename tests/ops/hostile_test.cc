@@ -14,6 +14,7 @@
 #include "bench/operands/guards.h"
 #include "bench/operands/operands.h"
 #include "bench/problem/suite.h"
+#include "bench/worker/values.h"
 #include "runtime/judge.h"
 #include "runtime/reference.h"
 #include "runtime/registry.h"
@@ -186,7 +187,10 @@ std::vector<Tensor> tensors_of(const std::vector<Array>& arrays, std::vector<Arr
 
 void poison_dense(const std::vector<Array>& arrays) {
   for (const Array& member : arrays) {
-    if (member && member.type().storage == Storage::dense) bench::poison(member.tensor(), 0);
+    if (!member || member.type().storage != Storage::dense) continue;
+    const Tensor tensor = member.tensor();
+    worker::poison(to_text(tensor.dtype), 0,
+                   {tensor.as<std::byte>(), static_cast<size_t>(tensor.bytes())});
   }
 }
 

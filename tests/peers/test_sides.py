@@ -11,9 +11,6 @@ from side_runs import PROGRAM, opperf, run, statuses
 
 # The least numbers of operators whose forward and backward passes are right.
 COVERAGE = {"torch": (280, 190), "mxnet": (275, 230)}
-# Right kernels that may round more than our bounds allow; docs/providers.md has the figures.
-LESS_ACCURATE = """_contrib_BilinearResize2D _contrib_ROIAlign _linspace BilinearSampler CTCLoss
-ftml_update gelu lamb_update_phase1 multi_sum_sq nanprod prod SpatialTransformer""".split()
 VARIANTS = [
     "Convolution(data=2x4x9,kernel=3,stride=2,dilate=2,num_filter=6,num_group=2,no_bias=true)",
     "Deconvolution(data=2x4x9,kernel=3,stride=2,pad=1,adj=1,num_filter=4)",
@@ -72,14 +69,31 @@ def test_every_operator_is_right_or_unsupported(side):
     assert {name, "python", "numpy"} <= set(record["libraries"]) and record["call_overhead_ns"] > 0
     for i, least in enumerate(COVERAGE[name]):
         assert len({each["op"] for each in results if statuses(each)[i] == "ok"}) >= least
-    failed = faults(results)
-    assert not {
-        op: reason
-        for op, reason in failed.items()
-        if op not in LESS_ACCURATE and not op.startswith("random_pdf_")
-    }
-    if failed:
-        assert not faults(run(side, *failed, "--rtol", 1e-3, "--atol", 1e-4)["results"])
+    assert not faults(results)
+
+
+@pytest.mark.parametrize("side", ["torch"], indirect=True)
+def test_only_real_errors_are_wrong_in_bfloat16(side):
+    """docs/providers.md shows each of them."""
+    failed = faults(run(side, "--dtype", "bfloat16")["results"])
+    assert set(failed) <= {"LayerNorm", "prod", "nanprod", "random_uniform"}, failed
+
+
+@pytest.mark.parametrize("side", ["torch"], indirect=True)
+def test_ties_in_bfloat16_are_another_convention(side):
+    cases = [
+        "max(data=512x1024,axis=-1)/bfloat16",
+        "topk(data=64x1024,k=10,ret_typ=value)/bfloat16",
+    ]
+    assert all("ties" in each["backward"]["conventions"] for each in run(side, *cases)["results"])
+
+
+@pytest.mark.parametrize("side", ["torch"], indirect=True)
+def test_a_less_accurate_kernel_passes_a_gate_against_itself(side):
+    sides = ["--baseline", side, "--candidate", side, "--threads", 1, "--threshold", 1000]
+    done = opperf("gate", "gelu", "--set", "input=256x256", *sides, "-f", "json")
+    assert done.returncode == 0, done.stderr
+    assert all(each["ratio"] > 0 for each in json.loads(done.stdout)["comparisons"])
 
 
 def test_other_parameters_are_passed_on(side):

@@ -94,10 +94,6 @@ extern "C" int opperf_relu(void* /*self*/, const OpperfValue* args, int32_t coun
   if (is("count_cpus")) return 1000 + cpus_of_a_new_thread();
   if (is("return_code")) return 42;
   if (is("nothing") || (is("only_once") && calls > 1)) return 0;
-  if (is("skip_repeats")) {
-    if (std::equal(x, x + n, answer.begin(), answer.end())) return 0;
-    answer.assign(x, x + n);
-  }
   for (int64_t i = 0; i < n; ++i) y[i] = is("zeros") ? 0 : std::max(x[i], 0.0F);
   if (is("cache")) {
     if (calls == 1) answer.assign(y, y + n);

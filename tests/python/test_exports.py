@@ -170,7 +170,9 @@ def test_github_has_times_or_a_gates_ratios(tmp_path):
     expected = {"name": f"{RELU}/forward", "unit": "ns", "value": 2000, "range": "± 200"}
     assert rows[0].items() >= expected.items()
     rows = json.loads(render(tmp_path, "github", failed_gate()))
-    assert [row["value"] for row in rows] == [1.0, 1.25, 0.5, 1.04, 1.5]
+    assert [row["value"] for row in rows[:5]] == [1.0, 1.25, 0.5, 1.04, 1.5]
+    gaps = [(row["name"].rpartition("/")[2], row["unit"], row["value"]) for row in rows[5:]]
+    assert gaps == [("not compared", "count", 1)] * 5
     assert rows[1]["unit"] == "x baseline" and rows[1]["extra"] == "regressed, avx2 -> sse4"
 
 

@@ -136,7 +136,7 @@ def test_foreign_tensors_are_converted_once_and_waited_for(side, tmp_path):
     """
     assert statuses(only(side("negative", source)))[0] == "ok"
     lines = (tmp_path / "log").read_text().split()
-    assert lines.count("wait") == lines.count("call") - lines.count("convert") > 3
+    assert lines.count("wait") == lines.count("call") > 3 and lines.count("convert") == 1
 
 
 def test_the_process_is_the_peers_own(side, tmp_path):

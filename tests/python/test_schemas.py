@@ -88,6 +88,8 @@ READERS = {
         ("policy", {"threshold": 5}, False),
         ("policy", {"waivers": [{"op": "dot"}]}, False),
         ("policy", {"waivers": [{"reason": "all"}]}, False),
+        ("policy", {"waivers": [{"op": "dot", "reason": "r", "covers": "faults"}]}, True),
+        ("policy", {"waivers": [{"op": "dot", "reason": "r", "covers": "all"}]}, False),
         ("result", result_with({"status": "ok", "median_ns": 5, "from_the_future": []}), True),
         ("result", result_with({"status": "ok", "median_ns": 0}), False),
         ("result", result_with({"status": "wrong", "median_ns": 5}), False),

@@ -114,10 +114,17 @@ TEST(Journal, SurvivesALineThatWasCutShort) {
   std::ofstream(path, std::ios::app) << R"({"id":"relu(da)";
   Journal journal(path);
   EXPECT_THROW(Journal{path}, std::runtime_error);
-  EXPECT_EQ(journal.read()->results.size(), 2);
+  EXPECT_EQ(journal.read()->run.results.size(), 2);
   journal.reopen();
-  journal.append(run.results[0]);
-  EXPECT_EQ(journal.read()->results.size(), 3);
+  reports::CaseResult later = run.results[0];
+  later.forward.reason = "takes the place of the first";
+  journal.append(later);
+  later.id = "another";
+  journal.append(later);
+  const std::vector<reports::CaseResult> results =
+      journal.read().value_or(Journal::Contents()).run.results;
+  ASSERT_EQ(results.size(), 3);
+  EXPECT_EQ(results[0].forward.reason, later.forward.reason);
 }
 
 // The earlier results come from a finished file, which the resumed run will rewrite.

@@ -30,6 +30,31 @@ TEST_F(Compare, JudgesAStoredRunAndGivesACommandThatWorks) {
   EXPECT_EQ(run("OLD=native sh again").out, "relu(data=64)/float32\n");
 }
 
+TEST_F(Compare, DoesNotPassARunThatIsTwiceAsSlowThroughout) {
+  reports::Run stored = run("opperf 'a*' --suite smoke --threads 1 -r 8 -f json").json();
+  reports::write_file(folder / "old.json", reports::to_json(stored));
+  for (reports::CaseResult& result : stored.results) {
+    for (reports::PassResult* pass : {&result.forward, &result.backward}) {
+      if (!pass->timing) continue;
+      pass->timing->median_ns *= 2.2;
+      for (double& end : pass->timing->ci_ns.value()) end *= 2.2;
+    }
+  }
+  reports::write_file(folder / "slow.json", reports::to_json(stored));
+  const Outcome outcome = run("opperf compare old.json slow.json");
+  EXPECT_EQ(outcome.code, 1) << outcome.out;
+  EXPECT_FALSE(has(outcome.out, "passed"));
+}
+
+TEST_F(Compare, SaysWhenTheTimingMethodsDiffer) {
+  reports::Run stored = run("opperf relu --set data=64 --threads 1 -r 8 -f json").json();
+  reports::write_file(folder / "new.json", reports::to_json(stored));
+  EXPECT_EQ(stored.settings.erase("method"), 1);
+  reports::write_file(folder / "old.json", reports::to_json(stored));
+  EXPECT_TRUE(has(run("opperf compare old.json new.json").out, "method"));
+  EXPECT_FALSE(has(run("opperf compare new.json new.json").out, "method"));
+}
+
 TEST_F(Compare, NamesAFileThatItCannotRead) {
   reports::write_file(folder / "old.json", "{\n\"schema\": ");
   const Outcome outcome = run("opperf compare old.json new.json");

@@ -50,8 +50,8 @@ INSTANTIATE_TEST_SUITE_P(
                     Fault{"nothing", Status::wrong, "[0,0] was never written"},
                     Fault{"slightly", Status::wrong, "[4,0] is "},
                     Fault{"alter", Status::wrong, "which it should only read"},
-                    Fault{"cached", Status::wrong, "after timing, on fresh inputs"},
-                    Fault{"late", Status::wrong, "after timing, on fresh inputs"}),
+                    Fault{"cached", Status::wrong, "during timing: "},
+                    Fault{"late", Status::wrong, "during timing: "}),
     [](const auto& info) { return info.param.name; });
 
 using Checks = Program;

@@ -113,6 +113,14 @@ bool is_later_process() {
   return later;
 }
 
+bool journal_has_a_bout() {
+  std::ifstream journal("r.json.partial");
+  for (std::string line; std::getline(journal, line);) {
+    if (line.starts_with(R"({"bout":)")) return true;
+  }
+  return false;
+}
+
 /// Copies its input, slowly. On 8 elements, $MOOD changes that, so two sides of a gate can differ.
 void moody(Call& call) {
   const Tensor& in = call.in[0];
@@ -125,8 +133,16 @@ void moody(Call& call) {
   if (mood == "zeros") std::fill_n(call.out[0].as<char>(), in.bytes(), 0);
   if (mood == "crash" || (mood == "crash_later" && is_later_process())) disrupt("crash");
   if (mood == "hang_later" && is_later_process()) disrupt("hang");
+  if (mood == "wrong_later" && is_later_process()) {
+    std::fill_n(call.out[0].as<char>(), in.bytes(), 0);
+    return;
+  }
+  static const bool has_bout = journal_has_a_bout();
+  if (mood == "gated_after_a_bout" && has_bout) wait_at_gate();
+  static int64_t calls = 0;
+  const int bursts = mood == "bursts" && ++calls % 4 == 0 ? 800 : 20;
   const auto end =
-      std::chrono::steady_clock::now() + std::chrono::microseconds(mood == "slow" ? 200 : 20);
+      std::chrono::steady_clock::now() + std::chrono::microseconds(mood == "slow" ? 200 : bursts);
   while (std::chrono::steady_clock::now() < end) {
   }
 }

@@ -63,17 +63,80 @@ TEST_F(Gate, BlamesOnlyTheSlowerCaseAndGivesACommandThatShowsItAgain) {
   EXPECT_EQ(again.json().differences, result.differences);
 }
 
+TEST_F(Gate, CountsExtraWorkThatComesInBursts) {
+  const Outcome outcome = gate("--candidate-env MOOD=bursts");
+  EXPECT_EQ(outcome.code, 1);
+  EXPECT_EQ(outcome.json().comparisons.at(0).verdict, Verdict::regressed);
+}
+
+TEST_F(Gate, DoesNotPassWhenNothingWasCompared) {
+  for (const std::string mood : {"crash", "zeros", "absent"}) {
+    const Outcome outcome =
+        run("opperf_faulty gate --baseline native --candidate native 'moody(data=8)' "
+            "--baseline-env MOOD=" +
+            mood);
+    EXPECT_EQ(outcome.code, 4) << mood;
+    EXPECT_TRUE(has(outcome.out, "nothing was compared"));
+  }
+}
+
+TEST_F(Gate, AWaiverForSpeedCoversNoFault) {
+  write("speed.json", R"({"waivers": [{"op": "moody", "reason": "slow"}]})");
+  write("faults.json", R"({"waivers": [{"op": "moody", "reason": "bad", "covers": "faults"}]})");
+  for (const std::string mood : {"zeros", "crash"}) {
+    EXPECT_EQ(gate("--policy speed.json --candidate-env MOOD=" + mood).code, 3);
+    EXPECT_EQ(gate("--policy faults.json --candidate-env MOOD=" + mood).code, 0);
+  }
+}
+
+TEST_F(Gate, EveryFormatNamesWhatWasNotComparedOrNotChecked) {
+  const Outcome outcome =
+      run("opperf gate --baseline native --candidate native relu --set data=64 "
+          "--set data=1000000x1000000 --threads 1 --threshold 200 --check off -o gate.json");
+  EXPECT_EQ(outcome.code, 4);
+  EXPECT_TRUE(has(outcome.err, "incomplete: 1 not compared"));
+  const std::map<std::string, std::string> words = {
+      {"csv", ",off,off,"}, {"gbench", R"("check": "off")"}, {"bencher", "weakly-checked"}};
+  for (const std::string format :
+       {"table", "md", "html", "csv", "junit", "json", "gbench", "github", "bencher"}) {
+    const std::string report = run("opperf report gate.json -f " + format).out;
+    EXPECT_TRUE(has(report, "1000000x1000000")) << format;
+    EXPECT_TRUE(has(report, words.contains(format) ? words.at(format) : "the check was off"));
+  }
+}
+
+TEST_F(Gate, ComparesTwoSidesThatAreWrongInTheSameWay) {
+  const Outcome outcome = gate("--baseline-env MOOD=zeros --candidate-env MOOD=zeros");
+  EXPECT_EQ(outcome.code, 0) << outcome.err;
+  const reports::Comparison comparison = outcome.json().comparisons.at(0);
+  EXPECT_TRUE(comparison.ratio);
+  EXPECT_TRUE(has(comparison.reason.value_or(""), "both sides are wrong, in the same way"));
+}
+
+TEST_F(Gate, SaysWhyItCannotDriveABuildWithAnotherMethod) {
+  // Such a build's description names no protocol.
+  write("old", R"(#!/bin/sh
+head -c 1 <&3 >/dev/null
+printf '\014\0\0\0{"status":0}' >&3
+cat <&3 >/dev/null)");
+  std::filesystem::permissions(folder / "old", std::filesystem::perms::owner_all);
+  const Outcome outcome = run("opperf gate relu --baseline ./old --candidate native");
+  EXPECT_EQ(outcome.code, 2);
+  EXPECT_TRUE(has(outcome.err, "an older opperf, which times its kernels in another way"));
+}
+
 TEST_F(Gate, PassesAFasterCandidate) {
   const Outcome outcome = gate("--baseline-env MOOD=slow");
   EXPECT_EQ(outcome.code, 0);
   EXPECT_EQ(outcome.json().comparisons.at(0).verdict, Verdict::improved);
 }
 
-TEST_F(Gate, FailsOnTheCandidatesFaultsAndWarnsOfTheBaselines) {
+TEST_F(Gate, FailsOnTheCandidatesFaultsAndDoesNotPassOverTheBaselines) {
   for (const auto& [mood, reason] : std::map<std::string, std::string>{
            {"zeros", "elements differ"},
            {"crash", "signal 11"},
            {"absent", "not today"},
+           {"wrong_later", "during the paired turns: output["},
            {"crash_later", "during the paired turns: the worker died of signal 11"},
            {"hang_later", "during the paired turns: no answer within 2 s"}}) {
     for (const std::string side : {"candidate", "baseline"}) {
@@ -84,10 +147,12 @@ TEST_F(Gate, FailsOnTheCandidatesFaultsAndWarnsOfTheBaselines) {
                                        .append("-env MOOD=")
                                        .append(mood)
                                        .append(mood == "hang_later" ? " --timeout 2" : ""));
-      EXPECT_EQ(outcome.code, side == "candidate" ? 3 : 0);
+      EXPECT_EQ(outcome.code, side == "candidate" ? 3 : (mood == "absent" ? 0 : 4));
       const reports::Run result = outcome.json();
       const reports::Comparison& faulty = result.comparisons.at(0);
-      EXPECT_EQ(faulty.verdict, side == "candidate" ? Verdict::missing : Verdict::added);
+      EXPECT_EQ(faulty.verdict, side == "candidate"
+                                    ? Verdict::missing
+                                    : (mood == "absent" ? Verdict::added : Verdict::uncompared));
       EXPECT_TRUE(has(faulty.reason.value_or(""), reason));
       EXPECT_FALSE(faulty.ratio);
       EXPECT_EQ(result.comparisons.at(1).verdict, Verdict::unchanged);
@@ -151,7 +216,8 @@ TEST_F(Gate, RefusesWhatItCannotCompareBeforeItRuns) {
            {"--candidate native --candidate-env MOOD", "not of the form KEY=VALUE"},
            {"--candidate native --threshold -5", "--threshold: -5 is not between"},
            {"--candidate native --policy lax", "the built-in policies are default"},
-           {"--candidate native --dtype bool", "neither side can run any of the cases"},
+           {"--candidate native --dtype bool -o none.json",
+            "neither side can run any of the cases"},
            {"--candidate native -o taken.json", "taken.json exists"},
            {"", "--candidate is required"}}) {
     const Outcome outcome = run("opperf gate 'softmax(data=8)' --baseline native " + arguments);
@@ -159,6 +225,7 @@ TEST_F(Gate, RefusesWhatItCannotCompareBeforeItRuns) {
     EXPECT_TRUE(has(outcome.err, message));
   }
   EXPECT_EQ(read("taken.json"), "mine");
+  EXPECT_FALSE(exists("none.json") || exists("none.json.partial"));
 }
 
 TEST_F(Gate, GivesNoVerdictWhenInterrupted) {

@@ -56,6 +56,8 @@ class Machine : public Program {
     Json& ceilings = measured["ceilings"][0];
     ceilings["memory"] = {{{"name", "L1"}, {"capacity_bytes", 1 << 20}, {"gb_per_s", gb_per_s}},
                           {{"name", "memory"}, {"gb_per_s", gb_per_s / 2}}};
+    ceilings["gflop_per_s"]["float32"] = 1e9;
+    ceilings["call_ns"] = 1e-3;
     const std::filesystem::path file = ceilings["file"].get<std::string>();
     std::filesystem::create_directories(file.parent_path());
     reports::write_file(file, measured.dump());
@@ -78,14 +80,20 @@ TEST_F(Machine, MeasuresOnceAndPlacesResultsAgainstWhatItKept) {
   plant(first, 0.001);
   EXPECT_TRUE(has(run_here("opperf machine --threads 1").out, "0.00100 GB/s     up to 1.00 MiB"));
   const std::string relu = "opperf relu --set data=64x64 --threads 1 -r 6 ";
+  const Outcome impossible = run_here(relu);
+  EXPECT_EQ(impossible.code, 3);
+  EXPECT_TRUE(has(impossible.out, "times as fast as the machine's L1 ceiling allows"));
+
+  // Nor is any this fast.
+  plant(first, 1e4);
   const reports::Run warm = run_here(relu + "-f json").json();
-  EXPECT_EQ(warm.ceilings.at(0).memory.at(0).gb_per_s, 0.001);
+  EXPECT_EQ(warm.ceilings.at(0).memory.at(0).gb_per_s, 1e4);
   for (const reports::PassResult& pass : {warm.results.at(0).forward, warm.results[0].backward}) {
     EXPECT_EQ(pass.bound, "memory");
     EXPECT_EQ(pass.ceiling, "L1");
-    EXPECT_EQ(pass.above_ceiling, true);
+    EXPECT_EQ(pass.above_ceiling, false);
     EXPECT_NEAR(pass.of_ceiling.value(),
-                static_cast<double>(pass.bytes.value()) / pass.timing.value().median_ns / 0.001,
+                static_cast<double>(pass.bytes.value()) / pass.timing.value().median_ns / 1e4,
                 1e-5);
   }
   const std::string cold = run_here(relu + "--cache cold").out;
@@ -94,7 +102,7 @@ TEST_F(Machine, MeasuresOnceAndPlacesResultsAgainstWhatItKept) {
   EXPECT_TRUE(
       run_here("opperf verify relu --set data=4 --threads 1 -f json").json().ceilings.empty());
 
-  EXPECT_NE(machine("--refresh")["ceilings"][0]["memory"][0]["gb_per_s"], 0.001);
+  EXPECT_NE(machine("--refresh")["ceilings"][0]["memory"][0]["gb_per_s"], 1e4);
   plant(first, -1);
   EXPECT_NE(machine()["ceilings"][0]["source"], "cached");
   reports::write_file(plant(first, 1), "{\"schema\": \"opp");

@@ -58,9 +58,8 @@ INSTANTIATE_TEST_SUITE_P(
         Misdeed{"overrun_backward", Status::wrong, "the kernel overran data_grad"},
         Misdeed{"alter", Status::wrong, "the kernel changed data"},
         Misdeed{"alter_later", Status::wrong, "during timing: the kernel changed data"},
-        Misdeed{"only_once", Status::wrong, "never written by the repeated calls"},
-        Misdeed{"skip_repeats", Status::wrong, "never written by the repeated calls"},
-        Misdeed{"cache", Status::wrong, "after timing, on fresh inputs"}),
+        Misdeed{"only_once", Status::wrong, "during timing: output[0,0] was never written"},
+        Misdeed{"cache", Status::wrong, "during timing: output["}),
     [](const auto& info) { return info.param.name; });
 
 TEST_F(Plugins, WithoutANameTheExportedOperatorsAreSelected) {

@@ -72,6 +72,7 @@ void add_running_options(CLI::App& app, RunArguments& a) {
   add_single(app, "--timeout", a.timeout, "SECONDS",
              "Limit for each case, not counting its checks; 60 unless the suite says");
   add_output(app, a.output);
+  app.add_flag("--resume", a.resume, "Go on with an interrupted run");
   add_single(app, "--label", a.label, "TEXT", "Stored with the results");
 }
 
@@ -105,7 +106,6 @@ Action declare_run(CLI::App& app, bool verify) {
   const auto a = std::make_shared<RunArguments>(RunArguments{.verify = verify});
   add_case_options(app, *a);
   add_repeated(app, "--provider", a->providers, "SIDE", kSides);
-  app.add_flag("--resume", a->resume, "Go on with an interrupted run");
   return [a] { return run_command(*a); };
 }
 

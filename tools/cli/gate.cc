@@ -1,12 +1,14 @@
 // `opperf gate`.
+#include <fmt/format.h>
 #include <fnmatch.h>
 
 #include <algorithm>
 
+#include "bench/operands/inputs.h"
 #include "bench/verdict/decision.h"
 #include "runtime/registry.h"
 #include "tools/cli/console.h"
-#include "tools/cli/paired.h"
+#include "tools/cli/experiment.h"
 #include "tools/cli/run_settings.h"
 
 namespace opperf::tools {
@@ -16,13 +18,19 @@ using reports::Comparison;
 using reports::Status;
 
 /// A plug-in without a backward pass has not lost the one of the runtime that it is held against.
-/// Returns how many comparisons it takes out.
-size_t drop_absent_backward_passes(const std::vector<bench::Side>& sides,
-                                   std::vector<Comparison>& comparisons) {
-  if (sides[1].is_opperf() || sides[0].kind == sides[1].kind) return 0;
-  return std::erase_if(comparisons, [](const Comparison& comparison) {
-    return comparison.pass == "backward" && comparison.candidate.status == Status::unsupported;
-  });
+/// Returns how many such passes there are.
+size_t excuse_absent_backward_passes(const std::vector<bench::Side>& sides,
+                                     std::vector<Comparison>& comparisons) {
+  if (sides[1].is_opperf() || sides[0].is_like(sides[1])) return 0;
+  size_t count = 0;
+  for (Comparison& comparison : comparisons) {
+    if (comparison.pass != "backward" || comparison.candidate.status != Status::unsupported)
+      continue;
+    comparison.verdict = reports::Verdict::uncompared;
+    comparison.reproduce.reset();
+    ++count;
+  }
+  return count;
 }
 
 /// Cases come from this program's registry, so none shows that it lacks an operator of another
@@ -47,6 +55,8 @@ void add_vanished_operators(const std::vector<bench::Side>& sides,
           cat(name, " was not compared, since the opperf that ran the gate lacks it"));
       continue;
     }
+    // A gate that is resumed when it is finished has it already.
+    std::erase_if(run.comparisons, [&](const Comparison& earlier) { return earlier.id == name; });
     run.comparisons.push_back({.id = name,
                                .pass = "forward",
                                .op = name,
@@ -68,11 +78,22 @@ int gate_command(const GateArguments& arguments) {
       bench::open_side(arguments.candidate, arguments.candidate_variables)};
   sides[0].role = "baseline";
   sides[1].role = "candidate";
-  return run_paired(arguments.run, sides, policy, [&](reports::Run& run) {
+  Experiment experiment = experiment_of("gate", arguments.run, sides, policy);
+  // A finished gate keeps its verdicts when it is resumed, so the thresholds must be the same.
+  const bench::Policy thresholds{.threshold_percent = policy.threshold_percent,
+                                 .rules = policy.rules};
+  experiment.settings = {
+      {"policy", policy.name},
+      {"policy_thresholds", fmt::format("{}% ({:08x})", policy.threshold_percent,
+                                        static_cast<uint32_t>(bench::derive_seed(
+                                            0, bench::text_of_policy(thresholds))))}};
+  experiment.conclude = [&](reports::Run& run) {
     std::vector<std::string> warnings;
-    if (const size_t dropped = drop_absent_backward_passes(sides, run.comparisons); dropped > 0)
-      warnings.push_back(cat("the candidate has no backward pass in ", dropped,
-                             dropped == 1 ? " case" : " cases"));
+    if (const size_t absent = excuse_absent_backward_passes(sides, run.comparisons); absent > 0)
+      warnings.push_back(
+          cat("the candidate has no backward pass in ", absent, absent == 1 ? " case" : " cases"));
+    if (arguments.run.rtol || arguments.run.atol)
+      warnings.emplace_back("the check used the tolerance of --rtol and --atol, and not its own");
     // They belong to no case, so they go to the first shard, which is never empty.
     if (!run.shard || run.shard->index == 0)
       add_vanished_operators(sides, selection_of(arguments.run.selection), run, warnings);
@@ -86,7 +107,8 @@ int gate_command(const GateArguments& arguments) {
     decision.warnings.insert(decision.warnings.end(), warnings.begin(), warnings.end());
     run.decision = decision;
     return decision.exit_code;
-  });
+  };
+  return conduct(experiment);
 }
 
 }  // namespace opperf::tools

@@ -2,16 +2,12 @@
 
 #include <algorithm>
 
-#include "bench/machine/ceilings.h"
-#include "bench/machine/interrupt.h"
 #include "bench/machine/machine.h"
 #include "bench/verdict/shards/place.h"
 #include "bench/verdict/shards/split.h"
 #include "reports/format.h"
 #include "reports/shard_text.h"
-#include "runtime/gpu.h"
 #include "tools/cli/console.h"
-#include "tools/cli/progress.h"
 #include "tools/cli/run_settings.h"
 
 namespace opperf::tools {
@@ -101,7 +97,7 @@ double estimated_turn_seconds(const bench::Case& chosen, int threads) {
   constexpr double kPairs = 10;
   const double call = estimated_call_seconds(chosen, threads);
   if (call == 0) return 0;
-  const double calls = call < 1e-3 ? 36 : 12;
+  const double calls = call < 1e-4 ? 150 : (call < 2e-3 ? 60 : 20);
   return kPairs * passes_of(chosen) * std::max(0.003, calls * call);
 }
 
@@ -109,56 +105,6 @@ double total_seconds(const std::vector<Job>& jobs) {
   double seconds = 0;
   for (const Job& job : jobs) seconds += job.seconds;
   return seconds;
-}
-
-void run_jobs(const std::vector<Job>& jobs, const std::vector<bench::Side>& sides,
-              bench::RunOptions options, bool shows_times,
-              const std::function<void(reports::CaseResult)>& take) {
-  std::map<const bench::Side*, bench::Runner> runners;
-  for (const bench::Side& side : sides) {
-    runners.try_emplace(&side, options, side);
-    options.yardstick = sides.data();
-  }
-  Progress progress(std::ssize(jobs), total_seconds(jobs), shows_times);
-  for (const Job& job : jobs) {
-    bench::throw_if_interrupted();
-    progress.begin(job.chosen->id);
-    reports::CaseResult result = runners.at(job.side).run(*job.chosen, job.threads);
-    const std::string whose =
-        sides.size() > 1 ? job.side->role.value_or(job.side->name) + ": " : "";
-    take(result);
-    progress.end(result, job.seconds, whose);
-  }
-}
-
-reports::Run header_of(const RunArguments& arguments, const bench::RunOptions& options,
-                       const std::vector<bench::Side>& sides) {
-  require_device(options.device);
-  reports::Run header{.command = arguments.verify ? "verify" : "run",
-                      .started = bench::current_time(),
-                      .label = arguments.label,
-                      .commit = bench::working_commit(),
-                      .environment = bench::describe_environment(
-                          options.device, thread_counts_of(arguments.threads)[0]),
-                      .settings = settings_of(options)};
-  for (const bench::Side& side : sides) header.sides.push_back(bench::record_of(side));
-  return header;
-}
-
-void add_ceilings(reports::Run& run, const RunArguments& arguments,
-                  const bench::RunOptions& options) {
-  run.ceilings.clear();
-  if (options.verify) return;
-  for (const int threads : thread_counts_of(arguments.threads)) {
-    if (const auto ceilings = bench::ceilings_for(options.device, threads, say))
-      run.ceilings.push_back(*ceilings);
-  }
-}
-
-void place_all(reports::Run& run) {
-  for (const reports::Ceilings& ceilings : run.ceilings) {
-    for (reports::CaseResult& result : run.results) bench::place_against(ceilings, result);
-  }
 }
 
 int exit_code_of(const std::vector<reports::CaseResult>& results) {

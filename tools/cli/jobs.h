@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "bench/measure/runner.h"
+#include "bench/measure/case_result.h"
 #include "tools/cli/commands.h"
 
 namespace opperf::tools {
@@ -29,21 +29,6 @@ double total_seconds(const std::vector<Job>& jobs);
 /// What one side's paired turns add to a job.
 double estimated_turn_seconds(const bench::Case& chosen, int threads);
 
-/// Runs them in order, and shows the progress: with each result's times, or else only its faults.
-/// Throws `Interrupted`.
-void run_jobs(const std::vector<Job>& jobs, const std::vector<bench::Side>& sides,
-              bench::RunOptions options, bool shows_times,
-              const std::function<void(reports::CaseResult)>& take);
-
-/// A run without results. Throws if the device cannot be used.
-reports::Run header_of(const RunArguments& arguments, const bench::RunOptions& options,
-                       const std::vector<bench::Side>& sides);
-/// Gives a run the machine's ceilings, which may have to be measured first.
-void add_ceilings(reports::Run& run, const RunArguments& arguments,
-                  const bench::RunOptions& options);
-
-/// Places every result against the run's ceilings.
-void place_all(reports::Run& run);
 int exit_code_of(const std::vector<reports::CaseResult>& results);
 
 /// The whole of `--dry-run`. Returns the exit code.

@@ -2,12 +2,11 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "bench/machine/interrupt.h"
+#include "bench/operands/inputs.h"
 #include "bench/verdict/tally.h"
 #include "reports/files.h"
-#include "reports/units.h"
 #include "tools/cli/console.h"
-#include "tools/cli/jobs.h"
+#include "tools/cli/experiment.h"
 #include "tools/cli/run_settings.h"
 
 namespace opperf::tools {
@@ -25,12 +24,13 @@ ParamStrings inputs_of(const std::vector<std::string>& assignments) {
 }
 
 void require_outputs(const ProfileArguments& arguments) {
-  require_writable(arguments.run.output);
   std::vector<std::filesystem::path> taken = {std::filesystem::weakly_canonical(arguments.model)};
   for (const std::string& path :
        {arguments.run.output.path, arguments.suite_path, arguments.trace_path}) {
     if (path.empty()) continue;
-    require_writable({"json", path, arguments.run.output.force});
+    // The report's own file is the journal's to look after.
+    if (path != arguments.run.output.path)
+      require_writable({"json", path, arguments.run.output.force || arguments.run.resume});
     const std::filesystem::path file = std::filesystem::weakly_canonical(path);
     if (std::count(taken.begin(), taken.end(), file) > 0) fail(path, " is named twice");
     taken.push_back(file);
@@ -60,7 +60,7 @@ int profile_command(const ProfileArguments& arguments) {
       bench::open_side(given.providers.empty() ? "native" : given.providers[0])};
   const bench::Model model = bench::load_model(arguments.model, inputs, arguments.python);
   const bool runs_whole =
-      model.is_graph() && sides[0].kind == bench::Side::Kind::native && !options.device.is_gpu();
+      model.is_graph() && sides[0].is_this_program() && !options.device.is_gpu();
   if (!arguments.trace_path.empty() && (!runs_whole || given.dry_run))
     fail(
         "--trace needs a graph that runs as a whole: a symbol file, on our runtime and the CPU, "
@@ -73,44 +73,35 @@ int profile_command(const ProfileArguments& arguments) {
     reports::write_file(arguments.suite_path, bench::suite_text(cases, description_of(arguments)));
     say(cat("wrote ", arguments.suite_path, ", with ", cases.size(), " cases"));
   }
-  if (given.dry_run) return print_ids(cases, given.output);
 
-  reports::Run run = header_of(given, options, sides);
-  run.command = "profile";
-  add_ceilings(run, given, options);
-  const std::vector<Job> jobs = jobs_of(cases, thread_counts, sides, options);
-  say(cat(model.calls.size(), " calls in ", cases.size(), " cases, which will take about ",
-          reports::wait_text(total_seconds(jobs))));
-  std::optional<bench::GraphTimes> graph;
-  std::optional<std::string> graph_fault;
-  bench::catch_interrupts();
-  try {
-    run_jobs(jobs, sides, options, false,
-             [&](reports::CaseResult result) { run.results.push_back(std::move(result)); });
-    if (runs_whole) {
-      say("running the whole graph");
-      graph = bench::time_graph(arguments.model, inputs, model, options, thread_counts[0]);
+  // A resumed profile must not hold the times of another model's cases.
+  uint64_t calls = 0;
+  for (const bench::Case& chosen : cases)
+    calls = bench::derive_seed(calls, cat(chosen.id, chosen.request.count.value_or(0)));
+  Experiment experiment{"profile", given, sides, options, cases};
+  experiment.settings = {{"calls", cat(model.calls.size(), " (", calls, ")")}};
+  experiment.conclude = [&](reports::Run& run) {
+    std::optional<bench::GraphTimes> graph;
+    std::optional<std::string> fault;
+    try {
+      if (runs_whole) {
+        say("running the whole graph");
+        graph = bench::time_graph(arguments.model, inputs, model, options, thread_counts[0]);
+      }
+    } catch (const bench::Fault& error) {
+      fault = error.what();
     }
-  } catch (const bench::Fault& fault) {
-    graph_fault = fault.what();
-  } catch (const bench::Interrupted& interrupted) {
-    if (!run.results.empty()) write_output(given.output, run);
-    say("interrupted, so there is no profile");
-    return 128 + interrupted.signal;
-  }
-  run.complete = true;
-  place_all(run);
-  reports::Profile profile = bench::tally(model, run.results, graph);
-  profile.model = arguments.model;
-  if (graph_fault)
-    profile.notes.push_back("the whole graph failed, so these are the times of its cases alone: " +
-                            *graph_fault);
-  run.profile = std::move(profile);
-  write_output(given.output, run);
-  if (!given.output.path.empty()) say(cat("wrote ", given.output.path));
-  if (graph && !arguments.trace_path.empty())
-    reports::write_file(arguments.trace_path, bench::chrome_trace(model, *graph));
-  return graph_fault ? kExitFault : exit_code_of(run.results);
+    reports::Profile& profile = run.profile.emplace(bench::tally(model, run.results, graph));
+    profile.model = arguments.model;
+    if (fault)
+      profile.notes.push_back(
+          "the whole graph failed, so these are the times of its cases alone: " + *fault);
+    if (graph && !arguments.trace_path.empty())
+      reports::write_file(arguments.trace_path, bench::chrome_trace(model, *graph));
+    return fault ? kExitFault : exit_code_of(run.results);
+  };
+  if (!given.dry_run) say(cat(model.calls.size(), " calls in ", cases.size(), " cases"));
+  return conduct(experiment);
 }
 
 }  // namespace opperf::tools

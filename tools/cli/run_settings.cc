@@ -134,6 +134,7 @@ reports::TextMap settings_of(const bench::RunOptions& options) {
   if (options.check.atol) settings["atol"] = to_text(*options.check.atol);
   if (options.verify) return settings;
   const worker::Sampling& sampling = options.sampling;
+  settings["method"] = "fresh values";
   settings["profiler"] = options.whole_call ? "wall" : "native";
   settings["warmup"] = cat(sampling.warmup_calls, " calls and ", sampling.warmup_seconds, " s");
   settings["runs"] = sampling.samples > 0

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "bench/measure/runner.h"
+#include "bench/measure/trial.h"
 #include "bench/problem/case_list.h"
 #include "bench/verdict/policy.h"
 #include "tools/cli/commands.h"

@@ -25,13 +25,12 @@ void BuiltinKernel::launch(Pass pass) {
   launch.run(operands_);
 }
 
-void BuiltinKernel::forward(std::span<const OpperfValue> args, const Tensors& outputs,
-                            bool are_kept) {
+void BuiltinKernel::forward(std::span<const OpperfValue> args, const Tensors& outputs) {
   operands_.clear();
   add(args, plan_.in, plan_.in.size());
   add(args.subspan(plan_.in.size()), plan_.out, plan_.out.size(), outputs);
   launch(Pass::forward);
-  has_hidden_outputs_ |= are_kept;
+  has_hidden_outputs_ = true;
 }
 
 /// For a plug-in that has a forward pass of its own. All else that this writes goes to scratch.
@@ -51,13 +50,20 @@ void BuiltinKernel::compute_hidden_outputs(std::span<const OpperfValue> inputs,
   has_hidden_outputs_ = true;
 }
 
+void BuiltinKernel::supply_hidden_outputs(std::span<const OpperfValue> inputs,
+                                          const Tensors& outputs) {
+  if (has_run_backward_ && !has_hidden_outputs_ && plan_.visible_outputs() < plan_.out.size())
+    compute_hidden_outputs(inputs.first(plan_.in.size()), outputs);
+}
+
 void BuiltinKernel::backward(std::span<const OpperfValue> args, const Tensors& outputs,
                              const Tensors& out_grads) {
   const size_t count = plan_.in.size();
   const size_t visible = plan_.visible_outputs();
   const size_t heads = args.size() - 2 * count - visible;
   const std::span<const OpperfValue> inputs = args.subspan(heads, count);
-  if (!has_hidden_outputs_ && visible < plan_.out.size()) compute_hidden_outputs(inputs, outputs);
+  has_run_backward_ = true;
+  supply_hidden_outputs(inputs, outputs);
   operands_.clear();
   add(inputs, plan_.in, count);
   add(args.subspan(heads + count, visible), plan_.out, plan_.out.size(), outputs);

@@ -14,10 +14,12 @@ class BuiltinKernel {
  public:
   BuiltinKernel(const Plan& plan, Device device) : plan_(plan), device_(device) {}
 
-  /// `are_kept` if the backward pass will get these very outputs.
-  void forward(std::span<const OpperfValue> args, const Tensors& outputs, bool are_kept);
+  void forward(std::span<const OpperfValue> args, const Tensors& outputs);
   void backward(std::span<const OpperfValue> args, const Tensors& outputs,
                 const Tensors& out_grads);
+  /// After a forward pass of the plug-in's own, if its backward pass has called ours before, so
+  /// that the timed call need not compute them.
+  void supply_hidden_outputs(std::span<const OpperfValue> inputs, const Tensors& outputs);
   void forget_hidden_outputs() { has_hidden_outputs_ = false; }
 
  private:
@@ -29,6 +31,7 @@ class BuiltinKernel {
   const Plan& plan_;
   Device device_;
   bool has_hidden_outputs_ = false;
+  bool has_run_backward_ = false;
   std::vector<Tensor> operands_;
 };
 

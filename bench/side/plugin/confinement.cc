@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <thread>
 
 #include "bench/machine/machine.h"
 #include "bench/side/worker_watch.h"
@@ -46,20 +45,6 @@ void return_to_first_cpu() {
   if (!CPU_EQUAL(&allowed, &initial_cpus())) return;  // the library has chosen for itself
   sched_setaffinity(0, sizeof(cpu_set_t), &first_cpus);
   sched_setaffinity(0, sizeof(cpu_set_t), &allowed);
-}
-
-void on_each_cpu(const std::function<void()>& work) {
-  std::vector<std::jthread> threads;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!CPU_ISSET(cpu, &initial_cpus())) continue;
-    threads.emplace_back([&work, cpu] {
-      cpu_set_t one;
-      CPU_ZERO(&one);
-      CPU_SET(cpu, &one);
-      sched_setaffinity(0, sizeof(one), &one);
-      work();
-    });
-  }
 }
 
 void bound_memory(int64_t tensor_bytes) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 
 namespace opperf::bench {
 
@@ -12,9 +11,6 @@ void unpin_main_thread();
 /// Moves it to the CPU that OpenMP chose, without pinning it, so that it does not start a batch on
 /// the CPU of one of OpenMP's other threads.
 void return_to_first_cpu();
-/// Runs `work` once on each of the worker's CPUs, since a library's threads may be on any.
-void on_each_cpu(const std::function<void()>& work);
-
 /// Sets how much memory the worker may hold from now on, for a case with that many bytes of
 /// tensors. Linux ignores the limit, which is RLIMIT_RSS; the harness enforces it.
 void bound_memory(int64_t tensor_bytes);

@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 
-#include "bench/operands/guards.h"
 #include "runtime/dlpack.h"
 #include "runtime/text.h"
 
@@ -64,18 +63,6 @@ std::optional<std::string> GuardedTensor::find_stray_write() const {
   read(-kBandBytes, found.data(), kBandBytes);
   if (found != expected) return cat("the kernel underran ", name_, ": it wrote before the start");
   return std::nullopt;
-}
-
-void GuardedTensor::poison_element(int64_t index) const {
-  uint64_t word = 0;
-  poison({{Shape{1}, tensor_.dtype}, &word}, 0);
-  write(index * size_of(tensor_.dtype), &word, size_of(tensor_.dtype));
-}
-
-bool GuardedTensor::is_poisoned(int64_t index) const {
-  uint64_t word = 0;
-  read(index * size_of(tensor_.dtype), &word, size_of(tensor_.dtype));
-  return find_poison({{Shape{1}, tensor_.dtype}, &word}).has_value();
 }
 
 }  // namespace opperf::bench

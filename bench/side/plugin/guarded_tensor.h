@@ -28,9 +28,6 @@ class GuardedTensor {
   /// Says where a band was written, if one was.
   std::optional<std::string> find_stray_write() const;
 
-  void poison_element(int64_t index) const;
-  bool is_poisoned(int64_t index) const;
-
  private:
   std::string name_;
   Device device_;

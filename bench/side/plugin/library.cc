@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "bench/machine/machine.h"
 #include "bench/problem/declarations.h"
 #include "bench/problem/selection.h"
 #include "runtime/packed/tvm.h"
@@ -45,8 +46,15 @@ KernelLibrary::KernelLibrary(const std::string& path, bool is_tvm)
              : "; `opperf new-plugin NAME` prints one");
   }
   if (is_tvm) load_tvm(path);
+  const std::vector<std::string> earlier = loaded_libraries();
   handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle_ == nullptr) fail("it does not load: ", dlerror());
+  files_ = {path};
+  for (const std::string& file : loaded_libraries()) {
+    const bool is_the_systems = file.starts_with("/usr/") || file.starts_with("/lib");
+    if (file != path && !is_the_systems && std::ranges::count(earlier, file) == 0)
+      files_.push_back(file);
+  }
   read_declarations(exports);
   find_operators(exports);
 }
@@ -117,7 +125,7 @@ void KernelLibrary::find_operators(const std::vector<Export>& exports) {
 }
 
 worker::Description KernelLibrary::describe() const {
-  worker::Description description{.declarations = declarations_};
+  worker::Description description{.declarations = declarations_, .files = files_};
   for (const auto& [name, entries] : operators_) description.operators.push_back(name);
   return description;
 }

@@ -41,6 +41,7 @@ class KernelLibrary {
   std::string prefix_;
   void* handle_ = nullptr;
   const packed::tvm::Runtime* tvm_ = nullptr;
+  std::vector<std::string> files_;  ///< the library, and those of its own that it brought
   std::string declarations_;
   std::map<std::string, Entries> operators_;
   std::optional<Entries> unnamed_;  ///< serves whichever operator is asked for

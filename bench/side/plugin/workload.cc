@@ -1,5 +1,4 @@
 #include "bench/side/plugin/workload.h"
-#include "bench/side/gpu_clock.h"
 
 #include <omp.h>
 
@@ -8,12 +7,12 @@
 #include <deque>
 #include <mutex>
 
-#include "bench/check/compare.h"
 #include "bench/machine/machine.h"
 #include "bench/side/plugin/builtin_kernel.h"
 #include "bench/side/plugin/confinement.h"
 #include "bench/side/plugin/guarded_tensor.h"
 #include "bench/side/worker_support.h"
+#include "bench/worker/crew.h"
 #include "include/opperf/plugin.h"
 #include "runtime/gpu.h"
 #include "runtime/registry.h"
@@ -33,7 +32,6 @@ static_assert(offsetof(OpperfPluginContext, set_error) == offsetof(OpperfCallCon
 struct Binding {
   bool backward = false;
   Entry entry;
-  Tensors results;  ///< all outputs, or a gradient for each input
   std::vector<OpperfValue> args;
   std::vector<const char*> names;
 };
@@ -61,7 +59,9 @@ class LibraryWorkload : public worker::Workload {
       : spec_(spec),
         entries_(library.entries_for(spec.op)),
         tvm_(library.tvm()),
-        device_(parse_device(spec.ctx)) {
+        device_(parse_device(spec.ctx)),
+        gpu_timer_(device_) {
+    require_compact(spec);
     int64_t bytes = 0;
     for (const Group group : worker::kGroups) {
       for (const Slot& slot : spec[group]) {
@@ -75,12 +75,12 @@ class LibraryWorkload : public worker::Workload {
     for (const Slot& slot : spec[Group::inputs]) loaded(Group::inputs, slot);
     fill_context();
     bound_memory(bytes);
-    current = this;
+    ++live_sets;
   }
   LibraryWorkload(const LibraryWorkload&) = delete;
   LibraryWorkload& operator=(const LibraryWorkload&) = delete;
   ~LibraryWorkload() override {
-    current = nullptr;
+    --live_sets;
     owned_.clear();
     Pool::of(device_).trim();
   }
@@ -93,6 +93,11 @@ class LibraryWorkload : public worker::Workload {
     translating([&] { loaded(group, slot).read(0, bytes, slot.bytes); });
   }
 
+  std::span<std::byte> memory(Group group, const Slot& slot) override {
+    if (device_.is_gpu()) return {};
+    return {loaded(group, slot).tensor().as<std::byte>(), static_cast<size_t>(slot.bytes)};
+  }
+
   void reseed(uint64_t seed) override {
     context_.seed = seed;
     seed_random(seed);
@@ -100,54 +105,66 @@ class LibraryWorkload : public worker::Workload {
 
   worker::Evaluation evaluate(bool backward) override {
     return translating([&] {
-      const Binding binding = bind(backward, group(backward ? Group::in_grads : Group::outputs));
+      bindings_.at(backward ? 1 : 0) = bind(backward);
       if (!backward) builtin_.forget_hidden_outputs();
       impl_ = tvm_ != nullptr ? "tvm" : "plug-in";
       is_timing_ = false;
-      call(binding);
-      if (device_.is_gpu()) gpu_backend().synchronize(device_.index);
-      require_intact_bands();
+      call(backward);
+      if (device_.is_gpu()) gpu_timer_.synchronize();
+      settle();
       return worker::Evaluation{impl_};
     });
   }
 
-  std::function<void()> timed_call(bool backward) override {
-    translating([&] { timed_ = bind(backward, spare_results(backward)); });
-    is_timing_ = true;
-    if (device_.is_gpu()) gpu_clock_.emplace(gpu_backend(), spec_);
-    if (!device_.is_gpu() || !spec_.whole_call) return [this] { call(timed_); };
-    return [this] {
-      call(timed_);
-      gpu_backend().synchronize(device_.index);
-    };
+  void begin_timing(bool /*backward*/) override { is_timing_ = true; }
+
+  void arm(bool /*backward*/, bool runs_forward) override {
+    return_to_first_cpu();
+    if (!runs_forward) return;
+    builtin_.forget_hidden_outputs();
+    call(false);
+    if (device_.is_gpu()) gpu_timer_.synchronize();
+    builtin_.supply_hidden_outputs(bindings_[0].args, group(Group::outputs));
   }
 
-  double elapsed_ns(const std::function<void()>& calls) override {
-    return translating([&] {
-      return_to_first_cpu();
-      const std::vector<Probe> probes = place_probes();
-      const int64_t calls_before = calls_;
-      const double elapsed =
-          gpu_clock_ ? gpu_clock_->elapsed_ns(calls) : Workload::elapsed_ns(calls);
-      require_intact_bands();
-      for (const auto& [result, index] : probes) {
-        if (calls_ == calls_before || !result->is_poisoned(index)) continue;
-        throw Refusal(Status::wrong, element_name(result->name(), result->tensor().shape, index) +
-                                         " was never written by the repeated calls");
-      }
-      return elapsed;
-    });
+  void call(bool backward) override {
+    const Binding& binding = bindings_.at(backward ? 1 : 0);
+    current = this;
+    running_ = &binding;
+    context_.arg_names = binding.names.data();
+    OpperfValue result{};
+    int code = 0;
+    try {
+      code = binding.entry.function(tvm_ != nullptr ? nullptr : &context_, binding.args.data(),
+                                    static_cast<int32_t>(binding.args.size()), &result);
+    } catch (const std::bad_alloc&) {
+      throw Refusal(Status::error, binding.entry.symbol + " ran out of memory");
+    } catch (const std::exception& error) {
+      throw Refusal(Status::error, cat(binding.entry.symbol, " threw: ", one_line(error.what())));
+    } catch (...) {
+      throw Refusal(Status::error, binding.entry.symbol + " threw an exception");
+    }
+    if (code != 0 || failure_) fail_call(binding.entry.symbol, code);
+    if (spec_.whole_call && device_.is_gpu()) gpu_timer_.synchronize();
   }
 
-  worker::GpuNotes gpu_notes(size_t batches) override {
-    return gpu_clock_ ? gpu_clock_->notes(batches) : worker::GpuNotes();
+  void settle() override {
+    for (const GuardedTensor& tensor : owned_) {
+      if (const auto complaint = tensor.find_stray_write())
+        throw Refusal(Status::wrong, *complaint);
+    }
   }
 
-  void on_each_thread(const std::function<void()>& work) override { on_each_cpu(work); }
+  bool may_remember_forward() const override { return true; }
+  worker::GpuTimer* gpu_timer() override { return device_.is_gpu() ? &gpu_timer_ : nullptr; }
+
+  /// The worker has OpenMP whether or not the library's threads are its team.
+  std::vector<worker::Crew> teams() override {
+    if (!worker::has_openmp_team()) return {worker::Crew::helpers};
+    return {worker::Crew::helpers, worker::Crew::openmp};
+  }
 
  private:
-  using Probe = std::pair<const GuardedTensor*, int64_t>;
-
   Tensors& group(Group which) { return groups_.at(static_cast<size_t>(which)); }
 
   GuardedTensor& loaded(Group which, const Slot& slot) {
@@ -158,15 +175,6 @@ class LibraryWorkload : public worker::Workload {
     return *member;
   }
 
-  /// Where timed calls write, as the native provider's write to memory of their own.
-  Tensors& spare_results(bool backward) {
-    Tensors& spares = spares_.at(backward ? 1 : 0);
-    const Tensors& results = group(backward ? Group::in_grads : Group::outputs);
-    for (size_t i = spares.size(); i < results.size(); ++i)
-      spares.push_back(&owned_.emplace_back(results[i]->name(), results[i]->tensor(), device_));
-    return spares;
-  }
-
   void fill_context() {
     for (const ParamSpec& param : plan_.op->params.specs())
       texts_.emplace_back(param.name, ParamSchema::spell(param, plan_.params));
@@ -175,6 +183,7 @@ class LibraryWorkload : public worker::Workload {
     }
     for (const auto& [name, text] : texts_) params_.push_back(param_of(name, text));
     static uint64_t cases = 0;
+    if (live_sets == 0) ++cases;
     const size_t outputs = plan_.visible_outputs();
     context_ = {
         .size = sizeof(OpperfPluginContext),
@@ -189,11 +198,12 @@ class LibraryWorkload : public worker::Workload {
         .input_count = static_cast<int32_t>(plan_.in.size()),
         .output_count = static_cast<int32_t>(outputs),
         .out_grad_count = static_cast<int32_t>(std::min(outputs, plan_.differentiable_outputs())),
-        .case_number = ++cases};
+        .case_number = cases};
     if (tvm_ != nullptr && device_.is_gpu()) tvm_->exchange_stream(device_, context_.stream);
   }
 
-  Binding bind(bool backward, Tensors& results) {
+  Binding bind(bool backward) {
+    Tensors& results = group(backward ? Group::in_grads : Group::outputs);
     Binding binding{backward, backward ? entries_.backward : entries_.forward};
     if (binding.entry.function == nullptr)
       fail<Unsupported>("the library has no ", binding.entry.symbol);
@@ -205,7 +215,7 @@ class LibraryWorkload : public worker::Workload {
     };
     if (backward) add(group(Group::out_grads), context_.out_grad_count);
     add(group(Group::inputs), context_.input_count);
-    add(backward ? group(Group::outputs) : results, context_.output_count);
+    add(group(Group::outputs), context_.output_count);
     if (backward) {
       // An input without a gradient keeps its place, with memory that nobody reads.
       results.resize(plan_.in.size());
@@ -216,27 +226,7 @@ class LibraryWorkload : public worker::Workload {
       add(results, results.size());
     }
     binding.names.push_back(nullptr);
-    binding.results = results;
     return binding;
-  }
-
-  void call(const Binding& binding) {
-    running_ = &binding;
-    context_.arg_names = binding.names.data();
-    ++calls_;
-    OpperfValue result{};
-    int code = 0;
-    try {
-      code = binding.entry.function(tvm_ != nullptr ? nullptr : &context_, binding.args.data(),
-                                    static_cast<int32_t>(binding.args.size()), &result);
-    } catch (const std::bad_alloc&) {
-      throw Refusal(Status::error, binding.entry.symbol + " ran out of memory");
-    } catch (const std::exception& error) {
-      throw Refusal(Status::error, cat(binding.entry.symbol, " threw: ", one_line(error.what())));
-    } catch (...) {
-      throw Refusal(Status::error, binding.entry.symbol + " threw an exception");
-    }
-    if (code != 0 || failure_) fail_call(binding.entry.symbol, code);
   }
 
   [[noreturn]] void fail_call(const std::string& symbol, int code) {
@@ -265,39 +255,13 @@ class LibraryWorkload : public worker::Workload {
                  cat(refuses ? "the TVM function refuses the case" : kind, ": ", message).c_str());
   }
 
-  void require_intact_bands() const {
-    for (const GuardedTensor& tensor : owned_) {
-      if (const auto complaint = tensor.find_stray_write())
-        throw Refusal(Status::wrong, *complaint);
-    }
-  }
-
-  /// Poisons an element of each timed result, another one each time. It catches a kernel that does
-  /// less, or nothing, when it sees the same operands again.
-  std::vector<Probe> place_probes() {
-    std::vector<Probe> probes;
-    const Group results = timed_.backward ? Group::in_grads : Group::outputs;
-    probe_ = probe_ * 6364136223846793005U + 1442695040888963407U;
-    for (const Slot& slot : spec_[results]) {
-      if (slot.position >= timed_.results.size() || slot.bytes == 0) continue;
-      if (!timed_.backward && slot.position >= plan_.visible_outputs()) continue;
-      const GuardedTensor* spare = timed_.results[slot.position];
-      const auto index = static_cast<int64_t>(probe_ >> 16) % spare->tensor().size();
-      // What the first call left out is for the check to find, if it is on.
-      if (!is_floating(spare->tensor().dtype) || loaded(results, slot).is_poisoned(index)) continue;
-      spare->poison_element(index);
-      probes.emplace_back(spare, index);
-    }
-    return probes;
-  }
-
   void call_builtin(std::span<const OpperfValue> args) {
     if (args.size() != running_->args.size())
       fail("the built-in kernel takes ", running_->args.size(), " arguments, not ", args.size());
     if (running_->backward) {
       builtin_.backward(args, group(Group::outputs), group(Group::out_grads));
     } else {
-      builtin_.forward(args, running_->results, !is_timing_);
+      builtin_.forward(args, group(Group::outputs));
     }
     if (!is_timing_) impl_ = "opperf's built-in kernel";
   }
@@ -324,12 +288,14 @@ class LibraryWorkload : public worker::Workload {
     return -1;
   }
 
-  static inline LibraryWorkload* current = nullptr;
+  static inline LibraryWorkload* current = nullptr;  ///< the one that was called last
+  static inline int live_sets = 0;
 
   worker::CaseSpec spec_;
   const Entries& entries_;
   const packed::tvm::Runtime* tvm_;
   Device device_;
+  RuntimeGpuTimer gpu_timer_;
   Plan plan_;
   ParamStrings texts_;
   std::vector<OpperfParam> params_;
@@ -337,13 +303,9 @@ class LibraryWorkload : public worker::Workload {
 
   std::deque<GuardedTensor> owned_;
   std::array<Tensors, worker::kGroups.size()> groups_;
-  std::array<Tensors, 2> spares_;
-  Binding timed_;
+  std::array<Binding, 2> bindings_;
   const Binding* running_ = nullptr;
   bool is_timing_ = false;
-  std::optional<GpuClock> gpu_clock_;
-  int64_t calls_ = 0;
-  uint64_t probe_ = 0;
   BuiltinKernel builtin_{plan_, device_};
 
   std::mutex mutex_;

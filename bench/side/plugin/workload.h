@@ -5,7 +5,7 @@
 
 namespace opperf::bench {
 
-/// A case whose kernels are the library's. Only one may exist at a time.
+/// A case whose kernels are the library's. All that exist at a time are of one case.
 std::unique_ptr<worker::Workload> library_workload(const KernelLibrary& library,
                                                    const worker::CaseSpec& spec);
 

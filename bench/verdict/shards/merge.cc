@@ -121,8 +121,8 @@ Policy policy_of(const reports::Run& run) {
 
 reports::Decision decide_merged(reports::Run& run, const std::vector<std::string>& warnings) {
   const Policy policy = policy_of(run);
-  reports::Decision decision =
-      run.complete ? decide_suite(policy, run) : decide(policy, run.comparisons);
+  reports::Decision decision = run.complete ? decide_suite(policy, run)
+                                            : decide(policy, run.comparisons, Demand::what_it_has);
   if (!run.complete) {
     decision.exit_code = kExitFault;
     decision.summary = cat("failed: ", reports::absent_shards_text(run), "; in the others, ",

@@ -47,6 +47,7 @@ std::vector<reports::TextMap> identity_of(const Part& part) {
   for (size_t i = 0; i < run.sides.size(); ++i) {
     std::string& text = sides[run.sides[i].role.value_or(cat("provider ", i + 1))];
     text = run.sides[i].provider;
+    if (const auto& content = run.sides[i].content) text += cat(" (content ", *content, ")");
     for (const auto& [key, value] : run.sides[i].variables) text += cat(" ", key, "=", value);
   }
   return {{{"the command", run.command}},

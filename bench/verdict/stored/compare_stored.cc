@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "bench/verdict/decision.h"
 #include "bench/verdict/shell_word.h"
 #include "bench/verdict/stored/allowance.h"
 #include "reports/stored.h"
@@ -18,10 +19,16 @@ using reports::Comparison;
 using reports::Verdict;
 using Lines = std::vector<std::string>;
 
+constexpr int kExitRegressed = 1;
 constexpr int kExitNoisy = 4;
 /// A healthy comparison sees a threefold time.
 constexpr double kHealthyPercent = 200;
 constexpr double kNotableDrift = 1.15;
+/// A machine that is in working order does not drift this far, in the median of so many passes.
+/// One process can, so fewer passes need more.
+constexpr double kMostDrift = 1.5;
+constexpr size_t kManyPasses = 8;
+constexpr double kMostDriftOfFew = 1.9;
 
 struct Couple {
   const CaseResult* before;
@@ -134,7 +141,10 @@ class Comparer {
         couples_.push_back(couple);
       }
     }
-    if (comparisons_.empty()) fail("no case has a time in either file");
+    const auto has_no_time = [](const Comparison& c) {
+      return c.verdict == Verdict::uncompared && !c.baseline.is_faulty() && !c.candidate.median_ns;
+    };
+    if (std::ranges::all_of(comparisons_, has_no_time)) fail("no case has a time in either file");
     for (size_t i = 0; i < comparisons_.size(); ++i) add_times(couples_[i], comparisons_[i]);
   }
 
@@ -155,9 +165,9 @@ class Comparer {
   void judge() {
     for (const UnpairedTimes& pass : timed_)
       pass.comparison->threshold_percent = options_.policy.threshold_for(*pass.comparison);
-    const double median = judge_unpaired(timed_, options_.policy.false_alarm_percent / 100);
-    if (median > kNotableDrift || median < 1 / kNotableDrift) {
-      warnings_.push_back(cat("the median ratio is ", reports::three_digits(median),
+    median_ = judge_unpaired(timed_, options_.policy.false_alarm_percent / 100);
+    if (median_ > kNotableDrift || median_ < 1 / kNotableDrift) {
+      warnings_.push_back(cat("the median ratio is ", reports::three_digits(median_),
                               ": either most cases changed, or the state of the machine did"));
     }
     for (size_t i = 0; i < comparisons_.size(); ++i) {
@@ -204,9 +214,13 @@ class Comparer {
   reports::Decision decision(bool judges, const std::string& doubt) {
     Policy policy = options_.policy;
     if (!options_.is_strict) policy.inconclusive_percent = 100;
-    reports::Decision decision = decide(policy, comparisons_);
+    reports::Decision decision = decide(policy, comparisons_, Demand::something);
     const std::string counts = decision.summary.substr(decision.summary.find(": ") + 2);
-    if (!judges && decision.exit_code == 0) {
+    if (judges && decision.exit_code == 0 && is_slower_throughout()) {
+      decision.exit_code = timed_.size() >= kManyPasses ? kExitRegressed : kExitNoisy;
+      decision.summary = cat("slower throughout, by a factor of ", reports::three_digits(median_),
+                             " at the median: ", counts);
+    } else if (!judges && decision.exit_code == 0) {
       decision.summary = cat("no verdict on ", timed_.size(), " ratios, since ", doubt);
     } else if (judges && !options_.is_strict) {
       const bool is_blind = warn_of_blindness();
@@ -218,6 +232,16 @@ class Comparer {
     }
     decision.warnings.insert(decision.warnings.begin(), warnings_.begin(), warnings_.end());
     return decision;
+  }
+
+  /// Each pass may lie within its own noise, and yet not all of them.
+  bool is_slower_throughout() const {
+    const double limit = timed_.size() >= kManyPasses ? kMostDrift : kMostDriftOfFew;
+    const auto counts = [&](const UnpairedTimes& pass) {
+      const Comparison& c = *pass.comparison;
+      return !c.waiver && c.ratio > 1 + c.threshold_percent.value_or(0) / 100;
+    };
+    return median_ > limit && 2 * std::ranges::count_if(timed_, counts) >= std::ssize(timed_);
   }
 
   /// Says what could have gone unseen, and returns whether that is more than the policy allows.
@@ -254,6 +278,7 @@ class Comparer {
   const StoredSide& after_;
   const StoredOptions& options_;
   Lines warnings_;
+  double median_ = 1;  // of the ratios
   std::vector<Comparison> comparisons_;
   std::vector<Couple> couples_;       // one for each comparison
   std::vector<UnpairedTimes> timed_;  // which point into comparisons_

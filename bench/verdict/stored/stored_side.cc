@@ -56,6 +56,18 @@ void require_same_profiler(const StoredSide& before, const StoredSide& after) {
        in_quotes(new_one->second));
 }
 
+/// Results that do not say were timed on the same values over and over.
+void warn_of_mixed_methods(const StoredSide& before, const StoredSide& after, Lines& warnings) {
+  const auto method_of = [](const StoredSide& side) {
+    const auto found = side.run.settings.find("method");
+    return found == side.run.settings.end() ? "repeated values" : found->second;
+  };
+  if (method_of(before) == method_of(after)) return;
+  warnings.push_back(
+      cat("the timing methods differ, which can move a time by itself: ", before.path,
+          " was timed on ", method_of(before), ", and ", after.path, " on ", method_of(after)));
+}
+
 TextMap merged(TextMap entries, const reports::Run& run, TextMap reports::Side::*member) {
   for (const reports::Side& side : run.sides) {
     for (const auto& [key, value] : side.*member) entries[key] = value;
@@ -110,6 +122,7 @@ std::vector<std::string> prepare_sides(StoredSide& before, StoredSide& after) {
   prepare(before, warnings);
   prepare(after, warnings);
   require_same_profiler(before, after);
+  warn_of_mixed_methods(before, after, warnings);
   const Lines old_names = before.providers();
   const Lines new_names = after.providers();
   Lines shared = new_names;

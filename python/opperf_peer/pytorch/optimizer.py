@@ -40,6 +40,19 @@ def _sgd_step(rate: float, decay: float, momentum: float | None) -> Function:
     )
 
 
+def _unfused_sgd_step(rate: float, decay: float, momentum: float | None) -> Function:
+    def step(weights: list[Tensor], grads: list[Tensor], states: list[Tensor]) -> None:
+        if decay:
+            grads = torch._foreach_add(grads, weights, alpha=decay)
+        if momentum:
+            torch._foreach_mul_(states, momentum)
+        torch._foreach_add_(states if momentum else weights, grads, alpha=-rate)
+        if momentum:
+            torch._foreach_add_(weights, states)
+
+    return step
+
+
 @maps(
     *(
         f"{count}{precision}sgd_{rule}update"
@@ -55,6 +68,9 @@ def _sgd(case: Case) -> Function | Call:
     momentum, has_master = case.params.get("momentum"), "mp_" in case.op
     require(momentum != 0, "without momentum PyTorch keeps no state")
     size, dtype = 2 + bool(momentum) + has_master, dtype_of(case.outputs[0])
+    # On the CPU, PyTorch 2.13's fused kernel leaves 16-bit weights as they were.
+    can_fuse = has_master or dtype.itemsize > 2 or case.gpu is not None
+    step_for = _sgd_step if can_fuse else _unfused_sgd_step
 
     def operands(*x: Tensor) -> list[Any]:
         if case.op.startswith("preloaded"):
@@ -68,7 +84,7 @@ def _sgd(case: Case) -> Function | Call:
             members = [weights[i], *x[i * size + 1 : i * size + 2 + bool(momentum)]]
             for tensors, member in zip(groups.setdefault(key, [[], [], []]), members):
                 tensors.append(member)
-        return [weights, [(_sgd_step(*key, momentum), *lists) for key, lists in groups.items()]]
+        return [weights, [(step_for(*key, momentum), *lists) for key, lists in groups.items()]]
 
     def step(weights: list[Tensor], groups: list[Any]) -> list[Tensor]:
         for fused, own, grads, states in groups:

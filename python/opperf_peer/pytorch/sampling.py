@@ -8,7 +8,7 @@ from torch import distributions
 
 from ..case import Case
 from ..provider import Function, require
-from .table import TABLE, Call, Tensor, like_output, maps
+from .table import TABLE, Call, Tensor, in_float32, like_output, maps
 
 # The parameters of each distribution, and a draw for each element of tensors that hold them.
 _DRAWS: dict[str, tuple[tuple[str, ...], Function]] = {
@@ -102,7 +102,7 @@ def _density(name: str, case: Case) -> Function:
         logs = distribution(*parameters).log_prob(sample)
         return logs if is_log else logs.exp()
 
-    return density
+    return in_float32(case, density)
 
 
 for _name in _DENSITIES:

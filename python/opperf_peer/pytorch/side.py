@@ -3,7 +3,6 @@
 import functools
 import importlib
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,39 +10,26 @@ import torch
 from .. import torch_tensors
 from ..case import Case, Group, Slot
 from ..provider import (
+    Bound,
     Function,
+    GpuTimer,
     Provider,
     Unsupported,
     Workload,
     Wrong,
     listed,
-    materialised,
     overhead_ns,
     reason_of,
     require,
 )
+from .sparse import CONVERSIONS
 from .table import TABLE, Call, Tensor
 
 _FAMILIES = "activation elementwise indexing layers linalg loss norm optimizer reduction sampling"
-for _family in (_FAMILIES + " sequence shape sparse vision").split():
+for _family in (_FAMILIES + " sequence shape vision").split():
     importlib.import_module("." + _family, __package__)
 
 _NO_KERNEL = ("not implemented", "not supported", "only support", "does not support")
-
-
-def _translating(method: Function) -> Function:
-    """PyTorch often says only in words that it lacks a dtype or a derivative."""
-
-    @functools.wraps(method)
-    def translated(*arguments: Any) -> Any:
-        try:
-            return method(*arguments)
-        except RuntimeError as error:
-            if any(words in str(error).lower() for words in _NO_KERNEL):
-                raise Unsupported(reason_of(Unsupported(f"PyTorch: {error}"))) from error
-            raise
-
-    return translated
 
 
 def _needs_gradient(value: Any) -> bool:
@@ -100,9 +86,19 @@ class _TorchWorkload(Workload):
         if group in (Group.OUTPUTS, Group.IN_GRADS):
             tensors.pop(slot.position, None)
             return
+        if slot.storage != "default":
+            dense = torch_tensors.view_of(memory, slot).to(self.device, copy=True)
+            tensors[slot.position] = CONVERSIONS[slot.storage](dense)
+            return
         if slot.position not in tensors:
             tensors[slot.position] = torch_tensors.new(slot, self.device)
         tensors[slot.position].copy_(torch_tensors.view_of(memory, slot))
+
+    def memory(self, group: Group, slot: Slot) -> tuple[int, int] | None:
+        if group in (Group.OUTPUTS, Group.IN_GRADS):
+            return None
+        tensor = self.tensors[group][slot.position]
+        return torch_tensors.memory_of(tensor if slot.storage == "default" else tensor.values())
 
     def store(self, tensor: Tensor, slot: Slot, memory: memoryview) -> None:
         target = torch_tensors.view_of(memory, slot)
@@ -118,34 +114,30 @@ class _TorchWorkload(Workload):
             return int(tensor.coalesce().values().numel())
         if tensor.layout == torch.sparse_csr:
             return int(tensor.values().numel())
-        return int(tensor.count_nonzero())  # an input, of which the call has a sparse copy
+        return int(tensor.count_nonzero())  # the gradient of an input that is dense here
 
     def _operands(self, inputs: list[Tensor]) -> list[Any]:
         return listed(self.call.operands(*inputs)) if self.call.operands else inputs
 
-    @_translating
-    def forward(self) -> str:
-        self.calls.clear()
-        inputs = self.group(Group.INPUTS)
-        operands = self._operands(inputs)
-        _seed(self.case, self.seed)
-        self.calls[False], results = materialised(
-            functools.partial(self.call.function, *operands),
-            functools.partial(torch_tensors.copiers, [] if self.call.in_place else operands),
-        )
-        self.keep(Group.OUTPUTS, self._ours(results))
-        torch_tensors.wait(self.case)
-        return "torch"
-
     def _ours(self, results: list[Tensor]) -> list[Tensor]:
         return listed(self.call.results(*results)) if self.call.results else results
 
-    @_translating
-    def backward(self) -> str:
+    def bind(self, backward: bool) -> Bound:
+        if backward:
+            return self._bind_backward()
+        operands = self._operands(self.group(Group.INPUTS))
+        _seed(self.case, self.seed)
+        return Bound(
+            functools.partial(self.call.function, *operands),
+            lambda results: self.keep(Group.OUTPUTS, self._ours(results)),
+            functools.partial(torch_tensors.copiers, [] if self.call.in_place else operands),
+        )
+
+    def _record(self) -> tuple[list[Any], ...]:
         case = self.case
         require(not self.call.other_gradient, self.call.other_gradient)
         inputs = [
-            tensor.clone() if slot.updated else tensor.detach()
+            tensor.clone() if slot.updated else tensor.detach().to_dense()
             for slot, tensor in zip(case.inputs, self.group(Group.INPUTS))
         ]
         wanted = [inputs[slot.position] for slot in case.in_grads]
@@ -158,24 +150,47 @@ class _TorchWorkload(Workload):
             results = listed(self.call.function(*operands))
             ends = _cut(results)
             ours = self._ours(ends)
+        return wanted, held, operands, results, ends, ours
+
+    def _bind_backward(self) -> Bound:
+        self.recorded = self.recorded or self._record()
+        wanted, held, operands, results, ends, ours = self.recorded
+        if not self.tensors[Group.OUTPUTS]:
+            self.keep(Group.OUTPUTS, [tensor.detach() for tensor in ours])
         given = dict(_carried(ours, self.group(Group.OUT_GRADS), ends))
         heads = [result for result, end in zip(results, ends) if end in given]
         gradients = [given[end] for end in ends if end in given]
-        self.calls[True], found = materialised(
+
+        def keep(found: list[Any]) -> None:
+            known = dict(_carried(list(filter(_needs_gradient, held)), found, wanted))
+            # An input that PyTorch's call does not use has a gradient of zeros.
+            self.keep(
+                Group.IN_GRADS, [known[x] if x in known else torch.zeros_like(x) for x in wanted]
+            )
+
+        return Bound(
             _gradient_call(heads, gradients, filter(_needs_gradient, operands)),
+            keep,
             functools.partial(torch_tensors.copiers, [*operands, *results, *gradients]),
         )
-        known = dict(_carried(list(filter(_needs_gradient, held)), found, wanted))
-        # An input that PyTorch's call does not use has a gradient of zeros.
-        self.keep(Group.IN_GRADS, [known[x] if x in known else torch.zeros_like(x) for x in wanted])
-        torch_tensors.wait(case)
+
+    def implementation(self, backward: bool) -> str:
         return "torch"
 
-    def timer(self, call: Function) -> Callable[[int], float]:
-        return torch_tensors.timer(self.case, call)
+    def explained(self, error: BaseException) -> BaseException:
+        """PyTorch often says only in words that it lacks a dtype or a derivative."""
+        words = str(error).lower()
+        if isinstance(error, RuntimeError) and any(phrase in words for phrase in _NO_KERNEL):
+            return Unsupported(reason_of(Unsupported(f"PyTorch: {error}")))
+        return error
+
+    def gpu_timer(self) -> GpuTimer:
+        return torch_tensors.gpu_timer(self.case.gpu)
 
 
 def _seed(case: Case, seed: int) -> None:
+    if not case.is_random:
+        return
     torch.default_generator.manual_seed(seed)
     if case.gpu is not None:
         torch.cuda.manual_seed(seed)

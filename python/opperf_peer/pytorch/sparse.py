@@ -9,7 +9,7 @@ from ..case import Case
 from ..provider import Function, require
 from .table import Call, Tensor, converting, index_below, maps
 
-_CONVERSIONS: dict[str, Function] = {
+CONVERSIONS: dict[str, Function] = {
     "default": torch.Tensor.to_dense,
     "csr": torch.Tensor.to_sparse_csr,
     "row_sparse": partial(torch.Tensor.to_sparse, sparse_dim=1),
@@ -17,8 +17,8 @@ _CONVERSIONS: dict[str, Function] = {
 
 
 def _stored(case: Case) -> Function:
-    """The workload holds dense copies of the inputs."""
-    return converting(*(_CONVERSIONS[slot.storage] for slot in case.inputs))
+    """For the backward pass, which starts from dense copies of the inputs."""
+    return converting(*(CONVERSIONS[slot.storage] for slot in case.inputs))
 
 
 def _storages(case: Case) -> tuple[str, ...]:
@@ -55,4 +55,4 @@ def _embedding(case: Case) -> Call:
 def _cast_storage(case: Case) -> Call:
     require("default" in _storages(case), "only conversions from and to dense are mapped")
     reason = "PyTorch gives a gradient only to what is stored"
-    return Call(_CONVERSIONS[case["stype"]], _stored(case), other_gradient=reason)
+    return Call(CONVERSIONS[case["stype"]], _stored(case), other_gradient=reason)

@@ -87,5 +87,13 @@ def is_integral(case: Case) -> bool:
     return not dtype_of(case.inputs[0]).is_floating_point
 
 
+def in_float32(case: Case, function: Function) -> Function:
+    """For steps that lose too much if each is rounded to 16 bits. The conversions are timed."""
+    dtype = dtype_of(case.outputs[0])
+    if dtype.itemsize > 2:
+        return function
+    return lambda *x: function(*(tensor.float() for tensor in x)).to(dtype)
+
+
 def scaled(function: Function, factor: float) -> Function:
     return function if factor == 1 else lambda *x: torch.mul(function(*x), factor)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 
 from ..case import Case
 from ..provider import Function, require
-from .table import Call, Tensor, converting, maps
+from .table import Call, Tensor, converting, in_float32, maps
 
 _sample = partial(F.grid_sample, align_corners=True)
 
@@ -20,7 +20,10 @@ def _resize(case: Case) -> Function:
 
 @maps("BilinearSampler")
 def _sampler(case: Case) -> Call:
-    return Call(_sample, converting(None, lambda grid: grid.movedim(1, -1).contiguous()))
+    # Autocast samples in float32 too.
+    return Call(
+        in_float32(case, _sample), converting(None, lambda grid: grid.movedim(1, -1).contiguous())
+    )
 
 
 def _affine_grid(case: Case) -> Function:
@@ -38,7 +41,7 @@ def _grid(case: Case) -> Function:
 @maps("SpatialTransformer")
 def _spatial_transformer(case: Case) -> Function:
     grid = _affine_grid(case)
-    return lambda x, matrices: _sample(x, grid(matrices))
+    return in_float32(case, lambda x, matrices: _sample(x, grid(matrices)))
 
 
 @maps("UpSampling")

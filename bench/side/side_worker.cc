@@ -1,8 +1,8 @@
-#include "bench/side/tested_worker.h"
+#include "bench/side/side_worker.h"
 
 namespace opperf::bench {
 
-void TestedWorker::start(int threads) {
+void SideWorker::start(int threads) {
   if (alive() && threads_ == threads) return;
   stop();
   process_ = std::make_unique<WorkerProcess>(launch_of(side_, threads), memory_);

@@ -6,10 +6,11 @@
 
 namespace opperf::bench {
 
-/// The process whose kernels are timed, and the memory that it shares with the harness.
-class TestedWorker {
+/// A side's process, and the memory that it shares with the harness. It serves one case after
+/// another.
+class SideWorker {
  public:
-  explicit TestedWorker(const Side& side) : side_(side) {}
+  explicit SideWorker(const Side& side) : side_(side) {}
 
   const Side& side() const { return side_; }
   SharedMemory& memory() { return memory_; }
@@ -21,6 +22,8 @@ class TestedWorker {
   worker::Reply ask(const worker::Request& request, TimeLimit& limit) {
     return process_->ask(request, limit);
   }
+  /// Until the next request, so that its idle threads cannot spin.
+  void suspend() { process_->suspend(); }
 
  private:
   const Side& side_;
