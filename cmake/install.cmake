@@ -28,7 +28,7 @@ endif()
 install(DIRECTORY python/opperf python/opperf_import python/opperf_peer DESTINATION share/opperf/python
   PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY docs examples DESTINATION share/doc/opperf PATTERN __pycache__ EXCLUDE)
-install(FILES README.md LICENSE DESTINATION share/doc/opperf)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/opperf)
 
 set(CPACK_GENERATOR TGZ DEB)
 set(CPACK_PACKAGE_CONTACT "The opperf developers" CACHE STRING "The maintainer that the .deb names")
