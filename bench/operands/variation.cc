@@ -98,10 +98,19 @@ bool has_whole_numbers(const Tensor& tensor) {
   return !is_floating(tensor.dtype) || find_first(tensor.size(), search);
 }
 
+/// Such rows may be probabilities, and a kernel may rely on their sum.
+bool has_unit_rows(const Tensor& tensor) {
+  if (tensor.size() == 0 || tensor.shape.empty()) return false;
+  Block block;
+  double sum = 0;
+  for (int64_t i = 0; i < tensor.shape.back(); ++i) sum += read_block(tensor, i, 1, block)[0];
+  return std::abs(sum - 1) <= std::max(1e-12, float_limits(tensor.dtype).epsilon);
+}
+
 /// Its draws take turns. Its last bits flip too, alike in all elements, which keeps a symmetric
 /// matrix so.
 void vary_structured(Variation& variation, const Tensor& tensor) {
-  if (has_whole_numbers(tensor)) return;
+  if (has_whole_numbers(tensor) || has_unit_rows(tensor)) return;
   const std::array<double, 2> sizes = {0, float_limits(tensor.dtype).largest};
   variation.is_alike = flip_mantissas(variation, tensor.dtype, kStructuralBits, sizes, sizes);
 }

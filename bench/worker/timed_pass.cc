@@ -203,6 +203,11 @@ double TimedPass::time_calls(std::optional<uint64_t> key) {
     cost = gpu_clock_->cost_ns();
   } else {
     cost = cpu_clock_cost_ns();
+    // Or work that comes with every n-th call could always fall on the untimed one.
+    if (lead_in_ > 0 && random_() % 4 == 0) {
+      calls(0, 1);
+      sets_[0]->workload().settle();
+    }
     renew(key);
     if (spec_.cold) empty_caches(sets_[0]->workload().teams()[0]);
     calls(0, lead_in_);
