@@ -8,6 +8,7 @@
 #include "runtime/engine.h"
 #include "runtime/error.h"
 #include "runtime/gpu.h"
+#include "runtime/ordering.h"
 #include "runtime/sparse.h"
 #include "runtime/storage.h"
 
@@ -62,8 +63,7 @@ struct Array::Memory {
   std::shared_ptr<const void> owner;  ///< of borrowed memory
   void* data = nullptr;
   std::unique_ptr<SparseData> sparse;
-  Var var;
-  std::atomic<uint64_t> version{0};
+  Ordering ordering;
 };
 
 struct Array::State {
@@ -117,14 +117,18 @@ Device Array::device() const { return state_->device; }
 Tensor Array::tensor() const {
   return {state_->type, state_->memory->data, state_->memory->sparse.get()};
 }
-Var& Array::var() const { return state_->memory->var; }
-uint64_t Array::version() const { return state_->memory->version; }
+Var& Array::var() const { return state_->memory->ordering.var(); }
+uint64_t Array::version() const { return state_->memory->ordering.version(); }
 bool Array::is_writable() const { return state_->writable; }
 autograd::Source& Array::source() const { return state_->source; }
 
 void Array::note_write() const {
   if (!is_writable()) fail("an array of ", type(), " is read-only, and cannot be written to");
-  ++state_->memory->version;
+  state_->memory->ordering.note_write();
+}
+
+void Array::publish() const {
+  state_->memory->ordering.publish(device(), state_->memory->data, type().bytes());
 }
 
 bool Array::is_shared() const { return state_.use_count() > 1 || state_->memory.use_count() > 1; }

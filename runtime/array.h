@@ -30,8 +30,8 @@ class Array {
   static Array from_values(const TensorType& type, std::span<const double> values,
                            Device device = Device::cpu());
 
-  /// An array over memory that is not ours, which `owner` keeps alive. The engine does not order
-  /// its use with that of other arrays over the same memory.
+  /// An array over memory that is not ours, which `owner` keeps alive. Until it is published,
+  /// the engine does not order its use with that of other arrays over the same memory.
   static Array borrow(const Tensor& tensor, Device device, std::shared_ptr<const void> owner);
 
   explicit operator bool() const { return state_ != nullptr; }
@@ -60,6 +60,9 @@ class Array {
   bool shares_memory_with(const Array& other) const;
   /// Whether any byte belongs to both, as borrowed memory may.
   bool overlaps(const Array& other) const;
+  /// Says that other code can reach the memory. The engine treats published arrays that overlap as
+  /// one.
+  void publish() const;
   /// Whether any other handle, or any queued work, refers to the memory.
   bool is_shared() const;
 

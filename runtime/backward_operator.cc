@@ -77,6 +77,9 @@ void run(const OpDef& forward, const Kernel& kernel, Call& call) {
 OpDef backward_operator(const OpDef& forward) {
   OpDef def;
   def.name = "_backward_" + forward.name;
+  for (const std::string& alias : forward.aliases) {
+    if (!alias.starts_with('_')) def.aliases.push_back("_backward_" + alias);
+  }
   def.category = forward.category;
   def.help = "The gradient of " + forward.name + ".";
   def.forward = &forward;

@@ -1,6 +1,7 @@
 #include "runtime/dlpack.h"
 
 #include "runtime/error.h"
+#include "runtime/gpu.h"
 
 namespace opperf {
 namespace {
@@ -98,6 +99,7 @@ DLManagedTensor* share_tensor(const Array& array) {
   auto exported = std::make_unique<Exported>();
   exported->array = array.detached();
   exported->tensor = {describe_tensor(exported->array), exported.get(), delete_exported};
+  array.publish();
   const Shape& shape = array.shape();
   for (int axis = 0; axis < shape.rank(); ++axis) {
     exported->strides.at(axis) = shape.size(axis + 1, shape.rank());
@@ -136,6 +138,10 @@ Array import_tensor(DLManagedTensor* tensor, bool is_transient) {
   }
   const auto imported = std::make_shared<Imported>(*tensor);
   Array array = borrow_tensor(tensor->dl_tensor, imported);
+  // A producer that is told of no stream finishes its work on the default one, and a bare capsule
+  // may have any.
+  if (array.device().is_gpu()) gpu_backend().synchronize_all(array.device().index);
+  array.publish();
   imported->tensor = is_transient ? &imported->copy : tensor;
   return array;
 }

@@ -17,7 +17,7 @@ Device from_dlpack(DLDevice device);
 
 /// A description that is valid while `array` is. It waits for nothing.
 DLTensor describe_tensor(const Array& array);
-/// The array lives until the deleter is called. It waits for nothing.
+/// The array lives until the deleter is called. It does not wait for a GPU.
 DLManagedTensor* share_tensor(const Array& array);
 /// As `share_tensor`, after waiting for all earlier work on the array.
 DLManagedTensor* export_tensor(const Array& array);

@@ -1,10 +1,11 @@
 #include "runtime/engine.h"
 
-#include <unistd.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <utility>
 
 #include "runtime/arena.h"
 #include "runtime/error.h"
@@ -49,21 +50,43 @@ struct Engine::Task {
 };
 
 Engine& Engine::global() {
-  // Never destroyed: a forked child has none of its threads, and one may be stuck in an interpreter
-  // that has ended.
+  // Never destroyed: a thread may be stuck in an interpreter that has ended.
   static Engine* const engine = [] {
-    static const pid_t owner = getpid();
     std::atexit([] {
-      if (getpid() != owner || !waits_at_exit || serving.engine != nullptr) return;
+      if (!waits_at_exit || is_serving()) return;
       Lock lock(global().mutex_);
-      global().progress_.wait(lock, [] { return global().unfinished_ == 0; });
+      global().progress_.wait(lock,
+                              [] { return global().lost_work_ || global().unfinished_ == 0; });
     });
+    // Waiting for the work could hang, since it may need the interpreter that is forking.
+    pthread_atfork([] { global().mutex_.lock(); }, [] { global().mutex_.unlock(); },
+                   [] { global().resume_in_child(); });
     return new Engine(std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 2, 8));
   }();
   return *engine;
 }
 
 void Engine::abandon_at_exit() { waits_at_exit = false; }
+bool Engine::is_serving() { return serving.engine != nullptr; }
+
+/// The parent's threads are gone, so they are forgotten, and so is their waiting.
+void Engine::resume_in_child() {
+  std::construct_at(&threads_);
+  std::construct_at(&work_ready_);
+  std::construct_at(&progress_);
+  unfinished_ -= std::exchange(retiring_, 0);
+  lost_work_ = lost_work_ || unfinished_ > 0;
+  mutex_.unlock();
+}
+
+Engine::Lock Engine::lock_to_submit() {
+  if (lost_work_) {
+    fail(
+        "this process was forked while calls were running, and cannot finish them; wait for all "
+        "work before a fork, or spawn the process");
+  }
+  return Lock(mutex_);
+}
 
 Engine::~Engine() {
   {
@@ -153,9 +176,11 @@ void Engine::serve() {
     execute(lock, task->accesses, task->work);
     serving.accesses = {};
     // What the work captured may take locks of its own when it is destroyed.
+    ++retiring_;
     lock.unlock();
     task.reset();
     lock.lock();
+    --retiring_;
     if (--unfinished_ == 0) progress_.notify_all();
   }
 }
@@ -169,7 +194,7 @@ void Engine::start_threads() {
 
 void Engine::push(std::span<const Access> accesses, Work work) {
   auto task = std::make_unique<Task>(Task{merged(accesses), std::move(work)});
-  const Lock lock(mutex_);
+  const Lock lock = lock_to_submit();
   start_threads();
   enqueue(*task.release());
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): `serve` deletes the task
@@ -177,7 +202,7 @@ void Engine::push(std::span<const Access> accesses, Work work) {
 bool Engine::try_run(std::span<const Access> accesses, const Work& work) {
   Arena<256> arena;
   const std::pmr::vector<Access> distinct = merged(accesses, &arena);
-  Lock lock(mutex_);
+  Lock lock = lock_to_submit();
   for (const Access& access : distinct) {
     if (!access.var->waiting_.empty() || !access.var->admits(writes(access))) return false;
   }
@@ -197,7 +222,7 @@ void Engine::wait_and_run(std::span<const Access> accesses, const Work& work) {
       }
     }
   }
-  Lock lock(mutex_);
+  Lock lock = lock_to_submit();
   enqueue(task);
   const int waiting = task.blockers > 0 && serving.engine == this ? 1 : 0;
   waiting_threads_ += waiting;
@@ -220,7 +245,7 @@ void Engine::wait(Var& var) {
 void Engine::wait_all() {
   if (serving.engine == this)
     fail("an asynchronous call cannot wait for all work, its own included");
-  Lock lock(mutex_);
+  Lock lock = lock_to_submit();
   progress_.wait(lock, [&] { return unfinished_ == 0; });
   std::exception_ptr first;
   for (const auto& failure : unraised_) {

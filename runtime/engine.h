@@ -34,6 +34,8 @@ class Engine {
   /// The process waits for its work when it exits, unless `abandon_at_exit` was called.
   static Engine& global();
   static void abandon_at_exit();
+  /// Whether this thread is running work that was pushed.
+  static bool is_serving();
 
   explicit Engine(int threads) : thread_count_(threads) {}
   Engine(const Engine&) = delete;
@@ -63,6 +65,8 @@ class Engine {
   };
   using Lock = std::unique_lock<std::mutex>;
 
+  void resume_in_child();
+  Lock lock_to_submit();
   void start_threads();
   void enqueue(Task& task);
   void make_ready(Task& task);
@@ -78,8 +82,10 @@ class Engine {
   std::vector<std::thread> threads_;
   std::deque<std::shared_ptr<Failure>> unraised_;
   int64_t unfinished_ = 0;
+  int64_t retiring_ = 0;     ///< of those, the ones that have run and are only being destroyed
   int waiting_threads_ = 0;  ///< of `threads_`, whose work waits for other work
   bool stopping_ = false;
+  bool lost_work_ = false;  ///< to a fork
 };
 
 /// The dependency state of one piece of data. It belongs to one engine, whose lock guards it.

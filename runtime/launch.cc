@@ -5,6 +5,7 @@
 #include "runtime/gpu.h"
 #include "runtime/profiler.h"
 #include "runtime/sparse_form.h"
+#include "runtime/team.h"
 
 namespace opperf {
 namespace {
@@ -81,6 +82,7 @@ void Launch::run(std::span<const Tensor> operands) const {
     call.stream = gpu_backend().activate(device.index);
     range.emplace(name_of(*this));
   }
+  const ExactTeam team;
   const bool is_sparse = involves_sparse(*this, operands);
   Profiler::active() ? run_profiled(*this, call, is_sparse) : run_kernel(*this, call, is_sparse);
 }

@@ -43,6 +43,7 @@ struct InputSpec {
   bool updated = false;           ///< the forward kernel writes it too
   bool only_in_training = false;  ///< of `updated`: in inference it is merely read
   bool shape_only = false;        ///< its values are never read
+  bool holds_scores = false;      ///< it goes into a softmax, where models mask parts of it
   /// For an input of which only a part is read: how many elements count as moved.
   std::function<int64_t(const Plan&)> elements_read;
 

@@ -1,5 +1,6 @@
 #include "runtime/storage.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -46,7 +47,12 @@ KeepBuffers::~KeepBuffers() { kept_buffers = nullptr; }
 
 Pool& Pool::of(Device device) {
   // Pools are never destroyed, because arrays with static lifetime may outlive them.
-  static Pool* const host = new Pool(Device::cpu());
+  static Pool* const host = [] {
+    // A forked child must not inherit a lock that another thread holds.
+    const auto unlock = [] { of(Device::cpu()).mutex_.unlock(); };
+    pthread_atfork([] { of(Device::cpu()).mutex_.lock(); }, unlock, unlock);
+    return new Pool(Device::cpu());
+  }();
   if (!device.is_gpu()) return *host;
   static std::mutex mutex;
   static auto* const gpus = new std::map<int, Pool>();

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <omp.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -128,12 +129,17 @@ std::optional<double> cpu_quota() {
   return least;
 }
 
+int most_threads() {
+  return omp_get_max_active_levels() == 0 ? 1 : std::min(omp_get_thread_limit(), CPU_SETSIZE);
+}
+
 int default_threads() {
   if (const char* text = std::getenv("OMP_NUM_THREADS");
       text != nullptr && leading_number(text) > 0) {
-    return static_cast<int>(std::min<int64_t>(leading_number(text), CPU_SETSIZE));
+    return static_cast<int>(std::min<int64_t>(leading_number(text), most_threads()));
   }
-  return static_cast<int>(std::clamp<double>(cpu_quota().value_or(cpu_count()), 1, cpu_count()));
+  return static_cast<int>(std::clamp<double>(cpu_quota().value_or(cpu_count()), 1,
+                                             std::min(cpu_count(), most_threads())));
 }
 
 int64_t available_memory() {

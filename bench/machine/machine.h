@@ -21,6 +21,8 @@ int cpu_count();
 std::string cpu_list();
 /// The CPUs' worth of time that the control group allows, if it sets a limit.
 std::optional<double> cpu_quota();
+/// The largest team that OpenMP grants.
+int most_threads();
 /// OMP_NUM_THREADS if it is set; else the CPUs, as far as the control group's quota allows.
 int default_threads();
 /// The memory that can be taken without swapping or passing the control group's limit.

@@ -9,6 +9,7 @@
 #include "ops/common/simd.h"
 #include "runtime/execute.h"
 #include "runtime/invoke.h"
+#include "runtime/team.h"
 
 namespace opperf::bench {
 namespace {
@@ -136,6 +137,7 @@ Probe empty_call_probe() { return {{.op = "call"}, 1, worker::kMostSets}; }
 int serve_probes() {
   // OPPERF_SIMD narrows our kernels, but neither the machine nor other libraries.
   simd::set_active(simd::available().back());
+  const ExactTeam team;
   return worker::serve({[] { return worker::Description(); },
                         [](const CaseSpec& spec) -> std::unique_ptr<worker::Workload> {
                           if (spec.op == "gpu") return gpu_probe_workload(spec);

@@ -123,9 +123,12 @@ Domain storable(Domain domain, DType dtype) {
 }  // namespace
 
 std::string_view describe(Flavour flavour) {
-  static constexpr std::array<std::string_view, 5> kPhrases = {
-      "", "with whole numbers as inputs", "with large inputs", "with infinite inputs",
-      "with NaN inputs"};
+  static constexpr std::array<std::string_view, 6> kPhrases = {"",
+                                                               "with whole numbers as inputs",
+                                                               "with large inputs",
+                                                               "with infinite inputs",
+                                                               "with NaN inputs",
+                                                               "with large finite masks"};
   return kPhrases.at(static_cast<size_t>(flavour));
 }
 
@@ -214,6 +217,17 @@ void harden_throughout(const Tensor& tensor, Flavour flavour, uint64_t seed) {
       } else {
         value = kNan;
       }
+    }
+  });
+}
+
+void mask_out(const Tensor& tensor, uint64_t seed) {
+  const double low = tensor.dtype == DType::float16 ? -6e4 : -1e30;
+  const int64_t width = tensor.shape.rank() == 0 ? 1 : tensor.shape.back();
+  update_blocks(tensor, [&](int64_t start, std::span<double> values) {
+    Random random(seed, start);
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
+      if (random.unit() < 0.25 || (start + i) / width % 4 == 0) values[i] = low;
     }
   });
 }

@@ -13,7 +13,7 @@ namespace opperf::bench {
 
 /// Ordinary inputs stay inside their domains. Whole ones are small integers, whose sums are exact
 /// in any order, so that one lost term among millions shows. `verify` adds the others.
-enum class Flavour : uint8_t { ordinary, whole, large, infinite, nan };
+enum class Flavour : uint8_t { ordinary, whole, large, infinite, nan, masked };
 
 /// Such as "with NaN inputs"; empty for ordinary ones.
 std::string_view describe(Flavour flavour);
@@ -45,5 +45,8 @@ void harden_throughout(const Tensor& tensor, Flavour flavour, uint64_t seed);
 /// that add elements up, where more would leave no finite result to check.
 void harden_sparingly(const Tensor& tensor, const Domain& domain, Flavour flavour, int64_t span,
                       uint64_t seed);
+/// Gives some elements, and some whole lines along the last axis, the low finite value with which
+/// models hide scores from a softmax.
+void mask_out(const Tensor& tensor, uint64_t seed);
 
 }  // namespace opperf::bench

@@ -24,6 +24,10 @@ bool takes_hard_values(const Plan& plan, size_t input) {
   return is_free(plan, input) && (input == plan.op->leading_input || !combines_elements(plan));
 }
 
+bool takes_mask(const Plan& plan, size_t input) {
+  return plan.input_specs[input]->holds_scores && is_free(plan, input);
+}
+
 void apply_shaping(const Plan& plan, const Shaping& shaping, const Tensor& tensor) {
   std::vector<double> values(tensor.size());
   convert(tensor.data, tensor.dtype, values.data(), DType::float64, tensor.size());
@@ -56,10 +60,13 @@ std::vector<Flavour> hard_flavours(const Plan& plan) {
       plan.in.back().storage != Storage::dense) {
     return {Flavour::large};
   }
+  std::vector<Flavour> flavours;
   for (size_t i = 0; i < plan.in.size(); ++i) {
-    if (takes_hard_values(plan, i)) return {Flavour::large, Flavour::infinite, Flavour::nan};
+    if (takes_hard_values(plan, i) && flavours.empty())
+      flavours = {Flavour::large, Flavour::infinite, Flavour::nan};
+    if (takes_mask(plan, i)) flavours.push_back(Flavour::masked);
   }
-  return {};
+  return flavours;
 }
 
 void draw_input(const Plan& plan, size_t input, const Tensor& tensor, uint64_t seed) {
@@ -78,10 +85,12 @@ void draw_inputs(const Plan& plan, const Layout& layout, Flavour flavour, bool i
       draw_input(plan, slot.position, layout.operand(slot, draw), derive_seed(seed, cat(draw)));
     if (const std::optional<Sparsity>& sparsity = layout.sparsity(slot.position))
       thin_out(tensor, *sparsity, derive_seed(seed, cat("pattern ", slot.position)));
+    const uint64_t hard_seed = derive_seed(seed, cat("hard ", slot.position));
     if (flavour == Flavour::whole) {
       if (is_free(plan, slot.position)) make_whole(tensor, 2);
+    } else if (flavour == Flavour::masked) {
+      if (takes_mask(plan, slot.position)) mask_out(tensor, hard_seed);
     } else if (takes_hard_values(plan, slot.position)) {
-      const uint64_t hard_seed = derive_seed(seed, cat("hard ", slot.position));
       if (combines_elements(plan)) {
         const bool first_row = is_sampled && plan.op->batched(plan).contains(slot.position);
         harden_sparingly(tensor, domain, flavour, tensor.size() / (first_row ? tensor.shape[0] : 1),

@@ -105,7 +105,7 @@ Op masked_op(const char* name, const char* help) {
   };
   Op op = softmax_form(name, help, kernel, terms);
   op.params<MaskedSoftmaxParams>()
-      .input({.name = "data", .help = "The scores."})
+      .input({.name = "data", .help = "The scores.", .holds_scores = true})
       .input({.name = "mask",
               .help = "True or not 0 where an element counts. It broadcasts to the data.",
               .domain = Domain::indices(0, 1),

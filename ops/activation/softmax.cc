@@ -68,7 +68,7 @@ Op softmax_op(const char* name, const char* help) {
   const Kernel terms = [](Call& call) { softmax_terms(call, softmax_of(call, kVariant)); };
   Op op = softmax_form(name, help, kernel, terms);
   op.params<SoftmaxParams>()
-      .input({.name = "data", .help = "The scores."})
+      .input({.name = "data", .help = "The scores.", .holds_scores = true})
       .shape_class("reduction")
       .infer(infer)
       .batched_if([](const Plan& plan) {

@@ -2,12 +2,13 @@
 
 #include "ops/common/broadcast.h"
 #include "runtime/convert.h"
+#include "runtime/scalar.h"
 
 namespace opperf::detail {
 namespace {
 
 struct ScalarParams {
-  double scalar = 1;
+  Scalar scalar{1};
   bool is_int = true;
 
   static void describe(Fields<ScalarParams>& f) {
@@ -21,6 +22,7 @@ struct ScalarParams {
 void infer_scalar(Inference& x) {
   const bool promoted = !is_floating(x.dtype()) && !x.params<ScalarParams>().is_int;
   const DType kept = x.dtype() == DType::boolean ? DType::int64 : x.dtype();
+  if (!promoted) x.params<ScalarParams>().scalar.require_unrounded("scalar", kept);
   x.output(x.shape(0), promoted ? DType::float64 : kept);
 }
 
@@ -62,7 +64,7 @@ Reads binary_reads(unsigned uses) {
 }
 
 double scalar_operand(const Call& call) {
-  const double scalar = call.params<ScalarParams>().scalar;
+  const double scalar = call.params<ScalarParams>().scalar.real;
   if (is_floating(call.data_dtype)) return round_to(call.data_dtype, scalar);
   return is_floating(call.out[0].dtype) ? scalar : std::trunc(scalar);
 }

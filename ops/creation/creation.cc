@@ -38,7 +38,7 @@ struct ConstantParams : PlaceParams {
 };
 
 struct FullParams : ConstantParams {
-  double value = 0;
+  Scalar value;
 
   static void describe(Fields<FullParams>& f) {
     ConstantParams::describe(f);
@@ -50,6 +50,11 @@ template <class P>
 void infer_constant(Inference& x) {
   const P& p = x.params<P>();
   x.generate(p.shape, p.dtype, p.ctx);
+}
+
+void infer_full(Inference& x) {
+  infer_constant<FullParams>(x);
+  x.params<FullParams>().value.require_held("value", x.params<FullParams>().dtype);
 }
 
 struct OpenZerosParams {
@@ -112,9 +117,9 @@ void write_progression(Call& call, const Progression& progression) {
 }
 
 struct RangeParams : PlaceParams {
-  double start = 0;
-  std::optional<double> stop;
-  double step = 1;
+  Scalar start;
+  std::optional<Scalar> stop;
+  Scalar step{1};
   int64_t repeat = 1;
   bool infer_range = false;
 
@@ -130,19 +135,26 @@ struct RangeParams : PlaceParams {
     PlaceParams::describe(f);
   }
 
-  double first() const { return stop || infer_range ? start : 0; }
+  double first() const { return stop || infer_range ? start.real : 0; }
 };
 
 void infer_range(Inference& x) {
   const auto& p = x.params<RangeParams>();
-  if (p.step == 0) fail("step is 0");
+  const double step = p.step.real;
+  if (step == 0) fail("step is 0");
+  p.start.require_unrounded("start", p.dtype);
+  p.stop.value_or(p.start).require_unrounded("stop", p.dtype);
+  p.step.require_unrounded("step", p.dtype);
   if (p.infer_range && !p.stop) return x.generate(Tuple{-1}, p.dtype, p.ctx);
-  const double stop = p.stop.value_or(p.start);
-  const double terms = std::ceil((stop - p.first()) / p.step);
+  const double stop = p.stop.value_or(p.start).real;
+  const double terms = std::ceil((stop - p.first()) / step);
   if (!(terms >= 1) || terms * static_cast<double>(p.repeat) > kMostElements) {
-    fail("the range from ", p.first(), " to ", stop, " in steps of ", p.step,
+    fail("the range from ", p.first(), " to ", stop, " in steps of ", step,
          terms >= 1 ? " is too long" : " is empty");
   }
+  Scalar{p.first()}.require_held("the first value", p.dtype);
+  Scalar{std::trunc(p.first()) + (terms - 1) * std::trunc(step)}.require_held("the last value",
+                                                                              p.dtype);
   x.generate(Tuple{static_cast<int64_t>(terms) * p.repeat}, p.dtype, p.ctx);
 }
 
@@ -178,6 +190,8 @@ struct LinspaceParams : PlaceParams {
 
 void infer_linspace(Inference& x) {
   const auto& p = x.params<LinspaceParams>();
+  Scalar{p.start}.require_held("start", p.dtype);
+  if (p.endpoint) Scalar{p.stop}.require_held("stop", p.dtype);
   x.generate(Tuple{p.num}, p.dtype, p.ctx);
 }
 
@@ -242,8 +256,8 @@ void full(Call& call) { fill_view(call, call.params<FullParams>().value, View(ca
 
 Progression range_progression(const Call& call) {
   const auto& p = call.params<RangeParams>();
-  if (is_floating(call.out[0].dtype)) return {p.first(), p.step, p.repeat};
-  return {std::trunc(p.first()), std::trunc(p.step), p.repeat};
+  if (is_floating(call.out[0].dtype)) return {p.first(), p.step.real, p.repeat};
+  return {std::trunc(p.first()), std::trunc(p.step.real), p.repeat};
 }
 
 Progression linspace_progression(const Call& call) {
@@ -262,8 +276,7 @@ OPPERF_OPERATORS(registry) {
                                             "Zeros, in the dtype that the output or the graph has.",
                                             infer_open_zeros, zeros));
   registry.add(creating_op<ConstantParams>("_ones", "Ones.", infer_constant<ConstantParams>, ones));
-  registry.add(
-      creating_op<FullParams>("_full", "One value everywhere.", infer_constant<FullParams>, full));
+  registry.add(creating_op<FullParams>("_full", "One value everywhere.", infer_full, full));
   registry.add(
       creating_op<RangeParams>("_arange",
                                "Values a step apart. An integer dtype truncates start and step.",

@@ -109,22 +109,38 @@ void scatter(Call& call) {
 
 /// The extents that generated values stay within.
 Shape drawn_extents(const Plan& plan) {
-  Shape extents = ravel_extents(plan.params);
+  Shape extents = ravel_extents(plan.params, plan.out[0].dtype);
   if (plan.params.as<RavelParams>().shape.value_or(Tuple{0})[0] == -1) {
     extents[0] = std::min<int64_t>(extents[0], 1024);
   }
   return extents;
 }
 
+/// The `shape` parameter, with 1 for an open first axis.
+Shape least_extents(const Params& params) {
+  const std::optional<Tuple>& given = params.as<RavelParams>().shape;
+  if (!given || given->empty()) fail("shape must be given, with at least one axis");
+  Shape extents(*given);
+  if (extents[0] == -1) extents[0] = 1;
+  int64_t room = INT64_MAX;
+  for (const int64_t extent : extents) {
+    if (extent < 1)
+      fail("shape is ", spelled(*given), ", but its sizes must be positive, or the first -1");
+    room /= extent;
+    if (room == 0) fail("shape ", spelled(*given), " has more elements than int64 counts");
+  }
+  return extents;
+}
+
 void infer_ravel(Inference& x) {
-  const Shape extents = ravel_extents(x.params());
+  const Shape extents = least_extents(x.params());
   x.require_rank(0, 2);
   const Shape& shape = x.shape(0);
   if (shape[0] != extents.rank()) {
     fail("data has shape ", shape, ", but its first axis must hold the ", extents.rank(),
          " coordinates that the parameter shape calls for");
   }
-  x.output(lines_along(shape, 0));
+  x.output(lines_along(shape, 0), dtype_for_indices(x.dtype(), extents.size() - 1));
 }
 
 /// Writes the `axes` digits of each position, `pitch` apart. One axis leaves it whole.
@@ -159,19 +175,21 @@ UsePositions digit_writer(Call& call, const Shape& axes) {
 }
 
 void ravel(Call& call) {
-  const Shape extents = ravel_extents(call.params());
+  const Shape extents = ravel_extents(call.params(), call.out[0].dtype);
   stream_coordinates(call.in[0], "the data of ravel_multi_index", extents, OutOfRange::raise,
                      digit_writer(call, {extents.size()}));
 }
 
 void infer_unravel(Inference& x) {
-  Shape result = {ravel_extents(x.params()).rank()};
+  const Shape extents = least_extents(x.params());
+  Shape result = {extents.rank()};
   for (const int64_t extent : x.shape(0)) result.push_back(extent);
-  x.output(result);
+  x.output(result,
+           dtype_for_indices(x.dtype(), *std::max_element(extents.begin(), extents.end()) - 1));
 }
 
 void unravel(Call& call) {
-  const Shape extents = ravel_extents(call.params());
+  const Shape extents = ravel_extents(call.params(), call.out[0].dtype);
   stream_indices(call.in[0], "the data of unravel_index", extents.size(), OutOfRange::raise,
                  digit_writer(call, extents));
 }
@@ -186,19 +204,10 @@ InputSpec nd_indices(Extents extents) {
 
 }  // namespace
 
-Shape ravel_extents(const Params& params) {
-  const std::optional<Tuple>& given = params.as<RavelParams>().shape;
-  if (!given || given->empty()) fail("shape must be given, with at least one axis");
-  Shape extents(*given);
-  int64_t room = INT64_MAX;
-  for (int axis = extents.rank() - 1; axis >= 0; --axis) {
-    if (axis == 0 && extents[0] == -1) extents[0] = room;
-    if (extents[axis] < 1) {
-      fail("shape is ", spelled(*given), ", but its sizes must be positive, or the first -1");
-    }
-    room /= extents[axis];
-    if (room == 0) fail("shape ", spelled(*given), " has more elements than int64 counts");
-  }
+Shape ravel_extents(const Params& params, DType dtype) {
+  Shape extents = least_extents(params);
+  if (params.as<RavelParams>().shape->front() == -1)
+    extents[0] = std::max<int64_t>(largest_index(dtype) / extents.size(), 1);
   return extents;
 }
 
@@ -229,21 +238,23 @@ OPPERF_OPERATORS(registry) {
           .gradient({.kernel = scatter, .reads = {.inputs = {1}}, .accuracy = Accuracy::exact()}));
 
   const char* outside = "An index outside the shape is an error, as in NumPy.";
-  registry.add(exact_op("ravel_multi_index", "indexing",
-                        "Turns coordinates into row-major positions, rounded to the same dtype.")
-                   .alias("_ravel_multi_index")
-                   .differs(outside)
-                   .params<RavelParams>()
-                   .input(coordinate_input("data", 0, drawn_extents))
-                   .dtypes(kNumbers)
-                   .infer(infer_ravel)
-                   .kernel(ravel)
-                   .flops(flops_per_input(2))
-                   .gradient(cpu_zero_gradient()));
+  registry.add(
+      exact_op("ravel_multi_index", "indexing", "Turns coordinates into row-major positions.")
+          .differs(kWiderIndices)
+          .alias("_ravel_multi_index")
+          .differs(outside)
+          .params<RavelParams>()
+          .input(coordinate_input("data", 0, drawn_extents))
+          .dtypes(kNumbers)
+          .infer(infer_ravel)
+          .kernel(ravel)
+          .flops(flops_per_input(2))
+          .gradient(cpu_zero_gradient()));
   registry.add(exact_op("unravel_index", "indexing",
                         "Turns row-major positions into coordinates along a new first axis.")
                    .alias("_unravel_index")
                    .differs(outside)
+                   .differs(kWiderIndices)
                    .differs("The data may have several axes, which MXNet reads wrongly.")
                    .params<RavelParams>()
                    .input({.name = "data",

@@ -110,6 +110,15 @@ int64_t largest_index(DType dtype) {
       dtype, []<class T>(T) { return convert_value<int64_t>(std::numeric_limits<T>::max()); });
 }
 
+DType dtype_for_indices(DType dtype, int64_t largest) {
+  const bool floating = is_floating(dtype);
+  for (const DType wider : {dtype, floating ? DType::float32 : DType::int32,
+                            floating ? DType::float64 : DType::int64}) {
+    if (largest <= largest_index(wider)) return wider;
+  }
+  fail("no floating dtype holds every index up to ", largest, "; use int64");
+}
+
 Domain index_domain(int64_t extent, DType dtype) {
   return Domain::indices(0, std::clamp<int64_t>(extent - 1, 0, largest_index(dtype)));
 }

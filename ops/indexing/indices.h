@@ -64,6 +64,11 @@ void for_each_line(int64_t begin, int64_t end, int64_t length, const Body& body)
 
 /// Every whole number from 0 to this one is a value of the dtype.
 int64_t largest_index(DType dtype);
+/// `dtype` if it holds every index up to `largest`, or else the next wider of its kind that does.
+DType dtype_for_indices(DType dtype, int64_t largest);
+
+inline constexpr const char* kWiderIndices =
+    "Where the data's dtype cannot hold every index, the output has a wider one; MXNet rounds.";
 
 /// The positions on an axis, as far as the dtype holds them.
 Domain index_domain(int64_t extent, DType dtype);

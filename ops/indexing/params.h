@@ -3,6 +3,7 @@
 
 #include "ops/indexing/indices.h"
 #include "runtime/error.h"
+#include "runtime/scalar.h"
 
 namespace opperf {
 
@@ -37,8 +38,8 @@ struct PickParams {
 
 struct OneHotParams {
   int64_t depth = 0;
-  double on_value = 1;
-  double off_value = 0;
+  Scalar on_value{1};
+  Scalar off_value;
   DType dtype = DType::float32;
 
   static void describe(Fields<OneHotParams>& f) {
@@ -68,7 +69,8 @@ struct RavelParams {
 
   static void describe(Fields<RavelParams>& f) {
     f.add("shape", &RavelParams::shape,
-          "The shape of the array that is indexed. Its first size may be -1, for no limit.")
+          "The shape of the array that is indexed. Its first size may be -1, for as many as the "
+          "dtype can count.")
         .timed({"(1024,1024)"});
   }
 };
@@ -78,7 +80,7 @@ inline Shape indexed_axes(const Shape& table, const Shape& indices) {
   return Shape(std::span(table.begin(), indices[0]));
 }
 
-/// The `shape` of `RavelParams`, where an open first axis is as long as int64 allows.
-Shape ravel_extents(const Params& params);
+/// The `shape` of `RavelParams`, where an open first axis is as long as indices in `dtype` allow.
+Shape ravel_extents(const Params& params, DType dtype);
 
 }  // namespace opperf

@@ -225,8 +225,8 @@ void one_hot(Call& call) {
   const IndexReader hot(call.in[0], "indices", {p.depth}, OutOfRange::skip);
   const Words to{out.data, word_size(p.depth * element, out)};
   const Divisor width = p.depth * element / to.size;
-  uint64_t off = bits_of(p.off_value, out.dtype);
-  const uint64_t change = off ^ bits_of(p.on_value, out.dtype);
+  uint64_t off = bits_of(p.off_value.real, out.dtype);
+  const uint64_t change = off ^ bits_of(p.on_value.real, out.dtype);
   for (int64_t bytes = element; bytes < 8; bytes *= 2) off |= off << 8 * bytes;
   for_each(call, out.bytes() / to.size, [=] __device__(int64_t i) {
     const Divisor::Parts at = width.split(i);
@@ -239,14 +239,14 @@ void one_hot(Call& call) {
 
 void ravel(Call& call) {
   const IndexReader positions(call.in[0], "the data of ravel_multi_index",
-                              ravel_extents(call.params()), OutOfRange::raise);
+                              ravel_extents(call.params(), call.out[0].dtype), OutOfRange::raise);
   const Elements out = call.out[0];
   for_each(call, positions.count(), [=] __device__(int64_t j) { out.set(j, positions(j)); });
   call.impl = "cuda:int64";
 }
 
 void unravel(Call& call) {
-  const Shape extents = ravel_extents(call.params());
+  const Shape extents = ravel_extents(call.params(), call.out[0].dtype);
   const IndexReader positions(call.in[0], "the data of unravel_index", {extents.size()},
                               OutOfRange::raise);
   std::array<Divisor, Shape::kMaxRank> bases;

@@ -156,6 +156,11 @@ void infer_one_hot(Inference& x) {
   const auto& p = x.params<OneHotParams>();
   Shape result = x.shape(0);
   result.push_back(p.depth);
+  for (const auto& [name, value] :
+       {std::pair("on_value", p.on_value), {"off_value", p.off_value}}) {
+    value.require_held(name, p.dtype);
+    value.require_unrounded(name, p.dtype);
+  }
   x.output(result, p.dtype);
 }
 
@@ -166,8 +171,8 @@ void one_hot(Call& call) {
   call.impl = "fill";
   parallel_for(out.size(), 2 * kGrain, [&](int64_t begin, int64_t end) {
     visit_dtype(out.dtype, [&]<class T>(T) {
-      const T on = convert_value<T>(p.on_value);
-      std::fill(out.as<T>() + begin, out.as<T>() + end, convert_value<T>(p.off_value));
+      const T on = convert_value<T>(p.on_value.real);
+      std::fill(out.as<T>() + begin, out.as<T>() + end, convert_value<T>(p.off_value.real));
       for (int64_t row = begin / p.depth; row * p.depth < end; ++row) {
         const int64_t i = row * p.depth + hot[row];
         if (hot[row] != kNoIndex && i >= begin && i < end) out.as<T>()[i] = on;

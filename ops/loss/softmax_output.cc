@@ -43,7 +43,7 @@ Op softmax_like(const char* name, const char* category, const char* help, Classe
                                  [](Call& call) { return softmax_tuned(call, kAlongClasses); }}));
   const Kernel terms = along(classes, [](Call& call) { softmax_terms(call, kAlongClasses); });
   return Op(name, category, help)
-      .input({.name = "data", .help = "The scores."})
+      .input({.name = "data", .help = "The scores.", .holds_scores = true})
       .kernel(kernel)
       .terms(terms)
       .flops(flops_per_input(5))
@@ -282,7 +282,7 @@ OPPERF_OPERATORS(registry) {
       Op("softmax_cross_entropy", "loss", "The sum over the rows of -log softmax(data)[label].")
           .differs("Probabilities below 1e-8 are not raised to it, so large losses are right.")
           .differs("A label that is no class is an error.")
-          .input({.name = "data", .help = "Scores: batch x classes."})
+          .input({.name = "data", .help = "Scores: batch x classes.", .holds_scores = true})
           .input(whole_number_input(
               "label", "The class of each row.",
               [](const Plan& plan) { return index_domain(plan.in[0].shape[1], plan.in[1].dtype); }))

@@ -1,3 +1,5 @@
+#include <atomic>
+
 #include "ops/common/copy.h"
 #include "ops/common/parallel.h"
 #include "ops/common/reduce.h"
@@ -13,17 +15,25 @@ Total total_for(Fold fold) {
   return skips_nan(fold) ? Total::nan_sum : Total::sum;
 }
 
-void forward(Call& call, Fold fold, const Groups& groups) {
+/// Returns false if a sum is not finite: its float32 parts may have overflowed where it does not.
+bool forward(Call& call, Fold fold, const Groups& groups) {
   if (groups.length() == 1 && !skips_nan(fold)) {
     call.impl = copy_tensor(call.in[0], call.out[0]);
-    return;
+    return true;
   }
   const Reduction job = make_reduction(call, groups, total_for(fold), call.in[0].as<float>());
   const double share = fold == Fold::mean ? 1 / static_cast<double>(groups.length()) : 1;
   auto* y = call.out[0].as<float>();
+  std::atomic<bool> is_finite = true;
   reduce(call, groups, job, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) y[i] = static_cast<float>(job.first[i] * share);
+    int strays = 0;
+    for (int64_t i = begin; i < end; ++i) {
+      y[i] = static_cast<float>(job.first[i] * share);
+      strays |= static_cast<int>(!std::isfinite(y[i]));
+    }
+    if (strays != 0) is_finite = false;
   });
+  return is_finite || selects(fold) || multiplies(fold);
 }
 
 /// Whether dividing each product by a factor gives the product of the others: no factor was zero,
@@ -73,9 +83,7 @@ bool fold_tuned(Call& call, Fold fold) {
   const Shape& shape = call.in[0].shape;
   if (shape.size() == 0) return false;
   const Groups groups(shape, call.params<FoldParams>().kept(shape));
-  if (call.is_backward) return backward(call, fold, groups);
-  forward(call, fold, groups);
-  return true;
+  return call.is_backward ? backward(call, fold, groups) : forward(call, fold, groups);
 }
 
 }  // namespace opperf

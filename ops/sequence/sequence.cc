@@ -119,7 +119,7 @@ void mask(Call& call) {
   const auto& p = call.params<MaskParams>();
   if (!p.use_sequence_length) return copy_view(call, View(source_of(call)), View(target_of(call)));
   const Sequences s(call, "SequenceMask", p, Move::mask);
-  const double value = call.is_backward ? 0 : p.value;
+  const double value = call.is_backward ? 0 : p.value.real;
   if (!s.all().is_time_major && !call.is_reference && s.all().batch >= thread_count())
     return s.copy_heads(source_of(call), target_of(call), value);
   s.gather<Move::mask>(source_of(call), s.all(), target_of(call), s.all(), value);
@@ -141,6 +141,8 @@ template <class P>
 void infer_lengths(Inference& x) {
   const P& p = x.params<P>();
   x.require_rank(0, 2);
+  p.value.require_held("value", x.dtype());
+  p.value.require_unrounded("value", x.dtype());
   if (p.use_sequence_length)
     x.expect_shape(1, {x.shape(0)[p.axis == 0 ? 1 : 0]}, cat("axis=", p.axis));
 }

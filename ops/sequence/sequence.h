@@ -3,12 +3,13 @@
 
 #include "runtime/call.h"
 #include "runtime/portable.h"
+#include "runtime/scalar.h"
 
 namespace opperf::sequence {
 
 struct SequenceParams {
   bool use_sequence_length = false;
-  double value = 0;
+  Scalar value;
   int64_t axis = 0;
 
   template <class P>

@@ -75,7 +75,7 @@ void gather_steps(Call& call, const char* op, const SequenceParams& p, Move move
       unit,
       width / unit,
       out.is_time_major ? out.batch : out.steps};
-  const Element constant(call, call.is_backward ? 0 : p.value, to.dtype);
+  const Element constant(call, call.is_backward ? 0 : p.value.real, to.dtype);
   moves::gather(call, unit, source, constant.repeated(), {to.as<char>(), to.bytes()});
 }
 

@@ -11,7 +11,7 @@ namespace {
 struct PadParams {
   PadMode mode = PadMode::constant;
   Tuple pad_width;
-  double constant_value = 0;
+  Scalar constant_value;
 
   static void describe(Fields<PadParams>& f) {
     f.choice(
@@ -44,6 +44,7 @@ std::vector<PaddedAxis> padded_axes(const Call& call) {
 void infer(Inference& x) {
   const auto& p = x.params<PadParams>();
   x.require_rank(0, 4, 5);
+  p.constant_value.require_held("constant_value", x.dtype());
   const Shape& data = x.shape(0);
   if (p.pad_width.size() != size_t{2} * data.rank()) {
     fail("pad_width is ", spelled(p.pad_width), ", but data ", data, " needs ", 2 * data.rank(),

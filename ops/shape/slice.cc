@@ -58,7 +58,7 @@ struct SliceParams {
 };
 
 struct AssignScalarParams : SliceParams {
-  double scalar = 0;
+  Scalar scalar;
 
   static void describe(Fields<AssignScalarParams>& f) {
     f.add("scalar", &AssignScalarParams::scalar, "The value to write.");
@@ -225,6 +225,7 @@ void assign(Call& call) {
 void infer_assign_scalar(Inference& x) {
   x.shape(0).validate();
   x.params<AssignScalarParams>().window(x.shape(0), {});
+  x.params<AssignScalarParams>().scalar.require_held("scalar", x.dtype());
   x.output(x.shape(0));
 }
 

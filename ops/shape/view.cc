@@ -131,9 +131,10 @@ int64_t View::locate(int64_t index) const {
   return position + index * axes[0].stride;
 }
 
-Element::Element(const Call& call, double value, DType dtype) : dtype_(dtype) {
-  const double rounded = is_floating(dtype) ? round_to(call.data_dtype, value) : value;
+Element::Element(const Call& call, const Scalar& value, DType dtype) : dtype_(dtype) {
+  const double rounded = is_floating(dtype) ? round_to(call.data_dtype, value.real) : value.real;
   convert(&rounded, DType::float64, bytes_.data(), dtype, 1);
+  if (value.whole && dtype == DType::int64) memcpy(bytes_.data(), &*value.whole, sizeof(int64_t));
 }
 
 uint64_t Element::repeated() const {
@@ -156,7 +157,7 @@ void copy_view(Call& call, const View& from, const View& to) {
   }
 }
 
-void fill_view(Call& call, double value, const View& to) {
+void fill_view(Call& call, const Scalar& value, const View& to) {
   Element element(call, value, to.dtype);
   if (const GpuMover* gpu = GpuMover::of(call)) return gpu->fill(call, element, to);
   View from = to;

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "runtime/call.h"
+#include "runtime/scalar.h"
 
 namespace opperf {
 
@@ -38,7 +39,10 @@ struct View {
 /// The views have the same extents and dtype, and do not overlap. Each of these runs on the call's
 /// device, sets `call.impl`, and in a reference call goes element by element.
 void copy_view(Call& call, const View& from, const View& to);
-void fill_view(Call& call, double value, const View& to);
+void fill_view(Call& call, const Scalar& value, const View& to);
+inline void fill_view(Call& call, double value, const View& to) {
+  fill_view(call, Scalar{value}, to);
+}
 
 /// The adjoint of reading a whole tensor with repeats: each element of the tensor behind `to` gets
 /// the sum of the elements of `from` at its positions. The other axes of `to` are in their order.
@@ -56,7 +60,8 @@ void visit_element_size(int64_t bytes, const Visitor& visitor) {
 /// A parameter as an element of `dtype`, after rounding to the dtype of the caller's data.
 class Element {
  public:
-  Element(const Call& call, double value, DType dtype);
+  Element(const Call& call, const Scalar& value, DType dtype);
+  Element(const Call& call, double value, DType dtype) : Element(call, Scalar{value}, dtype) {}
 
   char* data() { return bytes_.data(); }
   /// The element over and over, as far as eight bytes hold it.

@@ -15,13 +15,15 @@ namespace {
 
 void infer(Inference& x, const ArgParams& p) {
   Shape shape = x.shape(0);
-  if (lines_of(shape, p).extent == 0)
-    fail("data has shape ", shape, ", so there is nothing to search");
-  if (!p.keepdims) return x.output(p.axis ? lines_along(shape, shape.axis(*p.axis)) : Shape{1});
+  const int64_t extent = lines_of(shape, p).extent;
+  if (extent == 0) fail("data has shape ", shape, ", so there is nothing to search");
+  const DType dtype = dtype_for_indices(x.dtype(), extent - 1);
+  if (!p.keepdims)
+    return x.output(p.axis ? lines_along(shape, shape.axis(*p.axis)) : Shape{1}, dtype);
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (!p.axis || axis == shape.axis(*p.axis)) shape[axis] = 1;
   }
-  x.output(shape);
+  x.output(shape, dtype);
 }
 
 template <class T>
@@ -111,7 +113,8 @@ void search(Call& call, const ArgParams& p, bool largest) {
 Op searching_op(const char* name, const char* help) {
   return exact_op(name, "sort", help)
       .input({.name = "data",
-              .help = "The values. Indices come in their dtype, which may not hold large ones."})
+              .help = "The values. Indices come in their dtype, if it holds them all."})
+      .differs(kWiderIndices)
       .dtypes(kNumbers)
       .shape_class("reduction")
       .flops(flops_per_input(1));

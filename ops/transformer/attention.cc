@@ -130,7 +130,8 @@ Op declaration() {
                                                              : Domain::indices(0, 1);
                   },
               .present = [](const Params& params) { return params.as<Settings>().use_attn_mask; },
-              .dtype = DType::boolean})
+              .dtype = DType::boolean,
+              .holds_scores = true})
       .outputs({{"output"}, {"logsumexp", false, [](const Params& /*params*/) { return false; }}})
       .shape_class("attention")
       .infer(infer)
@@ -186,6 +187,25 @@ int64_t Problem::keys_seen_by(Range some_rows) const {
   return std::min(keys, one_head ? last % queries + 1 : queries);
 }
 
+bool Problem::level_mask(Call& call) {
+  // Beyond this float64 loses the scores too, and every framework weighs the keys alike.
+  constexpr float kAbsorbing = -0x1p56F;
+  if (!mask_ || mask_.dtype == DType::boolean) return false;
+  const int64_t count = mask_.size() / mask_width_;
+  float* levels = nullptr;
+  for (int64_t row = 0; row < count; ++row) {
+    const std::span line(mask_.as<float>() + row * mask_width_, mask_width_);
+    const auto is_safe = [](float term) { return !(term < -kLargestSafeScore); };
+    if (is_safe(line.back()) || std::ranges::any_of(line, is_safe)) continue;
+    const float top = std::ranges::max(line);
+    if (top < kAbsorbing) continue;
+    if (levels == nullptr) std::fill_n(levels = call.scratch<float>(count), count, 0.0F);
+    levels[row] = top;
+  }
+  mask_levels_ = levels;
+  return levels != nullptr;
+}
+
 template <class T>
 void Problem::mask(const Block<T>& scores) const {
   constexpr T kHidden = -std::numeric_limits<T>::infinity();
@@ -209,8 +229,9 @@ void Problem::mask(const Block<T>& scores) const {
         line[j * stride] = choices[sees[j * mask_step_] != 0 ? 1 : 0];
       }
     } else {
+      const T level = mask_level(scores.head, scores.rows.begin + row);
       for (int64_t j = 0; j < count; ++j)
-        line[j * stride] += mask_.as<T>()[offset + j * mask_step_];
+        line[j * stride] += mask_.as<T>()[offset + j * mask_step_] - level;
     }
   }
 }

@@ -17,6 +17,10 @@ enum Input : uint8_t { kQuery, kKey, kValue, kMask };
 /// The log of the softmax's denominator lets the backward pass find the weights block by block.
 enum Output : uint8_t { kOutput, kLogSumExp };
 
+/// A larger sum of float32 scores has lost digits that the weights need. So a larger log is not
+/// used, and a mask is levelled.
+inline constexpr float kLargestSafeScore = 128;
+
 struct Settings {
   bool use_attn_mask = false;
   double dropout_p = 0;
@@ -70,6 +74,13 @@ class Problem {
 
   /// No key from this one on is seen by any of the rows.
   int64_t keys_seen_by(Range some_rows) const;
+  /// Where a float32 mask lowers all of a row's scores by much, `mask` adds only its differences
+  /// from the row's highest. Returns whether there is such a row.
+  bool level_mask(Call& call);
+  /// What `mask` leaves out of the row's scores.
+  float mask_level(int64_t head, int64_t row) const {
+    return mask_levels_ == nullptr ? 0 : mask_levels_[mask_rows_.offset(head * rows + row)];
+  }
   /// Makes hidden scores minus infinity, and adds a floating mask.
   template <class T>
   void mask(const Block<T>& scores) const;
@@ -87,6 +98,7 @@ class Problem {
 
   Tensor mask_;
   Tensor mask_gradient_;
+  const float* mask_levels_ = nullptr;
   Strides mask_rows_;
   int64_t mask_width_ = 0;
   int64_t mask_step_ = 0;

@@ -25,6 +25,9 @@ class Backward {
 
   void run() {
     for (const Tensor& gradient : call_.in_grad) zero_tensor(gradient);
+    const std::span log_sums(call_.out[kLogSumExp].as<float>(), p_.heads * p_.rows);
+    const auto is_coarse = [](float x) { return std::abs(x) > kLargestSafeScore && x != kHidden; };
+    if (p_.level_mask(call_) || std::ranges::any_of(log_sums, is_coarse)) sum_again();
     const bool query = static_cast<bool>(call_.in_grad[kQuery]);
     const bool keys = call_.in_grad[kKey] || call_.in_grad[kValue];
     const bool own_mask = p_.mask_gradient() && !p_.shares_mask_gradient();
@@ -45,6 +48,18 @@ class Backward {
   }
   static bool any(Targets targets) {
     return targets.query || targets.keys_and_values || targets.mask;
+  }
+
+  /// Finds each row's highest score and its sum apart, from the very scores that `visit` gets.
+  void sum_again() {
+    softmaxes_ = call_.scratch<Softmaxes>(p_.heads * blocks_);
+    run_tasks(call_, p_.heads * blocks_, is_worth_sharing(p_),
+              (p_.depth + kBlockKeys) * kPanelWidth, [&](int64_t task, float* panel) {
+                const Range rows = block_of_rows(p_, task % blocks_);
+                softmaxes_[task] = run_softmaxes(
+                    call_, p_, loops_, task / blocks_, rows, panel,
+                    [](const Block<float>& /*weights*/, const Softmaxes& /*so_far*/) {});
+              });
   }
 
   void by_keys(Targets targets, int64_t most_shares, bool shared) {
@@ -89,10 +104,17 @@ class Backward {
     for (int64_t i = 0; i < count * p_.depth; ++i) {
       finite_queries[i] = (std::isfinite(queries[i]) ? queries[i] : 0) * scale;
     }
-    std::array<float, kPanelWidth> log_sums{};
+    std::array<float, kPanelWidth> bases{};
+    std::array<float, kPanelWidth> rests{};
     std::array<float, kPanelWidth> means{};
     for (int64_t i = 0; i < count; ++i) {
-      log_sums[i] = call_.out[kLogSumExp].as<float>()[head * p_.rows + rows.begin + i];
+      if (softmaxes_ == nullptr) {
+        bases[i] = call_.out[kLogSumExp].as<float>()[head * p_.rows + rows.begin + i];
+      } else {
+        const Softmaxes& own = softmaxes_[head * blocks_ + rows.begin / kPanelWidth];
+        bases[i] = own.top[i];
+        rests[i] = std::log(own.sum[i]);
+      }
       loops_.dot_rows(out_grad + i * width, 1,
                       p_.output_row<float>(call_.out[kOutput], head, rows.begin + i), 1, width,
                       &means[i], 1);
@@ -105,7 +127,7 @@ class Backward {
                     {p_.key_row<float>(call_.in[kValue], head, key), width, 1},
                     {gradient_panel, kPanelWidth, 1}, {gradients.data, kPanelWidth, 1}, false);
       loops_.through_softmax(weights.data, gradients.data, weights.key_count(), padded(count),
-                             log_sums.data(), means.data());
+                             bases.data(), rests.data(), means.data());
       if (targets.mask) p_.add_to_mask_gradient(gradients);
       if (targets.query) add_to_queries(gradients);
       if (!targets.keys_and_values) continue;
@@ -139,6 +161,7 @@ class Backward {
   Problem p_;
   Loops loops_;
   int64_t blocks_;
+  Softmaxes* softmaxes_ = nullptr;  ///< of each block of rows, where the logs do not serve
 };
 
 }  // namespace

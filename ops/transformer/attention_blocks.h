@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 
 #include "ops/common/parallel.h"
@@ -13,6 +14,18 @@ namespace opperf::attention {
 
 /// With `kPanelWidth` queries, their scores take 24 KiB. It is a multiple of a tile's rows.
 inline constexpr int64_t kBlockKeys = 96;
+
+inline constexpr float kHidden = -std::numeric_limits<float>::infinity();
+
+struct Softmaxes {
+  using Lanes = std::array<float, kPanelWidth>;
+  Lanes top{};
+  Lanes sum{};
+  Lanes decay{};
+
+  Softmaxes() { top.fill(kHidden); }
+  Running from(int64_t row) { return {top.data() + row, sum.data() + row, decay.data() + row}; }
+};
 
 inline int64_t padded(int64_t queries) { return ceil_div(queries, kQueryStep) * kQueryStep; }
 
@@ -36,6 +49,24 @@ inline void score_block(const Call& call, const Problem& p, const float* panel,
                 {p.key_row<float>(call.in[kKey], block.head, block.keys.begin), p.depth, 1},
                 {panel, kPanelWidth, 1}, {block.data, kPanelWidth, 1}, false);
   p.mask(block);
+}
+
+/// Takes some rows through all the keys that they see, and calls `use(weights, softmaxes)` for each
+/// block. The panel has room for their queries and for one block.
+template <class Use>
+Softmaxes run_softmaxes(const Call& call, const Problem& p, const Loops& loops, int64_t head,
+                        Range rows, float* panel, const Use& use) {
+  Block<float> block = {head, rows, {}, panel + p.depth * kPanelWidth, 1, kPanelWidth};
+  pack_rows(p.query_row<float>(call.in[kQuery], head, rows.begin), block.row_count(), p.depth,
+            static_cast<float>(p.scale), panel);
+  Softmaxes softmaxes;
+  for (int64_t key = 0, seen = p.keys_seen_by(rows); key < seen; key += kBlockKeys) {
+    block.keys = {key, std::min(key + kBlockKeys, seen)};
+    score_block(call, p, panel, block);
+    loops.weigh_block(block.data, block.key_count(), padded(block.row_count()), softmaxes.from(0));
+    use(block, softmaxes);
+  }
+  return softmaxes;
 }
 
 /// Whether there is enough work for more than one thread.

@@ -8,24 +8,15 @@
 namespace opperf::attention {
 namespace {
 
-constexpr float kHidden = -std::numeric_limits<float>::infinity();
 /// With more rows to a head than this, filling lanes with queries beats dot products.
 constexpr int64_t kMostDecodeRows = 8;
 constexpr int64_t kLeastKeysToSplit = 256;
 
-struct Softmaxes {
-  using Lanes = std::array<float, kPanelWidth>;
-  Lanes top{};
-  Lanes sum{};
-  Lanes decay{};
-
-  Softmaxes() { top.fill(kHidden); }
-  Running from(int64_t row) { return {top.data() + row, sum.data() + row, decay.data() + row}; }
-};
-
 class Forward {
  public:
-  explicit Forward(Call& call) : call_(call), p_(call), loops_(active_loops()) {}
+  explicit Forward(Call& call) : call_(call), p_(call), loops_(active_loops()) {
+    p_.level_mask(call);
+  }
 
   void run() { p_.rows <= kMostDecodeRows ? decode() : prefill(); }
 
@@ -47,7 +38,7 @@ class Forward {
     float* log_sums = call_.out[kLogSumExp].as<float>() + head * p_.rows + rows.begin;
     for (int64_t i = 0; i < rows.end - rows.begin; ++i) {
       const float sum = softmaxes.sum[i];
-      log_sums[i] = softmaxes.top[i] + std::log(sum);
+      log_sums[i] = softmaxes.top[i] + std::log(sum) + p_.mask_level(head, rows.begin + i);
       softmaxes.decay[i] = sum == 0 ? 1 : 1 / sum;
     }
     loops_.scale_rows(p_.output_row<float>(call_.out[kOutput], head, rows.begin),
@@ -64,18 +55,12 @@ class Forward {
   }
 
   void prefill_rows(int64_t head, Range rows, float* panel) const {
-    Block<float> block = {head, rows, {}, panel + p_.depth * kPanelWidth, 1, kPanelWidth};
-    pack_rows(p_.query_row<float>(call_.in[kQuery], head, rows.begin), block.row_count(), p_.depth,
-              static_cast<float>(p_.scale), panel);
-    Softmaxes softmaxes;
-    for (int64_t key = 0, seen = p_.keys_seen_by(rows); key < seen; key += kBlockKeys) {
-      block.keys = {key, std::min(key + kBlockKeys, seen)};
-      score_block(call_, p_, panel, block);
-      loops_.weigh_block(block.data, block.key_count(), padded(block.row_count()),
-                         softmaxes.from(0));
-      add_values(block, key == 0, softmaxes,
-                 p_.output_row<float>(call_.out[kOutput], head, rows.begin));
-    }
+    float* output = p_.output_row<float>(call_.out[kOutput], head, rows.begin);
+    Softmaxes softmaxes =
+        run_softmaxes(call_, p_, loops_, head, rows, panel,
+                      [&](const Block<float>& weights, const Softmaxes& so_far) {
+                        add_values(weights, weights.keys.begin == 0, so_far, output);
+                      });
     finish(head, rows, softmaxes);
   }
 

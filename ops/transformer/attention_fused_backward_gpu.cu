@@ -18,6 +18,7 @@ struct DescribeRows {
   Elements out;
   Elements out_grad;
   const float* log_sums;
+  PartialSums parts;
   Row* rows;
 
   __device__ void operator()() const {
@@ -33,7 +34,12 @@ struct DescribeRows {
     mean = team_sum(mean, kTeam);
     if (index >= count || column != 0) return;
     Row row = Row::of(sight, index);
-    row.log_sum = log_sums[index];
+    row.base = log_sums[index];
+    if (is_coarse(row.base)) {
+      const auto [top, sum] = parts.merged(index);
+      row.base = top;
+      row.rest = logf(sum);
+    }
     row.mean = mean;
     rows[index] = row;
   }
@@ -87,8 +93,12 @@ struct Backward {
       if (at >= end) return at;
       const int64_t line = task.head * (kByKeys ? w.rows : w.keys) + at;
       shared.others[buffer].start_load(w, others, line, end - at);
-      if (const int i = threadIdx.x; kByKeys && i < kStep)
-        start_copy(&shared.rows[buffer][i], rows + line + (at + i < end ? i : 0), at + i < end);
+      constexpr int kPieces = sizeof(Row) / sizeof(uint4);
+      if (const int i = threadIdx.x; kByKeys && i < kStep * kPieces) {
+        const bool exists = at + i / kPieces < end;
+        start_copy(reinterpret_cast<uint4*>(shared.rows[buffer]) + i,
+                   reinterpret_cast<const uint4*>(rows + line) + (exists ? i : 0), exists);
+      }
       return at;
     };
     shared.own.start_load(w, own, first, count);
@@ -118,7 +128,8 @@ struct Backward {
 #pragma unroll
       for (int i = 0; i < weights.kCount; ++i) {
         const bool is_hidden = weights[i] == kHiddenScore;
-        weights[i] = is_hidden ? 0 : lift * quick_exp(weights[i] - row_of(i).log_sum);
+        const float excess = weights[i] - row_of(i).base - row_of(i).rest;
+        weights[i] = is_hidden ? 0 : lift * quick_exp(excess);
         slopes[i] = is_hidden ? 0 : weights[i] * (slopes[i] - row_of(i).mean);
       }
       if constexpr (kByKeys) {
@@ -143,10 +154,10 @@ struct Backward {
   }
 
   /// A query that is not finite spoils the keys that it sees through its scores, and no others.
-  /// Its `log_sum` is not finite either, and every warp looks at all of those.
+  /// Its `base` is not finite either, and every warp looks at all of those.
   __device__ static void keep_finite(SharedTile<Stored, kStep, kDepth>& queries,
                                      const Row (&rows)[kWarp]) {
-    if (__all_sync(~0U, isfinite(rows[lane_index()].log_sum))) return;
+    if (__all_sync(~0U, isfinite(rows[lane_index()].base))) return;
     __syncthreads();
 #pragma unroll 1
     for (int i = threadIdx.x; i < kStep * kDepth; i += kTileThreads) {
@@ -190,7 +201,7 @@ void backward(Call& call, const Problem& p) {
   launch(call, {ceil_div(count * DescribeRows<Stored>::kTeam, kBlockThreads)},
          DescribeRows<Stored>{Sight(call, p, mask_of(call)), count, static_cast<int>(p.value_depth),
                               call.out[kOutput], call.out_grad[kOutput],
-                              call.out[kLogSumExp].as<float>(), rows});
+                              call.out[kLogSumExp].as<float>(), sum_again(call, p), rows});
   walk_backward<Stored, kDepth, false>(call, p, rows, {call.in_grad[kQuery]});
   walk_backward<Stored, kDepth, true>(call, p, rows, {call.in_grad[kKey], call.in_grad[kValue]});
 }

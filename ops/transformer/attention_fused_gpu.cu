@@ -22,17 +22,24 @@ struct Forward {
   const Stored* query;
   const Stored* key;
   const Stored* value;
-  Stored* out;
+  Stored* out;  ///< null where it only sums again
   float* log_sums;
   // By share and row, if there are several shares:
   float* partial_out;    ///< not yet divided by the sum
-  float2* partial_sums;  ///< the highest score, and the sum of the powers relative to it
+  float2* partial_sums;  ///< see `PartialSums`
 
   __device__ void operator()() const {
     Shared& shared = *shared_memory<Shared>();
     const Walk::Task task = w.task(false);
     const int64_t first = task.head * w.rows + task.first;
     const int rows = min(w.rows - task.first, kBlockRows);
+    if (out == nullptr) {
+      // Every warp looks at all rows, so the whole block agrees.
+      bool is_fine = true;
+      for (int row = lane_index(); row < rows; row += kWarp)
+        is_fine = is_fine && !is_coarse(log_sums[first + row]);
+      if (__all_sync(~0U, is_fine)) return;
+    }
     const int begin = task.share * w.share_length;
     const int end = min(begin + w.share_length, static_cast<int>(w.sight.keys_seen(first, rows)));
     const auto start_load = [&](auto& tile, const Stored* from, int at, int width) {
@@ -82,6 +89,7 @@ struct Forward {
         log_sums[first + row] = softmax_base(tops[half]) + logf(sums[half]);
       }
     }
+    if (out == nullptr) return;
     if (partial_sums != nullptr)
       return totals.store(partial_out + partial_first * w.value_depth, rows, w.value_depth);
     const float inverses[2] = {sums[0] == 0 ? 0 : 1 / sums[0], sums[1] == 0 ? 0 : 1 / sums[1]};
@@ -119,26 +127,18 @@ struct Forward {
 
 struct MergeSoftmaxes {
   const float* partial_out;
-  const float2* partial_sums;
-  int64_t shares;
-  int64_t rows;
+  PartialSums parts;
   Divisor width;
   Elements out;
   float* log_sums;
 
   __device__ void operator()(int64_t i) const {
     const auto [row, column] = width.split(i);
-    float top = kHiddenScore;
-    for (int share = 0; share < shares; ++share)
-      top = fmaxf(top, partial_sums[share * rows + row].x);
-    top = softmax_base(top);
-    float sum = 0;
+    const auto [top, sum] = parts.merged(row);
     float total = 0;
-    for (int share = 0; share < shares; ++share) {
-      const float2 part = partial_sums[share * rows + row];
-      const float fade = quick_exp(part.x - top);
-      sum += fade * part.y;
-      total += fade * partial_out[share * rows * width.value() + i];
+    for (int share = 0; share < parts.shares; ++share) {
+      total += quick_exp(parts.of(share, row).x - top) *
+               partial_out[share * parts.rows * width.value() + i];
     }
     out.set(i, sum == 0 ? 0 : total / sum);
     if (column == 0) log_sums[row] = top + logf(sum);
@@ -146,23 +146,34 @@ struct MergeSoftmaxes {
 };
 
 template <class Stored, int kDepth>
-void forward(Call& call, const Problem& p) {
+PartialSums forward(Call& call, const Problem& p) {
   using Body = Forward<Stored, kDepth>;
   const Tensor& out = call.out[kOutput];
   Body body{Walk(call, p, false, Body::kStep),
             call.in[kQuery].as<Stored>(),
             call.in[kKey].as<Stored>(),
             call.in[kValue].as<Stored>(),
-            out.as<Stored>(),
+            call.is_backward ? nullptr : out.as<Stored>(),
             call.out[kLogSumExp].as<float>()};
-  const int64_t shares = body.w.shares.value();
-  if (shares == 1) return launch_walk(call, body);
-  body.partial_out = call.scratch<float>(shares * out.size());
-  body.partial_sums = call.scratch<float2>(shares * p.heads * p.rows);
+  PartialSums parts{nullptr, body.w.shares.value(), p.heads * p.rows};
+  const bool merges = parts.shares > 1 && !call.is_backward;
+  if (merges) body.partial_out = call.scratch<float>(parts.shares * out.size());
+  if (merges || call.is_backward)
+    body.partial_sums = parts.sums = call.scratch<float2>(parts.shares * parts.rows);
   launch_walk(call, body);
-  for_each(call, out.size(),
-           MergeSoftmaxes{body.partial_out, body.partial_sums, shares, p.heads * p.rows,
-                          p.value_depth, out, body.log_sums});
+  if (merges) {
+    for_each(call, out.size(),
+             MergeSoftmaxes{body.partial_out, parts, p.value_depth, out, body.log_sums});
+  }
+  return parts;
+}
+
+PartialSums run_forward(Call& call, const Problem& p) {
+  PartialSums parts{};
+  with_tiles(call, p, [&](auto stored, auto depth) {
+    parts = forward<decltype(stored), decltype(depth)::value>(call, p);
+  });
+  return parts;
 }
 
 bool fits(const Call& call, const Problem& p) {
@@ -179,14 +190,14 @@ bool fits(const Call& call, const Problem& p) {
 
 }  // namespace
 
+PartialSums fused::sum_again(Call& call, const Problem& p) { return run_forward(call, p); }
+
 bool attend_fused(Call& call, const Problem& p) {
   if (!fits(call, p)) return false;
   if (call.is_backward) {
     run_backward(call, p);
   } else {
-    with_tiles(call, p, [&](auto stored, auto depth) {
-      forward<decltype(stored), decltype(depth)::value>(call, p);
-    });
+    run_forward(call, p);
   }
   call.impl = "cuda:tensor_cores";
   return true;

@@ -68,13 +68,39 @@ struct Walk {
 
 /// What a block needs to know of a row. One that does not exist is all zeros, and so sees nothing.
 struct alignas(16) Row {
-  float log_sum;
-  float mean;  ///< of the gradients of its weights, by those weights
   int keys_seen;
   int mask_row;
+  float mean;  ///< of the gradients of its weights, by those weights
+  // A weight is exp((score - base) - rest).
+  float base;
+  float rest;
 
   __device__ static Row of(const Sight& sight, int64_t row) {
-    return {0, 0, static_cast<int>(sight.keys_seen(row)), static_cast<int>(sight.mask_row(row))};
+    return {static_cast<int>(sight.keys_seen(row)), static_cast<int>(sight.mask_row(row))};
+  }
+};
+
+/// Whether the log of a row's sum is too large to give its weights again.
+__device__ inline bool is_coarse(float log_sum) {
+  return fabsf(log_sum) > attention::kLargestSafeScore && isfinite(log_sum);
+}
+
+/// By share and row: the highest score, and the sum of the powers relative to it.
+struct PartialSums {
+  float2* sums;
+  int64_t shares;
+  int64_t rows;
+
+  __device__ float2 of(int64_t share, int64_t row) const { return sums[share * rows + row]; }
+  /// The same for all shares together.
+  __device__ float2 merged(int64_t row) const {
+    float top = kHiddenScore;
+    for (int share = 0; share < shares; ++share) top = fmaxf(top, of(share, row).x);
+    top = softmax_base(top);
+    float sum = 0;
+    for (int share = 0; share < shares; ++share)
+      sum += quick_exp(of(share, row).x - top) * of(share, row).y;
+    return {top, sum};
   }
 };
 
@@ -109,6 +135,8 @@ void with_tiles(const Call& call, const Problem& p, const Visitor& visitor) {
   call.dtype() == DType::float16 ? with_depth(Float16{}) : with_depth(BFloat16{});
 }
 
+/// Repeats the forward pass for the rows whose log is coarse, and writes only their sums.
+PartialSums sum_again(Call& call, const Problem& p);
 void run_backward(Call& call, const Problem& p);
 
 }  // namespace opperf::gpu::fused

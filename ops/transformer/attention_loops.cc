@@ -78,14 +78,14 @@ HWY_FLATTEN void weigh_line(float* scores, int64_t keys, const Running& running)
 }
 
 HWY_FLATTEN void through_softmax(float* scores, float* gradients, int64_t keys, int64_t queries,
-                                 const float* log_sums, const float* means) {
+                                 const float* bases, const float* rests, const float* means) {
   for (int64_t j = 0; j < keys; ++j) {
     for (int64_t i = 0; i < queries; i += kLanes) {
       const int64_t at = j * kPanelWidth + i;
       const Vec score = load(scores + at);
       const Mask hidden = score == Vec(kHidden);
-      // Rounding can leave a huge score above the log of the sum.
-      const Vec excess = score - load(log_sums + i);
+      // Rounding can leave a score above the log of the sum.
+      const Vec excess = score - load(bases + i) - load(rests + i);
       const Vec weight = weight_of(select(excess > Vec(0), Vec(0), excess));
       store(select(hidden, Vec(0), weight), scores + at);
       store(select(hidden, Vec(0), weight * (load(gradients + at) - load(means + i))),

@@ -21,9 +21,10 @@ struct Loops {
   void (*weigh_block)(float* scores, int64_t keys, int64_t queries, const Running& running);
   /// The same for the adjacent scores of one query.
   void (*weigh_line)(float* scores, int64_t keys, const Running& running);
-  /// Scores become weights, and the gradients of the weights become those of the scores.
+  /// Scores become weights, and the gradients of the weights become those of the scores. A weight
+  /// is exp((score - base) - rest).
   void (*through_softmax)(float* scores, float* gradients, int64_t keys, int64_t queries,
-                          const float* log_sums, const float* means);
+                          const float* bases, const float* rests, const float* means);
   /// `products[i * pitch + j]` becomes the dot product of row i of `a` and row j of `b`.
   void (*dot_rows)(const float* a, int64_t a_rows, const float* b, int64_t b_rows, int64_t depth,
                    float* products, int64_t pitch);

@@ -95,8 +95,9 @@ class Plain {
   /// relative error of its weight.
   double magnification(int64_t head, int64_t row, double longest_key, double log_sum) const {
     const double query = length_of(p_.query_row<double>(call_.in[kQuery], head, row), p_.depth);
-    return 1 + std::max(std::abs(p_.scale) * query * longest_key,
-                        log_sum == kHidden ? 0 : std::abs(log_sum));
+    const double scores = std::abs(p_.scale) * query * longest_key;
+    // Under a mask that is larger still, the scores vanish in every dtype, which leaves no doubt.
+    return 1 + std::max(scores, std::abs(log_sum) > 0x1p56 * (1 + scores) ? 0 : std::abs(log_sum));
   }
   void magnify(double* line, double factor) const {
     // Weights below the smallest normal float may be taken as 0.
@@ -113,8 +114,9 @@ class Plain {
       double& log_sum = call_.out[kLogSumExp].as<double>()[head * p_.rows + row];
       log_sum = softmax(line);
       if (!gives_terms_) continue;
-      log_sum = magnification(head, row, longest_key, log_sum);
-      magnify(line, log_sum);
+      const double factor = magnification(head, row, longest_key, log_sum);
+      magnify(line, factor);
+      log_sum = log_sum == kHidden ? factor : std::max(factor, std::abs(log_sum));
     }
     add_product(block.row_count(), p_.value_depth, p_.keys, {block.data, p_.keys, 1},
                 {p_.key_row<double>(value_, head, 0), p_.value_depth, 1},

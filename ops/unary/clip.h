@@ -2,12 +2,13 @@
 
 #include "ops/common/unary.h"
 #include "runtime/convert.h"
+#include "runtime/scalar.h"
 
 namespace opperf {
 
 struct ClipParams {
-  double a_min = 0;
-  double a_max = 0;
+  Scalar a_min;
+  Scalar a_max;
 
   static void describe(Fields<ClipParams>& f) {
     f.add("a_min", &ClipParams::a_min, "The lower bound.").required().timed({"0.1"});
@@ -37,8 +38,15 @@ struct StopBeyond : fn::Formula {
 };
 
 /// A bound as the data's dtype holds it. Bounds beyond an 8-bit range must not wrap around.
-inline double clip_bound(const Call& call, double bound) {
-  return is_floating(call.data_dtype) ? round_to(call.data_dtype, bound) : std::trunc(bound);
+inline double clip_bound(const Call& call, const Scalar& bound) {
+  return is_floating(call.data_dtype) ? round_to(call.data_dtype, bound.real)
+                                      : std::trunc(bound.real);
+}
+
+inline void infer_clip(Inference& x) {
+  x.params<ClipParams>().a_min.require_unrounded("a_min", x.dtype());
+  x.params<ClipParams>().a_max.require_unrounded("a_max", x.dtype());
+  infer_same(x);
 }
 
 template <class On>
@@ -65,6 +73,7 @@ void declare_clip(const On& on) {
   on.add(elementwise_op("clip", "unary", "Limits values to the range from a_min to a_max.")
              .familiar("clamp")
              .params<ClipParams>()
+             .infer(infer_clip)
              .kernel(clip_forward<On>)
              .gradient(elementwise_gradient(clip_backward<On>, {.inputs = {0}}))
              .flops(flops_per_output(2))

@@ -1,6 +1,8 @@
 #include <cmath>
+#include <numeric>
 
 #include "runtime/profiler.h"
+#include "runtime/registry.h"
 #include "tests/support/kernels.h"
 #include "tests/support/threads.h"
 
@@ -70,6 +72,60 @@ TEST(Attention, TunedMatchesPlainWithAnyNumberOfThreads) {
       }
     }
   }
+}
+
+TEST(Attention, TheWeightsOfEachQuerySumToOneUnderAnyFiniteMask) {
+  const ParamStrings masked = params_of("use_attn_mask=true");
+  for (const DType dtype : {DType::float32, DType::bfloat16, DType::float16}) {
+    for (const int64_t queries : {1, 70}) {
+      for (const double low : {-1e4, -1e9, -3e38}) {
+        // The mask is fixed, as a padding mask is, so no gradient of it is wanted.
+        const std::vector<Array> in = {
+            random_array({{2, queries, 8}, dtype}), random_array({{2, 300, 8}, dtype}, {}, 2),
+            random_array({{2, 300, 8}, dtype}, {}, 3), vector(Values(300, low))};
+        const PlanPtr plan = plan_call(Registry::global().at(kAttention), in, masked);
+        const std::vector<Array> placed_in = placed(in, device_for(*plan->op));
+        const std::vector<Array> out = execute(plan, placed_in, {}, {});
+        const std::vector<Array> ones =
+            placed({array(out[0].shape(), Values(16 * queries, 1), dtype)}, out[0].device());
+        const Array value_grad(plan->in[2], out[0].device());
+        execute_backward(plan, ones, placed_in, out, std::vector<Array>{{}, {}, value_grad, {}},
+                         {});
+        const Values values = value_grad.values();
+        const double total = std::accumulate(values.begin(), values.end(), 0.0);
+        EXPECT_NEAR(total / static_cast<double>(16 * queries), 1, is_half(dtype) ? 1e-2 : 1e-5)
+            << cat(dtype, ", ", queries, " queries, ", low);
+      }
+    }
+  }
+}
+
+TEST(Attention, AMaskThatLowersAWholeRowChangesNothing) {
+  OPPERF_SKIP_ON_GPU("a GPU adds the mask in float32, which rounds the scores away");
+  for (const int64_t queries : {2, 70}) {
+    std::vector<Array> in = inputs_for(kAttention, {{2, queries, 8}, {2, 300, 8}});
+    const Values output = run(kAttention, in).values();
+    const std::vector<Values> expected = gradients(kAttention, in);
+    Values levels(queries, -1e9);
+    levels[0] = 0;
+    in.push_back(array({queries, 1}, levels));
+    const ParamStrings masked = params_of("use_attn_mask=true");
+    EXPECT_TRUE(near(run(kAttention, in, masked).values(), output));
+    const std::vector<Values> found = gradients(kAttention, in, masked);
+    for (size_t i = 0; i < 3; ++i) EXPECT_TRUE(near(found[i], expected[i], 1e-5));
+  }
+}
+
+TEST(Attention, HugeScoresKeepTheirWeights) {
+  const Domain huge = Domain::uniform(-1e4, 1e4);
+  for (const int64_t queries : {1, 20}) {
+    const std::vector<Array> in = {random_array({{8, queries, 64}}, huge),
+                                   random_array({{8, 5, 64}}, huge, 2), random_array({{8, 5, 1}})};
+    const Values weights = gradients(kAttention, in)[2];
+    EXPECT_EQ(std::accumulate(weights.begin(), weights.end(), 0.0), 8 * queries);
+  }
+  const Array twins = array({2, 1}, {1e4, 1e4});
+  EXPECT_TRUE(near(gradients(kAttention, {array({1, 1}, {1e4}), twins, twins})[2], {0.5, 0.5}));
 }
 
 TEST(Attention, NeitherPassHoldsTheScores) {

@@ -107,6 +107,10 @@ std::vector<int> thread_counts_of(const std::vector<std::string>& texts) {
   std::vector<int> counts;
   for (const std::string& text : texts) {
     const auto count = static_cast<int>(number<int64_t>("--threads", text, 1, CPU_SETSIZE));
+    if (count > bench::most_threads()) {
+      fail("--threads is ", count, ", but OMP_THREAD_LIMIT or OMP_MAX_ACTIVE_LEVELS allows only ",
+           bench::most_threads());
+    }
     if (std::find(counts.begin(), counts.end(), count) == counts.end()) counts.push_back(count);
   }
   if (counts.empty()) counts.push_back(bench::default_threads());
