@@ -175,7 +175,9 @@ std::vector<std::string> heading_for(const Run& run) {
     return r.threads > 0 ? fmt::format("{} thread{}", r.threads, r.threads == 1 ? "" : "s") : "";
   };
   const auto caches = [&](const CaseResult& r) {
-    return run.command == "verify" || r.cache.empty() ? "" : r.cache + " caches";
+    return run.command == "verify" || r.cache.empty()
+               ? ""
+               : (r.cache == "model" ? "caches as in a model" : r.cache + " caches");
   };
   std::string conditions = shared_text(run, [](const CaseResult& r) { return r.dtype; }) +
                            shared_text(run, [](const CaseResult& r) { return r.ctx; }) +
@@ -198,7 +200,7 @@ std::string outcome_text(const PassResult& pass) {
                        is_unheld(pass) ? "+" : "", is_throttled(pass) ? "%" : "",
                        duration_text(pass.timing->median_ns));
   }
-  return pass.status == Status::not_differentiable ? "-" : std::string(name_of(pass.status));
+  return is_absent(pass.status) ? "-" : std::string(name_of(pass.status));
 }
 
 Grid make_grid(const Run& run) {
@@ -214,6 +216,7 @@ Grid make_grid(const Run& run) {
     for (const Field& field : fields) row.push_back(field.text(result));
     for (std::string& line : remarks(result)) grid.remarks.push_back(std::move(line));
   }
+  if (const auto remark = remark_on_strides(run.results)) grid.remarks.push_back(*remark);
   if (any_pass(run, is_disturbed)) {
     grid.remarks.emplace_back(
         "! marks a time taken while threads waited for a CPU; it may be far too high");

@@ -228,6 +228,9 @@ void fields(auto& io, Is<ProfileRow> auto& row) {
   io("peak_bytes", row.peak_bytes);
   io("recorded_ns", row.recorded_ns);
   io("reason", row.reason);
+  io("ceiling_gain", row.ceiling_gain);
+  io("fastest_gain", row.fastest_gain);
+  io("fastest", row.fastest);
 }
 
 void fields(auto& io, Is<Profile> auto& profile) {
@@ -243,6 +246,8 @@ void fields(auto& io, Is<Profile> auto& profile) {
   io("whole_backward_ns", profile.whole_backward_ns);
   io("between_ns", profile.between_ns);
   io("peak_bytes", profile.peak_bytes);
+  io("provider", profile.provider);
+  io("findings", profile.findings);
   io("notes", profile.notes);
   io("operators", profile.operators);
   io("unmapped", profile.unmapped);
@@ -337,6 +342,8 @@ Json encode(const T& value) {
       Json& entry = json[tensor.name] = {{"shape", tensor.shape}, {"dtype", tensor.dtype}};
       if (tensor.storage) entry["storage"] = *tensor.storage;
       if (tensor.density) entry["density"] = *tensor.density;
+      if (tensor.strides) entry["strides"] = *tensor.strides;
+      if (tensor.cold) entry["cold"] = *tensor.cold;
     }
   } else if constexpr (Is<T, Pairs>) {
     for (const auto& [name, text] : value) json[name] = text;
@@ -379,7 +386,7 @@ void settle_role(const char* key, std::optional<std::string>& role) {
   if (role) settle_word(key, *role, {"baseline", "candidate"});
 }
 
-void settle_cache(std::string& cache) { settle_word("cache", cache, {"warm", "cold"}); }
+void settle_cache(std::string& cache) { settle_word("cache", cache, {"warm", "cold", "model"}); }
 
 /// Checks a record that was read, and fills in what follows from the rest of it.
 void complete(const Json& /*json*/, auto& /*record*/) {}
@@ -466,6 +473,8 @@ void decode(const Json& json, T& value) {
       tensor.dtype = lower_case(tensor.dtype);
       reader("storage", tensor.storage);
       reader("density", tensor.density);
+      reader("strides", tensor.strides);
+      reader("cold", tensor.cold);
     });
   } else if constexpr (Is<T, Pairs> || Is<T, TextMap>) {
     for_each_member(json, [&](const std::string& name, const Json& text) {

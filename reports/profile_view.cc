@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
+#include "reports/totals.h"
 #include "reports/units.h"
 
 namespace opperf::reports {
@@ -20,22 +22,53 @@ std::optional<double> share_of(const std::optional<double>& part,
   return part && whole && *whole > 0 ? std::optional(*part / *whole) : std::nullopt;
 }
 
-Listing listing_of(const std::string& title, const std::vector<ProfileRow>& rows, bool are_nodes) {
-  Listing listing{title,
-                  {{"share", true},
-                   {"forward", true},
-                   {"backward", true},
-                   {"of ceiling", true},
-                   {"bound"},
-                   {"memory", true}}};
-  listing.columns.push_back(are_nodes ? Column{"node"} : Column{"calls", true});
-  listing.columns.push_back({are_nodes ? "case" : "operator"});
+struct Field {
+  Column column;
+  std::function<std::string(const ProfileRow&)> text;
+};
+
+std::vector<Field> fields_of(const Profile& profile) {
+  using Row = const ProfileRow&;
+  double recorded_ns = 0;
+  for (Row row : profile.operators) recorded_ns += row.recorded_ns.value_or(0);
+  return {{{"share", true}, [](Row row) { return percent_text(row.share); }},
+          {{"forward", true}, [](Row row) { return time_text(row.forward_ns); }},
+          {{"backward", true}, [](Row row) { return time_text(row.backward_ns); }},
+          {{"recorded", true}, [](Row row) { return time_text(row.recorded_ns); }},
+          {{"its share", true},
+           [=](Row row) { return percent_text(share_of(row.recorded_ns, recorded_ns)); }},
+          {{"of ceiling", true}, [](Row row) { return percent_text(row.of_ceiling); }},
+          {{"bound"}, [](Row row) { return row.bound.value_or(""); }},
+          {{"gain there", true}, [](Row row) { return percent_text(row.ceiling_gain); }},
+          {{"fastest"}, [](Row row) { return row.fastest.value_or(""); }},
+          {{"gain on it", true}, [](Row row) { return percent_text(row.fastest_gain); }},
+          {{"memory", true},
+           [](Row row) {
+             return row.peak_bytes ? bytes_text(static_cast<double>(*row.peak_bytes)) : "";
+           }},
+          {{"calls", true}, [](Row row) { return std::to_string(row.calls); }}};
+}
+
+/// Has only the columns in which some row has a value. A node's name stands under its case.
+Listing listing_of(const std::string& title, const Profile& profile,
+                   const std::vector<ProfileRow>& rows, bool are_nodes) {
+  std::vector<Field> fields = fields_of(profile);
+  std::erase_if(fields, [&](const Field& field) {
+    return std::ranges::all_of(rows, [&](const ProfileRow& row) {
+      const std::string text = field.text(row);
+      return text.empty() || text == "-" || text == "1";
+    });
+  });
+  const bool names_beside = are_nodes && profile.whole_forward_ns;
+  if (names_beside) fields.push_back({{"node"}, [](const ProfileRow& row) { return row.name; }});
+  fields.push_back({{are_nodes ? "case" : "operator"},
+                    [](const ProfileRow& row) { return row.id.value_or(row.op.value_or("")); }});
+  Listing listing{title};
+  for (const Field& field : fields) listing.columns.push_back(field.column);
   for (const ProfileRow& row : rows) {
-    listing.entries.push_back(
-        {{percent_text(row.share), time_text(row.forward_ns), time_text(row.backward_ns),
-          percent_text(row.of_ceiling), row.bound.value_or(""),
-          row.peak_bytes ? bytes_text(static_cast<double>(*row.peak_bytes)) : "",
-          are_nodes ? row.name : std::to_string(row.calls), row.id.value_or(row.op.value_or(""))}});
+    Entry& entry = listing.entries.emplace_back();
+    for (const Field& field : fields) entry.cells.push_back(field.text(row));
+    if (are_nodes && !names_beside) entry.notes = {row.name};
   }
   return listing;
 }
@@ -60,15 +93,14 @@ std::vector<std::string> totals_text(const Profile& profile) {
                   profile.views > 0
                       ? fmt::format(", and {} that move no data are left out", profile.views)
                       : ""),
-      fmt::format("the nodes add up to {} forward and {} backward{}", time_text(profile.forward_ns),
-                  time_text(profile.backward_ns),
-                  profile.whole_forward_ns ? "" : ", each timed alone with warm caches")};
+  };
   if (!profile.whole_forward_ns) return lines;
-  const double whole_ns = *profile.whole_forward_ns + profile.whole_backward_ns.value_or(0);
+  const double whole_ns =
+      (profile.forward_ns ? *profile.whole_forward_ns : 0) + profile.whole_backward_ns.value_or(0);
   lines.push_back(
-      fmt::format("the whole graph takes {} forward and {} backward, and {} at its peak; the nodes "
+      fmt::format("the whole graph takes {}, and {} at its peak; the nodes "
                   "are {} of that, and sums of gradients {}",
-                  time_text(profile.whole_forward_ns), time_text(profile.whole_backward_ns),
+                  passes_text(*profile.whole_forward_ns, profile.whole_backward_ns.value_or(0)),
                   bytes_text(static_cast<double>(profile.peak_bytes.value_or(0))),
                   percent_text(share_of(
                       profile.forward_ns.value_or(0) + profile.backward_ns.value_or(0), whole_ns)),
@@ -81,22 +113,29 @@ std::vector<std::string> totals_text(const Profile& profile) {
 ComparisonView view_profile(const Run& run, const Profile& profile, size_t most_nodes) {
   const Grid grid = make_grid(run);
   ComparisonView view{grid.heading};
+  // The findings name the libraries that were timed, which need not be ours.
+  if (!profile.findings.empty())
+    std::erase_if(view.heading,
+                  [](const std::string& line) { return line.starts_with("opperf "); });
+  view.heading.insert(view.heading.end(), profile.findings.begin(), profile.findings.end());
   view.heading.insert(view.heading.begin(), fmt::format("{} ({})", profile.model, profile.format));
   std::vector<ProfileRow> nodes = profile.nodes;
   std::stable_sort(nodes.begin(), nodes.end(), [](const ProfileRow& a, const ProfileRow& b) {
     return a.total_ns() > b.total_ns();
   });
-  const std::string title = nodes.size() > most_nodes ? fmt::format("the {} costliest of {} nodes",
-                                                                    most_nodes, nodes.size())
-                                                      : "by node";
+  const char* kind = profile.whole_forward_ns ? "node" : "case";
+  const std::string title = nodes.size() > most_nodes ? fmt::format("the {} costliest of {} {}s",
+                                                                    most_nodes, nodes.size(), kind)
+                                                      : fmt::format("by {}", kind);
   nodes.resize(std::min(nodes.size(), most_nodes));
-  view.listings = {listing_of("by operator", profile.operators, false),
-                   listing_of(title, nodes, true)};
+  view.listings = {listing_of("by operator", profile, profile.operators, false),
+                   listing_of(title, profile, nodes, true)};
   if (!profile.unmapped.empty()) view.listings.push_back(unmapped_listing(profile));
   view.legend = profile.notes;
   for (const CaseResult& result : run.results) {
     for (std::string& line : remarks(result)) view.legend.push_back(std::move(line));
   }
+  if (const auto remark = remark_on_strides(run.results)) view.legend.push_back(*remark);
   const auto is_disturbed = [](const CaseResult& result) {
     return result.forward.timing && result.forward.timing->disturbed == true;
   };

@@ -5,8 +5,11 @@
 namespace opperf::reports {
 namespace {
 
-constexpr std::array<std::string_view, 8> kStatusNames = {
-    "ok", "not_differentiable", "unsupported", "skipped", "wrong", "crashed", "timeout", "error"};
+constexpr std::array<std::string_view, 9> kStatusNames = {"ok",        "not_differentiable",
+                                                          "not_asked", "unsupported",
+                                                          "skipped",   "wrong",
+                                                          "crashed",   "timeout",
+                                                          "error"};
 
 constexpr std::array<std::string_view, 7> kVerdictNames = {
     "regressed", "improved", "unchanged", "inconclusive", "missing", "new", "uncompared"};
@@ -56,7 +59,9 @@ std::string summarise(const std::vector<CaseResult>& results) {
   for (const CaseResult& result : results) {
     // A side need not have a backward pass.
     const bool has_backward = result.backward.status > Status::unsupported;
-    ++counts[std::max(result.forward.status, has_backward ? result.backward.status : Status::ok)];
+    const Status first =
+        is_absent(result.forward.status) ? result.backward.status : result.forward.status;
+    ++counts[std::max(first, has_backward ? result.backward.status : Status::ok)];
   }
   std::string text = std::to_string(results.size()) + (results.size() == 1 ? " case" : " cases");
   const char* separator = ": ";
@@ -65,6 +70,16 @@ std::string summarise(const std::vector<CaseResult>& results) {
     separator = ", ";
   }
   return text;
+}
+
+std::optional<std::string> remark_on_strides(const std::vector<CaseResult>& results) {
+  for (const CaseResult& result : results) {
+    const auto has_strides = [](const TensorInfo& input) { return input.strides.has_value(); };
+    if (result.id.find(":strides(") != std::string::npos &&
+        std::ranges::none_of(result.inputs, has_strides))
+      return result.provider + " has no strided tensors, so it ran such cases on compact ones";
+  }
+  return std::nullopt;
 }
 
 std::vector<std::string> remarks(const CaseResult& result) {

@@ -15,6 +15,7 @@ namespace opperf::reports {
 enum class Status : uint8_t {
   ok,
   not_differentiable,
+  not_asked,
   unsupported,
   skipped,
   wrong,
@@ -27,6 +28,10 @@ std::string_view name_of(Status status);
 std::optional<Status> status_named(std::string_view name);
 /// Whether this status makes the run exit with 3.
 bool is_fault(Status status);
+/// Whether there was no such pass to run.
+inline bool is_absent(Status status) {
+  return status == Status::not_differentiable || status == Status::not_asked;
+}
 
 /// How a pass was timed on a GPU.
 struct GpuTimes {
@@ -93,8 +98,10 @@ struct TensorInfo {
   std::string name;
   std::vector<int64_t> shape;
   std::string dtype;
-  std::optional<std::string> storage;  ///< unless it is dense
-  std::optional<double> density;       ///< if the case states one
+  std::optional<std::string> storage;           ///< unless it is dense
+  std::optional<double> density;                ///< if the case states one
+  std::optional<std::vector<int64_t>> strides;  ///< unless the side's tensor was compact
+  std::optional<bool> cold;                     ///< it alone came from main memory
 };
 
 struct CaseResult {
@@ -240,7 +247,7 @@ struct Decision {
   std::vector<std::string> warnings;
 };
 
-/// A node of a model, or all the calls of one operator.
+/// A node of a model, or all the calls of one case or one operator.
 struct ProfileRow {
   std::string name;
   std::optional<std::string> op;
@@ -252,8 +259,12 @@ struct ProfileRow {
   std::optional<double> of_ceiling;
   std::optional<std::string> bound;
   std::optional<int64_t> peak_bytes;
-  std::optional<double> recorded_ns;  ///< of calls that are not mapped, as a trace has it
+  std::optional<double> recorded_ns;  ///< as a trace has it
   std::optional<std::string> reason;
+  /// The shares of all nodes' time that would go if it ran at the ceiling, or on the fastest side.
+  std::optional<double> ceiling_gain;
+  std::optional<double> fastest_gain;
+  std::optional<std::string> fastest;
 
   double total_ns() const { return forward_ns.value_or(0) + backward_ns.value_or(0); }
 };
@@ -274,6 +285,8 @@ struct Profile {
   std::optional<double> between_ns;
   std::optional<int64_t> peak_bytes;
 
+  std::optional<std::string> provider;  ///< whose times the rows have
+  std::vector<std::string> findings;    ///< what matters most, in sentences
   std::vector<std::string> notes;
   std::vector<ProfileRow> operators;  ///< the costliest first
   std::vector<ProfileRow> unmapped;   ///< by the model's name for the operator
@@ -337,6 +350,8 @@ std::optional<std::string> check_text(const PassResult& pass);
 
 /// Such as `12 cases: 11 ok, 1 wrong`. A case counts under its worst status.
 std::string summarise(const std::vector<CaseResult>& results);
+/// Says so if any side ran a case with strides on compact tensors.
+std::optional<std::string> remark_on_strides(const std::vector<CaseResult>& results);
 /// One line for each reason that a case gives, starting with its status.
 std::vector<std::string> remarks(const CaseResult& result);
 

@@ -52,7 +52,7 @@ std::vector<NamedPass> named_passes(Runs runs) {
   for (const Run& run : runs) {
     for (const CaseResult& result : run.results) {
       const auto add = [&](const char* name, const PassResult& pass) {
-        if (pass.status == Status::not_differentiable) return;
+        if (is_absent(pass.status)) return;
         list.push_back({result.id + "/" + name, run, result, name, pass});
         conditions.push_back(conditions_of(result, result.side.value_or(result.provider)));
       };

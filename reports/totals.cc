@@ -95,6 +95,37 @@ void add_ratio(const Run& run, const Counts& counts, const std::string& name, To
 
 }  // namespace
 
+std::string passes_text(double forward_ns, double backward_ns) {
+  if (backward_ns == 0) return duration_text(forward_ns) + " forward";
+  return (forward_ns == 0 ? "" : duration_text(forward_ns) + " forward and ") +
+         duration_text(backward_ns) + " backward";
+}
+
+std::optional<std::string> doubt_of(const Run& run, const Total& total) {
+  constexpr double kNotableShare = 0.1;
+  double disturbed_ns = 0;
+  std::pair<double, std::string> worst;
+  for (const CaseResult& result : run.results) {
+    if (result.provider != total.provider || result.side != total.side ||
+        result.threads != total.threads)
+      continue;
+    const int64_t count = result.count.value_or(0);
+    for (const auto& [pass, calls] : {std::pair(&result.forward, count),
+                                      {&result.backward, result.backward_count.value_or(count)}}) {
+      if (!pass->timing || pass->timing->disturbed != true) continue;
+      const double ns = static_cast<double>(calls) * pass->timing->median_ns;
+      disturbed_ns += ns;
+      worst = std::max(worst, std::pair(ns, result.id));
+    }
+  }
+  const double share = disturbed_ns / (total.forward_ns + total.backward_ns);
+  if (!(share >= kNotableShare)) return std::nullopt;
+  return fmt::format(
+      "{:.0f}% of that total was timed while threads waited for a CPU, and may be far too high; "
+      "the largest part is {}",
+      100 * share, worst.second);
+}
+
 std::vector<Total> totals_of(const Run& run) {
   std::vector<Total> totals;
   if (run.command == "verify") return totals;
@@ -111,10 +142,11 @@ std::vector<Total> totals_of(const Run& run) {
     if (total == totals.end())
       total = totals.insert(total, {result.provider, result.side, result.threads});
     total->calls += count;
-    const bool lacks_backward =
-        !result.backward.timing && result.backward.status != Status::not_differentiable;
+    const auto lacks_time = [](const PassResult& pass) {
+      return !pass.timing && !is_absent(pass.status);
+    };
     total->calls_without_time +=
-        !result.forward.timing ? count : (lacks_backward ? backward_count : 0);
+        lacks_time(result.forward) ? count : (lacks_time(result.backward) ? backward_count : 0);
     if (result.forward.timing)
       total->forward_ns += static_cast<double>(count) * result.forward.timing->median_ns;
     if (result.backward.timing)
@@ -126,11 +158,12 @@ std::vector<Total> totals_of(const Run& run) {
   for (Total& total : totals) {
     const std::string name = name_of(total, names_threads);
     total.summary.push_back(
-        fmt::format("{}: {} calls take {} forward and {} backward{}", name, total.calls,
-                    duration_text(total.forward_ns), duration_text(total.backward_ns),
+        fmt::format("{}: {} calls take {}{}", name, total.calls,
+                    passes_text(total.forward_ns, total.backward_ns),
                     total.calls_without_time > 0
                         ? fmt::format(", but {} of them lack a time", total.calls_without_time)
                         : ""));
+    if (const auto doubt = doubt_of(run, total)) total.summary.push_back(*doubt);
     add_ratio(run, counts, name, total);
   }
   return totals;

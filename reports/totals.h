@@ -20,6 +20,11 @@ struct Total {
   std::vector<std::string> summary;  ///< as lines for people
 };
 
+/// Such as `3 ms forward and 7 ms backward`, without a pass that takes no time.
+std::string passes_text(double forward_ns, double backward_ns);
+/// Says so if disturbed passes make up a good part of the total.
+std::optional<std::string> doubt_of(const Run& run, const Total& total);
+
 /// One for each side and thread count; none if no case has a count.
 std::vector<Total> totals_of(const Run& run);
 /// All of their summaries.

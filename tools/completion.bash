@@ -13,7 +13,8 @@ _opperf() {
     --provider | --baseline | --candidate) choices='native torch mxnet' ;;
     --dtype) choices='float32 float64 float16 bfloat16 int8 uint8 int32 int64 bool' ;;
     --ctx) choices='cpu gpu' ;;
-    --cache) choices='warm cold' ;;
+    --cache) choices='warm cold model' ;;
+    --pass) choices='forward backward both' ;;
     --check) choices='auto full sampled off' ;;
     -p | --profiler) choices='native python wall' ;;
     --int64-tensor) choices='on off' ;;

@@ -186,8 +186,8 @@ void Oracle::examine_values(Pass pass, const TestedCall& call, Remarks& remarks)
   const bool is_backward = pass == Pass::backward;
   if (!answers_ || answers_->first != call || (is_backward && !answers_->second.has_backward())) {
     // A call that is not timed has its backward pass checked next.
-    const bool looks_ahead =
-        is_exact_ && call.key == 0 && has_backward(plan_) && judge_for(Pass::backward) == nullptr;
+    const bool looks_ahead = is_exact_ && call.key == 0 && tested_.has_backward() &&
+                             judge_for(Pass::backward) == nullptr;
     answers_.reset();
     try {
       answers_.emplace(call, Answers(inquiry(), call, sample_, is_backward || looks_ahead));

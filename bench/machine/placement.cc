@@ -4,6 +4,7 @@
 #include "bench/machine/ceilings.h"
 #include "bench/side/providers.h"
 #include "reports/units.h"
+#include "runtime/tensor.h"
 #include "runtime/text.h"
 
 namespace opperf::bench {
@@ -49,6 +50,14 @@ bool rules_out(const Limit& limit, double median_ns, reports::PassResult& pass) 
   return true;
 }
 
+int64_t cold_bytes(const reports::CaseResult& result) {
+  int64_t bytes = 0;
+  for (const reports::TensorInfo& input : result.inputs) {
+    if (input.cold == true) bytes += Shape(input.shape).size() * size_of(parse_dtype(input.dtype));
+  }
+  return bytes;
+}
+
 void place(const reports::Ceilings& ceilings, const reports::CaseResult& result,
            reports::PassResult& pass) {
   if (!pass.timing || !pass.bytes || !pass.flops || ceilings.memory.empty()) return;
@@ -67,6 +76,9 @@ void place(const reports::Ceilings& ceilings, const reports::CaseResult& result,
   // Narrower dtypes may have matrix units that our probes do not reach.
   const bool is_wide = result.dtype == "float32" || result.dtype == "float64";
   if (is_wide && limits.size() > 1 && rules_out(limits[1], median_ns, pass)) return;
+  const reports::MemoryLevel& main = ceilings.memory.back();
+  limits.push_back({"memory", main.name,
+                    static_cast<double>(std::min(bytes, cold_bytes(result))) / main.gb_per_s});
   // The empty call is our runtime's. A provider that is quicker does not pay for it.
   if (result.provider == kNativeProvider || median_ns >= ceilings.call_ns)
     limits.push_back({"overhead", "call", ceilings.call_ns});

@@ -29,7 +29,7 @@ reports::CaseResult blank_result(const Case& described, const RunOptions& option
                              .ctx = to_text(options.device),
                              .dtype = to_text(described.dtype),
                              .threads = threads,
-                             .cache = options.cold ? "cold" : "warm",
+                             .cache = kCacheNames.at(static_cast<size_t>(options.cache)),
                              .params = described.params};
   result.count = described.request.count;
   if (result.count) result.backward_count = *result.count - described.request.forward_only;
@@ -44,7 +44,12 @@ reports::CaseResult blank_result(const Case& described, const RunOptions& option
     result.inputs.push_back(info(plan.input_name(i), plan.in[i]));
     if (const auto sparsity = sparsity_of(plan, described.request, i))
       result.inputs.back().density = sparsity->density;
+    if (Tuple strides = strides_of(plan, described.request, i);
+        !strides.empty() && side.takes_strides())
+      result.inputs.back().strides = std::move(strides);
+    if (options.cache == CacheState::model && is_weight(plan, i)) result.inputs.back().cold = true;
   }
+  if (described.passes == Passes::forward) result.backward.status = Status::not_asked;
   if (!has_backward(plan)) result.backward.status = Status::not_differentiable;
   if (described.unsupported) return result;
   for (size_t i = 0; i < plan.out.size(); ++i)

@@ -23,10 +23,12 @@ GraphTimes time_graph(const std::string& path, const ParamStrings& inputs, const
                       const RunOptions& options, int threads) {
   const SharedMemory memory;
   WorkerProcess process(launch_of({.launch = Launch::of(kGraphProvider)}, threads), memory);
+  const bool forward_only = std::ranges::none_of(model.calls, &ModelCall::has_backward);
   double spent = 0;
   const auto step = [&] {
     TimeLimit limit{options.timeout_seconds};
-    worker::Reply reply = process.ask({.kind = Kind::step, .graph = {path, inputs}}, limit);
+    worker::Reply reply =
+        process.ask({.kind = Kind::step, .graph = {path, inputs, forward_only}}, limit);
     spent += limit.spent;
     return reply.step;
   };

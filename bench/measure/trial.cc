@@ -35,6 +35,7 @@ class Trial {
         reference_(reference),
         options_(options),
         plan_(chosen.plan),
+        wants_forward_(chosen.passes != Passes::backward),
         result_(result),
         seed_(derive_seed(options_.seed, chosen.id)),
         layout_(options.verify ? Layout(chosen, plan_, worker.memory())
@@ -59,7 +60,8 @@ class Trial {
       for (const Flavour flavour : hard_flavours(plan_)) round(flavour);
     } else {
       stage_ = "during timing";
-      for (const Pass pass : kPasses) attempt(pass, [&] { measure(pass); });
+      if (wants_forward_) attempt(Pass::forward, [&] { measure(Pass::forward); });
+      attempt(Pass::backward, [&] { measure(Pass::backward); });
       if (oracle_ && second_flavour(plan_) == Flavour::whole) round(Flavour::whole);
     }
     for (const Pass pass : kPasses) {
@@ -68,6 +70,8 @@ class Trial {
       if (result.status == Status::ok) result.check = is_judged ? "passed" : "off";
       if (result.check && is_judged) result.check_kind = oracle_->kind(pass);
     }
+    if (!wants_forward_ && result_.forward.status == Status::ok)
+      result_.forward.status = Status::not_asked;
   }
 
  private:
@@ -209,6 +213,7 @@ class Trial {
   SideWorker* reference_;
   const RunOptions& options_;
   const Plan& plan_;
+  bool wants_forward_;
   reports::CaseResult& result_;
   uint64_t seed_;
   Layout layout_;
@@ -227,9 +232,11 @@ void address_to(const Side& side, const RunOptions& options, int threads, Layout
   worker::CaseSpec& spec = layout.spec();
   spec.ctx = to_text(options.device);
   spec.whole_call = options.whole_call;
-  spec.cold = options.cold;
+  spec.cold = options.cache == CacheState::cold;
+  spec.as_in_a_model = options.cache == CacheState::model;
   spec.threads = threads;
   spec.guards = options.check.mode != CheckOptions::Mode::off;
+  if (side.takes_strides()) layout.follow_strides();
   // A whole call gives only what a caller sees.
   if (!side.is_opperf() || options.whole_call) layout.waive_hidden_outputs();
 }

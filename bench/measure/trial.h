@@ -6,12 +6,16 @@
 
 namespace opperf::bench {
 
+/// What the caches hold when a timed call starts; docs/timing.md describes each.
+enum class CacheState : uint8_t { warm, cold, model };
+inline const std::vector<std::string> kCacheNames = {"warm", "cold", "model"};
+
 struct RunOptions {
   Device device;
   /// Check on ordinary and hard inputs, and time nothing.
   bool verify = false;
   bool whole_call = false;
-  bool cold = false;
+  CacheState cache = CacheState::warm;
   worker::Sampling sampling;
   CheckOptions check;
   uint64_t seed = 0;

@@ -116,9 +116,9 @@ void Turns::measure_pass(ProcessPair& pair, const Both<Layout>& layouts, Item& i
   }
   const bool needs_more = item.bouts.size() >= kFirstLookPairs || is_uneven(item.timing(0)) ||
                           is_uneven(item.timing(1));
-  const Schedule schedule =
-      schedule_for({item.timing(0).median_ns, item.timing(1).median_ns}, options_.cold,
-                   options_.device.is_gpu(), is_confirming_ ? 4 : (needs_more ? 2 : 1));
+  const Schedule schedule = schedule_for(
+      {item.timing(0).median_ns, item.timing(1).median_ns}, options_.cache != CacheState::warm,
+      options_.device.is_gpu(), is_confirming_ ? 4 : (needs_more ? 2 : 1));
   auto [bout, finished] = pair.take_turns(readying, schedule);
   for (const size_t side : {1, 0}) examine(layouts.at(side), item, side, finished.at(side));
   bout.key = item.duel->results[1].key();

@@ -52,6 +52,7 @@ Layout::Layout(const Case& source, const Plan& plan, const SharedMemory& memory,
               .position = position,
               .updated = input != nullptr && input->updated,
               .storage = to_text(type.storage)};
+    slot.is_weight = input != nullptr && is_weight(plan, position);
     if (options.is_timed && input != nullptr && input->shaping.apply && !sparsities_[position])
       slot.variation.draws = kDraws;
     const auto take = [&](int64_t& end, int count) {
@@ -64,15 +65,17 @@ Layout::Layout(const Case& source, const Plan& plan, const SharedMemory& memory,
   };
   for (size_t i = 0; i < plan.in.size(); ++i) {
     sparsities_.push_back(sparsity_of(plan, source.request, i));
+    strides_.push_back(strides_of(plan, source.request, i));
     place(Group::inputs, i, plan.input_name(i), plan.in[i]);
     if (options.wide_operands) spec_.case_dtypes.push_back(to_text(plan.in[i].dtype));
   }
   for (size_t i = 0; i < plan.out.size(); ++i)
     place(Group::outputs, i, plan.output_name(i), plan.out[i]);
-  for (size_t i = 0; has_backward(plan) && i < plan.differentiable_outputs(); ++i)
+  const bool runs_backward = source.passes != Passes::forward && bench::has_backward(plan);
+  for (size_t i = 0; runs_backward && i < plan.differentiable_outputs(); ++i)
     place(Group::out_grads, i, plan.output_name(i) + "_grad", plan.out[i]);
   for (size_t i = 0; i < plan.in.size(); ++i) {
-    if (wants_gradient(plan, i))
+    if (runs_backward && wants_gradient(plan, i))
       place(Group::in_grads, i, plan.input_name(i) + "_grad", gradient_type(plan, i));
   }
   for (std::vector<Slot>& group : spec_.slots) {
@@ -84,6 +87,10 @@ void Layout::waive_hidden_outputs() {
   for (const Group group : {Group::outputs, Group::out_grads}) {
     for (Slot& slot : spec_[group]) slot.is_optional = slot.position >= visible_outputs_;
   }
+}
+
+void Layout::follow_strides() {
+  for (Slot& slot : spec_[Group::inputs]) slot.strides = strides_.at(slot.position);
 }
 
 int64_t Layout::end() const { return operands_end_ + spec_.records * spec_.record_bytes; }
@@ -102,6 +109,11 @@ Tensor Layout::operand(const Slot& slot, int draw) const {
 Tensor Layout::result(const Slot& slot, int record) const {
   return {{Shape(slot.shape), parse_dtype(slot.dtype)},
           memory_->at(slot.record_offset + record * spec_.record_bytes)};
+}
+
+bool is_weight(const Plan& plan, size_t input) {
+  const std::string& name = plan.input_specs[input]->name;
+  return name == "weight" || name == "parameters";
 }
 
 bool has_backward(const Plan& plan) {

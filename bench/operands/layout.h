@@ -34,6 +34,9 @@ class Layout {
 
   /// Marks them and their gradients as optional.
   void waive_hidden_outputs();
+  /// Gives the inputs the case's strides.
+  void follow_strides();
+  bool has_backward() const { return !slots(Group::in_grads).empty(); }
 
   /// These are valid once the memory has been resized to hold `end()` bytes.
   const std::byte* memory() const { return memory_->at(0); }
@@ -44,11 +47,14 @@ class Layout {
   const SharedMemory* memory_;
   worker::CaseSpec spec_;
   std::vector<std::optional<Sparsity>> sparsities_;
+  std::vector<Tuple> strides_;
   size_t visible_outputs_;
   int64_t operands_end_;
 };
 
 /// Whether any input of the planned call has a gradient.
 bool has_backward(const Plan& plan);
+/// Whether a model would keep the input from step to step.
+bool is_weight(const Plan& plan, size_t input);
 
 }  // namespace opperf::bench

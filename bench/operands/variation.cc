@@ -100,7 +100,7 @@ bool has_whole_numbers(const Tensor& tensor) {
 
 /// Such rows may be probabilities, and a kernel may rely on their sum.
 bool has_unit_rows(const Tensor& tensor) {
-  if (tensor.size() == 0 || tensor.shape.empty()) return false;
+  if (tensor.size() == 0 || tensor.shape.rank() == 0) return false;
   Block block;
   double sum = 0;
   for (int64_t i = 0; i < tensor.shape.back(); ++i) sum += read_block(tensor, i, 1, block)[0];

@@ -9,6 +9,31 @@
 namespace opperf::bench {
 namespace {
 
+constexpr std::string_view kStrides = "strides";
+
+/// Gives none for those of a compact tensor. An axis of size 1 gets the stride that it has there.
+Tuple parse_strides(const Shape& shape, std::string_view text) {
+  Tuple strides = parse_tuple(text);
+  if (std::ssize(strides) != shape.rank()) fail(shape, " needs ", shape.rank(), " strides");
+  bool is_compact = true;
+  std::vector<std::pair<int64_t, int64_t>> axes;
+  for (int axis = 0; axis < shape.rank() && shape.size() > 0; ++axis) {
+    const int64_t compact = shape.size(axis + 1, shape.rank());
+    if (shape[axis] == 1) strides[axis] = compact;
+    if (shape[axis] > 1) axes.emplace_back(strides[axis], shape[axis]);
+    is_compact &= strides[axis] == compact;
+  }
+  std::ranges::sort(axes);
+  double span = 1;
+  for (const auto& [stride, size] : axes) {
+    if (static_cast<double>(stride) < span)
+      fail("the strides ", text, " must be positive, and keep the elements of ", shape, " apart");
+    span += static_cast<double>(stride) * static_cast<double>(size - 1);
+  }
+  if (span > 0x1p48) fail("the strides ", text, " span too much memory");
+  return is_compact ? Tuple() : strides;
+}
+
 ParamStrings identifying_params(const CaseRequest& request, const Params& params) {
   const OpDef& op = *request.op;
   ParamStrings strings;
@@ -46,6 +71,10 @@ GivenInput parse_input(std::string name, std::string_view text) {
   GivenInput input{std::move(name), parse_shape(text.substr(0, colon))};
   if (colon == std::string_view::npos) return input;
   for (const std::string_view part : split(text.substr(colon + 1), ':')) {
+    if (trim(part).starts_with(kStrides)) {
+      input.strides = parse_strides(input.shape, trim(part).substr(kStrides.size()));
+      continue;
+    }
     const std::optional<Sparsity> sparsity = parse_sparsity(part);
     if (sparsity ? input.sparsity.has_value() : input.dtype.has_value())
       fail(in_quotes(text), " has more than one ", sparsity ? "density" : "dtype");
@@ -55,12 +84,14 @@ GivenInput parse_input(std::string name, std::string_view text) {
       input.dtype = parse_dtype(trim(part));
     }
   }
+  if (input.sparsity && !input.strides.empty()) fail("a sparse tensor has no strides");
   return input;
 }
 
 std::string to_text(const GivenInput& input) {
   return cat(input.name, "=", input.shape, input.dtype ? cat(":", *input.dtype) : "",
-             input.sparsity ? cat(":", *input.sparsity) : "");
+             input.sparsity ? cat(":", *input.sparsity) : "",
+             input.strides.empty() ? "" : cat(":", kStrides, "(", join(input.strides, ","), ")"));
 }
 
 void CaseRequest::set(const std::string& key, std::string_view text) {

@@ -10,16 +10,20 @@
 
 namespace opperf::bench {
 
-/// What is said about one input, written as `1024x1024`, `5000:int32` or `512x4096:csr@0.01`.
+/// What is said about one input, written as `1024x1024`, `5000:int32`, `512x4096:csr@0.01` or
+/// `64x32:strides(1,64)`.
 struct GivenInput {
   std::string name;  ///< the empty name stands for the first input
   Shape shape;
   std::optional<DType> dtype;
   std::optional<Sparsity> sparsity;
+  Tuple strides;  ///< in elements; none for a compact tensor
 };
 
 GivenInput parse_input(std::string name, std::string_view text);
 std::string to_text(const GivenInput& input);
+
+enum class Passes : uint8_t { forward, backward, both };
 
 /// What a suite or a user says about a case. Inputs that are left out are inferred.
 struct CaseRequest {
@@ -54,6 +58,8 @@ struct Case {
   DType dtype = DType::float32;
   /// Why the operator cannot run in this dtype. The plan is then that of a dtype which it takes.
   std::optional<std::string> unsupported;
+  /// Those that are wanted. The forward pass runs and is checked in any case.
+  Passes passes = Passes::both;
 };
 
 /// Throws `Error` for a request that no dtype could make valid.

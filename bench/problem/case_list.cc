@@ -236,4 +236,11 @@ std::vector<Case> list_cases(const CaseQuery& query, const Suite& suite, const N
   return cases;
 }
 
+void choose_passes(std::vector<Case>& cases, std::optional<Passes> choice) {
+  for (Case& chosen : cases) {
+    const bool is_inference = chosen.request.count == chosen.request.forward_only;
+    chosen.passes = choice.value_or(is_inference ? Passes::forward : Passes::both);
+  }
+}
+
 }  // namespace opperf::bench

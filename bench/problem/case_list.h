@@ -21,4 +21,7 @@ struct CaseQuery {
 /// Every case once, all valid. Anything wrong with the query is thrown here, before a case runs.
 std::vector<Case> list_cases(const CaseQuery& query, const Suite& suite, const Notify& notify);
 
+/// Without a choice, a case has both passes, unless its model never runs its backward one.
+void choose_passes(std::vector<Case>& cases, std::optional<Passes> choice);
+
 }  // namespace opperf::bench

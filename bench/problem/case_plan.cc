@@ -134,6 +134,14 @@ std::optional<Sparsity> sparsity_of(const Plan& plan, const CaseRequest& request
   return std::nullopt;
 }
 
+Tuple strides_of(const Plan& plan, const CaseRequest& request, size_t input) {
+  for (const GivenInput& given : request.inputs) {
+    if (!given.strides.empty() && position_of(*plan.op, plan.input_specs, given.name) == input)
+      return given.strides;
+  }
+  return {};
+}
+
 std::vector<DType> dtypes_to_try(const OpDef& op) {
   std::vector<DType> dtypes = {DType::float32,  DType::float64, DType::float16,
                                DType::bfloat16, DType::int32,   DType::int64,
@@ -151,8 +159,11 @@ std::vector<GivenInput> identifying_inputs(const Plan& plan, DType dtype,
   CaseRequest spelt = request;
   spelt.inputs.clear();
   for (size_t i = 0; i < count; ++i) {
-    spelt.inputs.push_back(
-        {plan.input_name(i), plan.in[i].shape, {}, sparsity_of(plan, request, i)});
+    spelt.inputs.push_back({plan.input_name(i),
+                            plan.in[i].shape,
+                            {},
+                            sparsity_of(plan, request, i),
+                            strides_of(plan, request, i)});
   }
   if (std::any_of(request.inputs.begin(), request.inputs.end(),
                   [](const GivenInput& given) { return given.dtype.has_value(); })) {
@@ -171,7 +182,8 @@ std::vector<GivenInput> identifying_inputs(const Plan& plan, DType dtype,
   for (size_t next = 0; next < count;) {
     spelt.inputs.push_back(all[next++]);
     const std::optional<Plan> inferred = try_plan(dtype, spelt);
-    while (inferred && next < count && inferred->in[next] == plan.in[next] && !all[next].sparsity)
+    while (inferred && next < count && inferred->in[next] == plan.in[next] && !all[next].sparsity &&
+           all[next].strides.empty())
       ++next;
   }
   const std::optional<Plan> again = try_plan(dtype, spelt);

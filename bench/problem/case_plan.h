@@ -20,5 +20,6 @@ std::vector<GivenInput> identifying_inputs(const Plan& plan, DType dtype,
                                            const CaseRequest& request);
 
 std::optional<Sparsity> sparsity_of(const Plan& plan, const CaseRequest& request, size_t input);
+Tuple strides_of(const Plan& plan, const CaseRequest& request, size_t input);
 
 }  // namespace opperf::bench

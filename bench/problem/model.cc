@@ -85,9 +85,13 @@ std::string output_of(std::vector<std::string> words) {
 ModelCall call_of(const Json& entry, std::map<std::string, Case>& planned) {
   ModelCall call{.node = entry.at("node"), .source = entry.at("source")};
   if (entry.value("reason", Json()).is_string()) call.reason = entry["reason"];
-  if (entry.value("recorded_ns", Json()).is_number())
-    call.recorded_ns = entry["recorded_ns"].get<double>();
-  call.has_backward = entry.value("backward", true);
+  for (const auto& [key, time] : {std::pair("recorded_ns", &call.recorded_ns),
+                                  {"recorded_backward_ns", &call.recorded_backward_ns}}) {
+    if (entry.value(key, Json()).is_number()) *time = entry[key].get<double>();
+  }
+  call.count = entry.at("count");
+  call.has_backward = entry.at("backward");
+  call.may_have_backward = entry.at("trains");
   try {
     for (const std::string& id : entry.at("cases").get<std::vector<std::string>>()) {
       if (!planned.contains(id)) planned.emplace(id, make_case(parse_id(id)));
@@ -132,6 +136,13 @@ Model load_model(const std::string& path, const ParamStrings& inputs, const std:
   }
 }
 
+void replace_passes(Model& model, Passes passes) {
+  const auto ran_backward = [](const ModelCall& call) { return call.has_backward; };
+  if (passes != Passes::forward && std::ranges::any_of(model.calls, ran_backward)) return;
+  for (ModelCall& call : model.calls)
+    call.has_backward = passes != Passes::forward && call.may_have_backward;
+}
+
 std::vector<Case> distinct_cases(const Model& model) {
   std::vector<Case> cases;
   std::map<std::string, size_t> positions;
@@ -140,8 +151,8 @@ std::vector<Case> distinct_cases(const Model& model) {
       const auto [position, is_new] = positions.try_emplace(chosen.id, cases.size());
       if (is_new) cases.push_back(chosen);
       CaseRequest& request = cases[position->second].request;
-      request.count = request.count.value_or(0) + 1;
-      if (!call.has_backward) ++request.forward_only;
+      request.count = request.count.value_or(0) + call.count;
+      if (!call.has_backward) request.forward_only += call.count;
     }
   }
   return cases;

@@ -9,14 +9,20 @@
 
 namespace opperf::bench {
 
+/// Equal calls in one place of a model are one of these.
 struct ModelCall {
   std::string node;
-  std::string source;                 ///< what the model calls the operator
-  std::vector<Case> cases;            ///< none if the call could not be mapped
-  std::string reason;                 ///< for that
-  std::optional<double> recorded_ns;  ///< the time that a trace gives
-  /// False where no gradient goes through the call, as in an optimizer.
+  std::string source;       ///< what the model calls the operator
+  std::vector<Case> cases;  ///< none if the call could not be mapped
+  std::string reason;       ///< for that
+  int64_t count = 1;
+  /// The times that a trace gives, for all `count` calls.
+  std::optional<double> recorded_ns;
+  std::optional<double> recorded_backward_ns;
+  /// False where the model took no gradient through the call.
   bool has_backward = true;
+  /// False where training would take none either, as in an optimizer.
+  bool may_have_backward = true;
   /// In a graph: an input that could have a gradient gets none, so the backward pass does less than
   /// the case's.
   bool skips_gradients = false;
@@ -35,6 +41,9 @@ struct Model {
 /// `inputs` holds a name and a shape for each `--set`. ONNX files and traces are read by the Python
 /// package, under the interpreter `python`. Errors name the file.
 Model load_model(const std::string& path, const ParamStrings& inputs, const std::string& python);
+
+/// Gives the calls these passes, in place of those that the model ran.
+void replace_passes(Model& model, Passes passes);
 
 /// Each distinct case once, in the model's order, with its number of calls as its count.
 std::vector<Case> distinct_cases(const Model& model);

@@ -20,7 +20,10 @@ std::optional<Case> resized(const Case& original, unsigned kept_axes,
     }
   };
   CaseRequest request = original.request;
-  for (GivenInput& input : request.inputs) resize(input.shape);
+  for (GivenInput& input : request.inputs) {
+    resize(input.shape);
+    input.strides.clear();
+  }
   for (auto& [name, text] : request.params) {
     if (name != "shape" || !request.op->inputs.empty()) continue;
     Shape shape = original.plan.out.at(0).shape;

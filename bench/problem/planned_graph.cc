@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bench/problem/json_reading.h"
+#include "bench/problem/known_part.h"
 #include "reports/files.h"
 #include "runtime/graph/infer.h"
 #include "runtime/graph/symbol_file.h"
@@ -63,8 +64,10 @@ graph::Symbol parse_symbol(std::string_view bytes) {
   return graph::symbol_from_json(reports::one_line(parse_json(bytes)));
 }
 
-PlannedGraph::PlannedGraph(const std::string& path, const ParamStrings& inputs) {
-  const graph::Symbol symbol = parse_symbol(reports::read_file(path, kMostInputMebibytes));
+PlannedGraph::PlannedGraph(const std::string& path, ParamStrings inputs) {
+  Json file = parse_json(reports::read_file(path, kMostInputMebibytes));
+  left_out = cut_unknown_operators(file, inputs);
+  const graph::Symbol symbol = graph::symbol_from_json(reports::one_line(file));
   const std::vector<NodePtr> variables = symbol.inputs();
   const graph::VariableTypes given = given_types(variables, inputs);
   const graph::GraphTypes inferred = graph::infer_types(symbol, given);
@@ -98,13 +101,15 @@ Model PlannedGraph::model() const {
     ModelCall& call = model.calls.emplace_back(ModelCall{step.node->name, step.plan->op->name});
     for (size_t i = 0; i < step.inputs().size(); ++i)
       call.skips_gradients |= step.plan->has_gradient(i) && !needs_gradient[step.inputs()[i]];
-    call.has_backward = !step.outputs().empty() && needs_gradient[step.outputs()[0]];
+    call.may_have_backward = call.has_backward =
+        !step.outputs().empty() && needs_gradient[step.outputs()[0]];
     try {
       call.cases = {case_of(step)};
     } catch (const Error& error) {
       call.reason = error.what();
     }
   }
+  model.calls.insert(model.calls.end(), left_out.begin(), left_out.end());
   return model;
 }
 

@@ -62,7 +62,8 @@ Array drawn(const Program& program, size_t value, bool is_weight) {
 
 class Trainer {
  public:
-  explicit Trainer(const worker::GraphSpec& spec) : graph_(spec.path, spec.shapes) {
+  explicit Trainer(const worker::GraphSpec& spec)
+      : graph_(spec.path, spec.shapes), forward_only_(spec.forward_only) {
     Pool::of(Device::cpu()).set_limit(available_memory());
     const Program& program = *graph_.program;
     for (size_t i = 0; i < program.input_types.size(); ++i) {
@@ -120,7 +121,8 @@ class Trainer {
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (graph_.needs_gradient[program.outputs[i]]) heads.push_back(outputs[i]);
     }
-    if (!heads.empty()) timed([&] { autograd::backward(heads, head_gradients_); });
+    if (!heads.empty() && !forward_only_)
+      timed([&] { autograd::backward(heads, head_gradients_); });
     is_finite_ = std::none_of(outputs.begin(), outputs.end(), [](const Array& output) {
       return output.type().storage == Storage::dense && find_nan(output.tensor());
     });
@@ -128,6 +130,7 @@ class Trainer {
   }
 
   PlannedGraph graph_;
+  bool forward_only_;
   std::vector<Array> inputs_;
   std::vector<Array> head_gradients_;
   std::unordered_map<const Plan*, int64_t> calls_;

@@ -27,6 +27,9 @@ struct Side {
            (kind == Kind::python && name.find(".py:") != std::string::npos);
   }
   bool is_opperf() const { return kind == Kind::native || kind == Kind::executable; }
+  bool takes_strides() const {
+    return kind == Kind::python && name != "mxnet" && !name.starts_with("mxnet:");
+  }
   bool is_this_program() const { return kind == Kind::native; }
   /// Whether it computes in float64, and knows terms and judges too.
   bool is_exact() const { return kind == Kind::reference; }

@@ -29,6 +29,12 @@ using reports::Status;
 std::vector<std::string> environment_with(const std::vector<std::string>& variables) {
   std::vector<std::string> all;
   for (char** entry = environ; *entry != nullptr; ++entry) all.emplace_back(*entry);
+  // Google Benchmark would obey these, and take other samples than it is asked for, or none.
+  for (const char* flag :
+       {"DRY_RUN", "FILTER", "LIST_TESTS", "MIN_WARMUP_TIME", "OUT", "PERF_COUNTERS"})
+    std::erase_if(all, [&](const std::string& entry) {
+      return entry.starts_with(cat("BENCHMARK_", flag, "="));
+    });
   for (const std::string& variable : variables) {
     const std::string key = variable.substr(0, variable.find('=') + 1);
     std::erase_if(all, [&](const std::string& earlier) { return earlier.starts_with(key); });

@@ -56,6 +56,8 @@ std::optional<Comparison> pair_up(const reports::CaseResult* baseline,
   const reports::Contestant& before = comparison.baseline;
   const reports::Contestant& after = comparison.candidate;
   if (before.median_ns && after.median_ns) return comparison;
+  const bool is_unasked = before.status == Status::not_asked || after.status == Status::not_asked;
+  if (is_unasked && !fell_short(before) && !fell_short(after)) return std::nullopt;
   // A backward pass that went with its forward pass has nothing to add.
   const auto lost_forward = [&](const reports::CaseResult* result) {
     return result != nullptr && result->forward.status >= Status::skipped;

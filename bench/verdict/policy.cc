@@ -24,7 +24,7 @@ bool names_operator(const std::string& pattern, const std::string& name) {
 
 bool Match::fits(const Comparison& comparison) const {
   return (op.empty() || names_operator(op, comparison.op)) &&
-         (category.empty() || category == comparison.category) &&
+         (category.empty() || lower(category) == lower(comparison.category)) &&
          (id.empty() || id == comparison.id ||
           fnmatch(id.c_str(), comparison.id.c_str(), 0) == 0) &&
          (pass.empty() || pass == comparison.pass);

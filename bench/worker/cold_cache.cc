@@ -2,6 +2,10 @@
 
 #include <benchmark/benchmark.h>
 #include <sys/mman.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <immintrin.h>
+#endif
 
 #include <algorithm>
 #include <cstdlib>
@@ -40,9 +44,9 @@ class Filler {
   /// A last level that resists streaming keeps the lines that it has served, such as a benchmark's
   /// tensors, and drops those that were read once. So each block is read again when it has left the
   /// inner levels, which makes its lines count as used.
-  void read() const {
+  void read(bool inner_only) const {
     size_t total = 0;
-    for (size_t start = 0; start < bytes_; start += block_) {
+    for (size_t start = 0; start < (inner_only ? block_ : bytes_); start += block_) {
       for (int pass = 0; pass < 2; ++pass) {
         for (size_t offset = start; offset < start + block_; offset += kLine) total += at(offset);
         benchmark::DoNotOptimize(total);
@@ -60,14 +64,38 @@ class Filler {
   std::unique_ptr<size_t, void (*)(void*)> data_{nullptr, std::free};
 };
 
-}  // namespace
-
-void empty_caches(Crew crew) {
+void read_filler(Crew crew, bool inner_only) {
   static const Filler filler;
-  run_on(crew, std::numeric_limits<int>::max(), [](Part /*part*/) { filler.read(); });
+  run_on(crew, std::numeric_limits<int>::max(), [=](Part /*part*/) { filler.read(inner_only); });
   // A thread that finished early may have gone to sleep, and the timed call must not pay to wake
   // it.
   if (crew == Crew::openmp) run_on(crew, std::numeric_limits<int>::max(), [](Part /*part*/) {});
+}
+
+#ifdef __x86_64__
+/// The older instruction waits for each line in turn on Intel's CPUs.
+__attribute__((target("clflushopt"))) void evict_line(const std::byte* line) {
+  static const bool has_quick_form = [] {
+    std::array<unsigned, 4> r{};
+    return __get_cpuid_count(7, 0, r.data(), &r[1], &r[2], &r[3]) != 0 &&
+           (r[1] & bit_CLFLUSHOPT) != 0;
+  }();
+  has_quick_form ? _mm_clflushopt(const_cast<std::byte*>(line)) : _mm_clflush(line);
+}
+void finish_evictions() { _mm_mfence(); }
+#else
+void evict_line(const std::byte* line) { asm volatile("dc civac, %0" : : "r"(line) : "memory"); }
+void finish_evictions() { asm volatile("dsb sy" : : : "memory"); }
+#endif
+
+}  // namespace
+
+void empty_caches(Crew crew) { read_filler(crew, false); }
+void empty_inner_caches(Crew crew) { read_filler(crew, true); }
+
+void evict(std::span<const std::byte> memory) {
+  for (size_t offset = 0; offset < memory.size(); offset += kLine) evict_line(&memory[offset]);
+  finish_evictions();
 }
 
 }  // namespace opperf::worker

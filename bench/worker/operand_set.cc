@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "bench/worker/cold_cache.h"
 #include "bench/worker/sampler.h"
 
 namespace opperf::worker {
@@ -135,6 +136,7 @@ void OperandSet::warm(bool backward, bool reads_all, std::vector<Chore>& chores)
     const bool is_gradient = group == Group::in_grads || group == Group::out_grads;
     if (is_gradient ? !backward : !involves_forward(backward)) continue;
     for (const Slot& slot : spec_[group]) {
+      if (slot.is_weight && spec_.as_in_a_model) continue;
       // Lines that a thread is about to write must not be shared with the others.
       const bool is_written =
           group == (backward ? Group::in_grads : Group::outputs) || slot.updated;
@@ -143,6 +145,15 @@ void OperandSet::warm(bool backward, bool reads_all, std::vector<Chore>& chores)
         chores.emplace_back([=](Part part) { touch(values, part, reads_all && !is_written); });
     }
   }
+}
+
+bool OperandSet::evict_weights() {
+  return std::ranges::all_of(spec_[Group::inputs], [&](const Slot& slot) {
+    if (!slot.is_weight) return true;
+    const std::span<std::byte> values = workload_->memory(Group::inputs, slot);
+    evict(values);
+    return !values.empty();
+  });
 }
 
 void OperandSet::store(bool backward, int record, bool is_prompt) {

@@ -13,17 +13,18 @@ namespace opperf::worker {
 #define OPPERF_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
 OPPERF_FIELDS(Variation, bits, first, last, is_all_or_none, is_alike, rotates, draws)
 OPPERF_FIELDS(Slot, name, shape, dtype, offset, bytes, position, updated, storage, strides,
-              record_offset, is_optional, variation)
+              is_weight, record_offset, is_optional, variation)
 OPPERF_FIELDS(Parameter, name, type, value)
-OPPERF_FIELDS(CaseSpec, op, params, ctx, whole_call, cold, threads, slots, all_params, is_random,
-              gradient_needs_forward, guards, records, record_bytes, quantity, case_dtypes)
+OPPERF_FIELDS(CaseSpec, op, params, ctx, whole_call, cold, as_in_a_model, threads, slots,
+              all_params, is_random, gradient_needs_forward, guards, records, record_bytes,
+              quantity, case_dtypes)
 OPPERF_FIELDS(Sampling, warmup_calls, warmup_seconds, samples, least_seconds, most_seconds,
               precision)
 OPPERF_FIELDS(Pace, sets, crew, warming)
 OPPERF_FIELDS(Keeping, first_record, records, below_ns, draws_one)
 OPPERF_FIELDS(Witness, key, record)
 OPPERF_FIELDS(Turn, settling, samples, seconds)
-OPPERF_FIELDS(GraphSpec, path, shapes)
+OPPERF_FIELDS(GraphSpec, path, shapes, forward_only)
 OPPERF_FIELDS(Request, version, kind, backward, spec, sampling, turn, pace, keeping, graph, seed)
 OPPERF_FIELDS(Description, libraries, operators, declarations, call_overhead_ns, files, version)
 OPPERF_FIELDS(Span, call, backward, name, impl, start_ns, duration_ns)

@@ -55,6 +55,7 @@ struct Slot {
   /// Where a result, or an updated input, is stored in the first record.
   int64_t record_offset = 0;
   bool is_optional = false;  ///< a hidden output, which this provider need not give
+  bool is_weight = false;
   Variation variation;
 
   /// From one draw to the next.
@@ -79,6 +80,8 @@ struct CaseSpec {
   bool whole_call = false;
   /// Empty the caches before each timed call.
   bool cold = false;
+  /// Empty only the inner caches, and take the weights out of the last one too.
+  bool as_in_a_model = false;
   int threads = 0;
   /// By `Group`. Only inputs that have a gradient have a slot among the input gradients.
   std::array<std::vector<Slot>, kGroups.size()> slots;
@@ -98,6 +101,7 @@ struct CaseSpec {
   /// For the reference: the inputs' dtypes in the case, if their slots are wider.
   std::vector<std::string> case_dtypes;
 
+  bool is_warm() const { return !cold && !as_in_a_model; }
   bool is_on_gpu() const { return ctx.starts_with("gpu"); }
   std::vector<Slot>& operator[](Group group) { return slots.at(static_cast<size_t>(group)); }
   const std::vector<Slot>& operator[](Group group) const {
@@ -157,6 +161,7 @@ struct Turn {
 struct GraphSpec {
   std::string path;
   std::vector<std::pair<std::string, std::string>> shapes;  ///< of its inputs
+  bool forward_only = false;
 };
 
 struct Request {

@@ -75,8 +75,9 @@ Reply Session::measure(const Request& request) {
   };
   const ContentionWatch watch;
   const Samples samples =
-      spec_.cold ? sample_singly(request.sampling, batch)
-                 : sample(request.sampling, batch, std::max(1.0, pass.stretch() / kAllowedStretch));
+      !spec_.is_warm()
+          ? sample_singly(request.sampling, batch)
+          : sample(request.sampling, batch, std::max(1.0, pass.stretch() / kAllowedStretch));
   const double waiting_share = watch.waiting_share();
   reply.samples_ns = samples.per_call_ns;
   reply.calls_per_sample = samples_for(samples.calls_per_sample) * each;

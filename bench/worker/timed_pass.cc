@@ -61,7 +61,7 @@ double cpu_clock_cost_ns() {
 
 int most_calls(const CaseSpec& spec) {
   // Only the first call after a seed draws the numbers that the reference does.
-  if (spec.cold || spec.is_random) return 1;
+  if (!spec.is_warm() || spec.is_random) return 1;
   const int64_t room = spec.is_on_gpu() ? kGpuBytes : kOuterBytes;
   return static_cast<int>(std::clamp<int64_t>(room / bytes_of(spec, false), 1, kMostSets));
 }
@@ -111,7 +111,9 @@ Pace TimedPass::find_pace() {
   const bool is_on_gpu = spec_.is_on_gpu();
   const bool may_share = spec_.threads > 1 && !is_on_gpu && bytes > kInnerBytes;
   Pace best{.crew = may_share && teams[0] == Crew::openmp ? Crew::openmp : Crew::caller};
+  if (spec_.as_in_a_model) best = {1, may_share ? teams[0] : Crew::caller, Warming::own_part};
   adopt(best);
+  if (spec_.as_in_a_model) return best;
   double call_ns = typical_ns(1);
   if (call_ns > kLongCallNs) return best;
 
@@ -187,6 +189,10 @@ void TimedPass::renew(std::optional<uint64_t> key) {
   for (OperandSet* set : sets_) set->renew(backward_, key.value_or(random_() | 2), chores);
   run(chores);
   for (OperandSet* set : sets_) set->arm(backward_);
+  if (spec_.as_in_a_model) {
+    const Crew crew = sets_[0]->workload().teams()[0];
+    sets_[0]->evict_weights() ? empty_inner_caches(crew) : empty_caches(crew);
+  }
   if (pace_.warming == Warming::none) return;
   for (OperandSet* set : sets_) set->warm(backward_, pace_.warming == Warming::all_parts, chores);
   run(chores);
@@ -246,7 +252,7 @@ double TimedPass::sample() {
   }
   if (is_drawn) other_ = keep(*timed[random_() % timed.size()], timed.size());
   // Copying has displaced the operands.
-  if ((is_fastest || is_drawn) && ns < kLongCallNs && !spec_.cold) time_calls();
+  if ((is_fastest || is_drawn) && ns < kLongCallNs && spec_.is_warm()) time_calls();
   return ns;
 }
 

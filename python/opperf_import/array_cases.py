@@ -78,6 +78,19 @@ def hard_swish(x: Tensor) -> Cases:
     return unary("hard_sigmoid", x) + binary("mul", x, x)
 
 
+def is_nan(x: Tensor) -> Cases:
+    return binary("not_equal", x, x)
+
+
+def is_infinite(x: Tensor) -> Cases:
+    return unary("abs", x) + with_scalar("equal", x)
+
+
+def triangle(x: Tensor) -> Cases:
+    """Keeps one of each matrix, by a mask."""
+    return binary("mul", x, x.shaped(*x.shape[-2:]))
+
+
 def stretch(x: Tensor, shape: Shape) -> Cases:
     if x.size == math.prod(shape):
         return []

@@ -40,8 +40,18 @@ _BINARY |= {
 }
 
 
+def _as_stored(*tensors: Tensor) -> list[Tensor]:
+    """Elementwise work on tensors that are all dense in one order, such as channels-last, is the
+    same as on compact ones."""
+    order = tensors[0].memory_order()
+    if all(x.shape == tensors[0].shape and x.is_dense(order) for x in tensors):
+        if any(x.has_own_strides() for x in tensors):
+            return [x.shaped(*(x.shape[axis] for axis in order)) for x in tensors]
+    return list(tensors)
+
+
 def _unary(op: str, e: Event, **params: object) -> Cases:
-    x = e.tensor(0)
+    [x] = _as_stored(e.tensor(0))
     if x.dtype in FLOATS or op in ("abs", "negative", "sign", "square", "relu", "logical_not"):
         return arrays.unary(op, x, **params)
     return arrays.cast(x, "float32") + arrays.unary(op, x.typed("float32"), **params)
@@ -55,12 +65,14 @@ def _binary(kind: str, e: Event, *, is_reversed: bool = False) -> Cases:
     needs_float = kind == "div" or (not e.rank(number) and e.type(number) == "double")
     dtype = "float32" if needs_float and x.dtype not in FLOATS else x.dtype
     casts, x = arrays.cast(x, dtype), x.typed(dtype)
+    if e.rank(number):
+        return casts + arrays.binary(kind, *_as_stored(x, e.tensor(number)))
+    [x] = _as_stored(x)
     if e.type(number) == "Scalar":
         value = e.numbers(number)[0] if kind == "power" else 2
         return casts + arrays.with_scalar(kind, x, value, left=left != is_reversed)
-    other = e.tensor(number)
-    if other.rank or kind == "power":
-        return casts + arrays.binary(kind, x, other if other.rank else other.typed(dtype))
+    if kind == "power":
+        return casts + arrays.binary(kind, x, e.tensor(number).typed(dtype))
     return casts + arrays.with_scalar(kind, x, left=left != is_reversed)
 
 
@@ -111,12 +123,27 @@ def _masked_fill(e: Event) -> Cases:
     return arrays.where(e.tensor(1), x.shaped(), x)
 
 
-def _reduce(op: str, e: Event) -> Cases:
+def _in_dtype(e: Event, position: int) -> tuple[Cases, Tensor]:
+    """The first argument, in the dtype that the one at that position names."""
     x = e.tensor(0)
-    has_axes = e.type(1) == "ScalarList"
-    dtype = e.dtype(3 if has_axes else 1, x.dtype) if op in ("sum", "mean") else x.dtype
-    axes = e.ints(1) if has_axes else None
-    return arrays.cast(x, dtype) + arrays.reduce(op, x.typed(dtype), axes)
+    dtype = e.dtype(position, x.dtype)
+    return arrays.cast(x, dtype), x.typed(dtype)
+
+
+def _cumsum(e: Event) -> Cases:
+    casts, x = _in_dtype(e, 2)
+    return casts + arrays.unary("cumsum", x, axis=e.integer(1))
+
+
+def _index(e: Event) -> Cases:
+    raise Unmapped("a trace does not have the shapes of its indices")
+
+
+def _reduce(op: str, e: Event) -> Cases:
+    """For an operator that takes axes and keepdim, or neither, and then perhaps a dtype."""
+    has_axes = e.count > 2
+    casts, x = _in_dtype(e, 3 if has_axes else 1)
+    return casts + arrays.reduce(op, x, e.ints(1) if has_axes else None)
 
 
 def _along(op: str, e: Event) -> Cases:
@@ -138,12 +165,13 @@ def _norm(e: Event) -> Cases:
     order = e.numbers(1)[0]
     if order not in (1, 2):
         raise Unmapped("our norm has the orders 1 and 2")
-    return arrays.reduce("norm", e.tensor(0), e.ints(2), ord=int(order))
+    casts, x = _in_dtype(e, 4)
+    return casts + arrays.reduce("norm", x, e.ints(2), ord=int(order))
 
 
 def _variance(e: Event, *, root: bool = False) -> Cases:
     x = e.tensor(0)
-    axes = [x.axis(axis) for axis in e.ints(1)] if e.type(1) == "ScalarList" else []
+    axes = [x.axis(axis) for axis in e.ints(1)] if e.count > 2 else []
     kept = x.shaped(*(size for i, size in enumerate(x.shape) if axes and i not in axes))
     moments = arrays.unary("moments", x, axes=axes or None)
     return moments + (arrays.unary("sqrt", kept) if root else [])
@@ -159,19 +187,14 @@ def _topk(e: Event) -> Cases:
     return arrays.unary("topk", e.tensor(0), axis=e.integer(2), k=e.integer(1), ret_typ="both")
 
 
-def _memory_order(x: Tensor) -> list[int]:
-    strides = x.strides
-    axes = list(range(x.rank))
-    return sorted(axes, key=lambda axis: -strides[axis]) if strides else axes
-
-
 def _copy(e: Event) -> Cases:
     if e.is_transfer:
         raise Unmapped("it copies between devices")
     target, source = e.tensor(0), e.tensor(1)
     if not target.size:
         return []
-    order, wanted = _memory_order(source), _memory_order(target)
+    order, wanted = source.memory_order(), target.memory_order()
+    read = source if source.shape == target.shape else target
     if source.strides:
         sizes = (size if step else 1 for size, step in zip(source.shape, source.strides))
         source = source.shaped(*sizes)
@@ -182,7 +205,7 @@ def _copy(e: Event) -> Cases:
     elif source.shape == target.shape:
         stored = source.shaped(*(source.shape[axis] for axis in order))
         cases += arrays.transpose(stored, [order.index(axis) for axis in wanted])
-    return cases or case("identity", target.dtype, data=target)
+    return cases or case("identity", target.dtype, data=_as_stored(read)[0])
 
 
 def _fill(e: Event) -> Cases:
@@ -249,7 +272,7 @@ RULES: dict[str, Rule] = {
     "amin": partial(_reduce, "min"),
     "any": partial(_along, "max"),
     "all": partial(_along, "min"),
-    "prod": partial(_along, "prod"),
+    "prod": partial(_reduce, "prod"),
     "argmax": partial(_along, "argmax"),
     "argmin": partial(_along, "argmin"),
     "max": partial(_extreme, "max"),
@@ -258,7 +281,12 @@ RULES: dict[str, Rule] = {
     "var": _variance,
     "var_mean": _variance,
     "std": partial(_variance, root=True),
-    "cumsum": lambda e: arrays.unary("cumsum", e.tensor(0), axis=e.integer(1)),
+    "cumsum": _cumsum,
+    "tril": lambda e: arrays.triangle(e.tensor(0)),
+    "triu": lambda e: arrays.triangle(e.tensor(0)),
+    "isnan": lambda e: arrays.is_nan(e.tensor(0)),
+    "isinf": lambda e: arrays.is_infinite(e.tensor(0)),
+    "index": _index,
     "sort": _sort,
     "topk": _topk,
     "copy": _copy,

@@ -15,7 +15,7 @@ def _addmm(e: Event) -> Cases:
     product = a.shaped(*a.shape[:-1], b.shape[-1])
     beta, alpha = e.hint(3, 1), e.hint(4, 1)
     if a.rank == 2 and bias.shape == b.shape[-1:] and beta == alpha == 1:
-        return layers.linear(a, b.shape[-1], True)
+        return layers.linear(a, b.shape[-1], True, b.strides and b.strides[::-1])
     cases = layers.matmul(a, b) + (arrays.with_scalar("mul", product) if alpha != 1 else [])
     if beta == 0:
         return cases
@@ -32,7 +32,9 @@ def _addmm_activation(e: Event) -> Cases:
 
 def _linear(e: Event) -> Cases:
     weight = e.tensor(1)
-    return layers.linear(e.tensor(0), weight.shape[0] if weight.rank == 2 else 1, e.has(2))
+    if weight.rank != 2:
+        return layers.linear(e.tensor(0), 1, e.has(2))
+    return layers.linear(e.tensor(0), weight.shape[0], e.has(2), weight.strides)
 
 
 def _split_heads(e: Event) -> Cases:
@@ -142,6 +144,9 @@ def _recurrent(mode: str, e: Event) -> Cases:
     if e.type(2) != "TensorList":
         raise Unmapped("the trace does not have the lengths of a packed sequence")
     x = e.tensor(0)
+    # Autocast acts on the calls nested in it.
+    if inner := next(filter(None, (event.recast() for event in e.descendants())), None):
+        x = x.typed(inner.tensor_dtype(0))
     states = e.tensors(1) if mode == "lstm" else [e.tensor(1)]
     if e.integer(8):
         x = x.shaped(x.shape[1], x.shape[0], x.shape[2])
@@ -152,8 +157,8 @@ def _recurrent(mode: str, e: Event) -> Cases:
     return layers.recurrent(mode, x, units, e.integer(4), bool(e.integer(7)), **params)
 
 
-def _reduced(losses: Tensor, reduction: float) -> Cases:
-    return arrays.reduce("mean" if reduction == 1 else "sum", losses, None) if reduction else []
+def _reduction(e: Event, i: int) -> str:
+    return ("none", "mean", "sum")[int(e.hint(i, 1))]
 
 
 def _cross_entropy(e: Event) -> Cases:
@@ -164,16 +169,13 @@ def _cross_entropy(e: Event) -> Cases:
 
 
 def _nll_loss(e: Event) -> Cases:
-    x, target = e.tensor(0), e.tensor(1)
-    if e.has(2):
-        raise Unmapped("we have no loss with weights for classes")
-    picked = arrays.pick(x, target.shaped(target.shape[0], 1, *target.shape[1:]), 1)
-    return picked + _reduced(target.typed(x.dtype), e.hint(3, 1))
+    return layers.class_loss(e.tensor(0), e.tensor(1), e.optional(2), _reduction(e, 3))
 
 
 def _distance_loss(op: str, e: Event) -> Cases:
     x = e.tensor(0)
-    return arrays.binary("sub", x, e.tensor(1)) + arrays.unary(op, x) + _reduced(x, e.hint(2, 1))
+    losses = arrays.binary("sub", x, e.tensor(1)) + arrays.unary(op, x)
+    return losses + layers.reduced(x, _reduction(e, 2))
 
 
 RULES: dict[str, Rule] = {

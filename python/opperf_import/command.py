@@ -1,16 +1,17 @@
 """Tells a file's format, and prints its calls as JSON."""
 
 import dataclasses
+import io
 import json
 import sys
 from pathlib import Path
 
-from . import files
+from . import files, trace_json
 from .model import BadInput, Model
 from .trace_walk import read_trace
 
 
-def _read_onnx(data: bytes, settings: list[str]) -> Model:
+def _read_onnx(data: bytes, folder: Path, settings: list[str]) -> Model:
     try:
         import onnx  # noqa: F401
     except ImportError as error:
@@ -20,18 +21,21 @@ def _read_onnx(data: bytes, settings: list[str]) -> Model:
         ) from None
     from .onnx_walk import read_onnx
 
-    return read_onnx(data, settings)
+    return read_onnx(data, folder, settings)
 
 
 def _read(path: Path, settings: list[str]) -> Model:
-    data = files.content(path)
-    # A serialised ModelProto begins with the tag of its first field, ir_version.
-    if data.startswith(b"\x08"):
-        return _read_onnx(data, settings)
-    document = files.document(data)
+    with files.opened(path) as file:
+        start = file.peek(4)[:4]
+        # A serialised ModelProto begins with the tag of its first field, ir_version.
+        if start.startswith(b"\x08"):
+            return _read_onnx(files.content(file), path.parent, settings)
+        # The names of kernels and scopes need not be valid text, and are only shown.
+        text = io.TextIOWrapper(file, json.detect_encoding(start), errors="replace")
+        model = read_trace(trace_json.entries(text))
     if settings:
         raise BadInput(f"a trace's shapes are fixed; drop {settings[0]}, or record it in that size")
-    return read_trace(document)
+    return model
 
 
 def run(arguments: list[str]) -> int:
@@ -43,7 +47,7 @@ def run(arguments: list[str]) -> int:
     except BadInput as error:
         print(f"{arguments[0]}: {' '.join(str(error).split())}", file=sys.stderr)
         return 2
-    if split := sum(len(call.cases) > 1 for call in model.calls):
+    if split := sum(call.count for call in model.calls if len(call.cases) > 1):
         model.notes.append(
             f"Calls that take several of our operators, each with its own pass over memory: {split}."
         )

@@ -4,14 +4,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .array_cases import broadcast_shape, pad, stretch
+from .array_cases import binary, broadcast_shape, join, pad, pick, reduce, stretch, take
 from .model import Cases, Shape, Tensor, Unmapped, float_case
 
 
-def linear(x: Tensor, outputs: int, has_bias: bool) -> Cases:
-    data = x.shaped(math.prod(x.shape[:-1]), x.shape[-1])
+def linear(x: Tensor, outputs: int, has_bias: bool, strides: Shape | None = None) -> Cases:
+    """`strides` are those of the weight, as outputs by inputs."""
+    data = x if x.rank == 2 else x.shaped(math.prod(x.shape[:-1]), x.shape[-1])
+    weight = Tensor((outputs, x.shape[-1]), x.dtype, strides)
+    given = {"weight": weight} if weight.has_own_strides() else {}
     return float_case(
-        "FullyConnected", x.dtype, data=data, num_hidden=outputs, no_bias=not has_bias
+        "FullyConnected", x.dtype, data=data, **given, num_hidden=outputs, no_bias=not has_bias
     )
 
 
@@ -23,8 +26,10 @@ def _stored(x: Tensor, shape: Shape) -> tuple[Tensor, bool]:
 
 
 def transposed(x: Tensor) -> Tensor:
-    """The transposed view of a compact matrix."""
-    return Tensor(x.shape[::-1], x.dtype, (1, x.shape[1]))
+    """The transposed view of a compact matrix, or of a batch of them."""
+    *batch, rows, columns = x.shape
+    strides = (math.prod(x.shape[axis + 1 :]) for axis in range(len(batch)))
+    return Tensor((*batch, columns, rows), x.dtype, (*strides, 1, columns))
 
 
 def matmul(a: Tensor, b: Tensor) -> Cases:
@@ -206,6 +211,50 @@ def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, is_causal: b
         is_causal=is_causal,
         enable_gqa=q.shape[-3] != k.shape[-3],
     )
+
+
+def by_head(x: Tensor, heads: int) -> Tensor:
+    """From batch by positions by features, unless it has heads already."""
+    return x if x.rank == 4 else x.shaped(x.shape[0], heads, x.shape[1], x.shape[2] // heads)
+
+
+def cached_attention(
+    q: Tensor, k: Tensor, v: Tensor, past: int, mask: Tensor | None, is_causal: bool
+) -> Cases:
+    """The keys and values follow `past` earlier ones, which every query sees."""
+    cases: Cases = []
+    whole = []
+    for x in (k, v):
+        batch, heads, length, depth = x.shape
+        cases += join("concat", [x.shaped(batch, heads, past, depth), x], 2) if past else []
+        whole.append(x.shaped(batch, heads, past + length, depth))
+    queries, keys = q.shape[2], whole[0].shape[2]
+    is_causal = is_causal and queries > 1
+    if is_causal and (past or mask):
+        # Ours is causal from the first key on, and then takes no mask.
+        shape = broadcast_shape((queries, keys), mask.shape if mask else ())
+        mask, is_causal = Tensor(shape, mask.dtype if mask else "bool"), False
+    return cases + attention(q, whole[0], whole[1], mask, is_causal)
+
+
+def rotary(x: Tensor, positions_axis: int, angles: int, is_interleaved: bool) -> Cases:
+    """`x` is batch by heads and positions, in either order, by depth."""
+    rows = [size if axis in (0, positions_axis) else 1 for axis, size in enumerate(x.shape[:3])]
+    table = x.shaped(*rows, angles)
+    return float_case("rope", x.dtype, input=x, cos=table, sin=table, interleaved=is_interleaved)
+
+
+def reduced(losses: Tensor, reduction: str) -> Cases:
+    return [] if reduction == "none" else reduce(reduction, losses, None)
+
+
+def class_loss(x: Tensor, target: Tensor, weights: Tensor | None, reduction: str) -> Cases:
+    """Picks each target's element from the classes on the second axis."""
+    losses = target.typed(x.dtype)
+    cases = pick(x, target.shaped(target.shape[0], 1, *target.shape[1:]), 1)
+    if weights:
+        cases += take(weights, target, 0) + binary("mul", losses, losses)
+    return cases + reduced(losses, reduction)
 
 
 def recurrent(

@@ -38,7 +38,34 @@ class Tensor:
         return Tensor(shape, self.dtype)
 
     def typed(self, dtype: str) -> "Tensor":
-        return Tensor(self.shape, dtype)
+        return Tensor(self.shape, dtype, self.strides)
+
+    def memory_order(self) -> list[int]:
+        """Its axes, from the one with the longest stride."""
+        strides, axes = self.strides, range(self.rank)
+        return sorted(axes, key=lambda axis: -strides[axis]) if strides else list(axes)
+
+    def _steps(self) -> list[tuple[int, int]]:
+        """The stride and the size of each axis that has more than one element."""
+        return [(step, size) for step, size in zip(self.strides or (), self.shape) if size > 1]
+
+    def is_dense(self, order: Sequence[int]) -> bool:
+        """Whether it is compact, with its axes in that order."""
+        span = 1
+        for axis in reversed(order):
+            if self.strides and self.shape[axis] > 1 and self.strides[axis] != span:
+                return False
+            span *= self.shape[axis]
+        return True
+
+    def has_own_strides(self) -> bool:
+        """False if it is compact, and also if elements share memory, which no case can state."""
+        span = 1
+        for step, size in sorted(self._steps()):
+            if step < span:
+                return False
+            span += step * (size - 1)
+        return self.size > 0 and not self.is_dense(range(self.rank))
 
     def axis(self, axis: int) -> int:
         """The same axis, counted from the front."""
@@ -53,9 +80,14 @@ class Call:
     source: str
     cases: Cases
     reason: str | None = None
+    count: int = 1
+    # A trace's times, for all of those calls.
     recorded_ns: float | None = None
-    # False for a call that no backward pass goes through, such as an optimizer's.
-    backward: bool = True
+    recorded_backward_ns: float | None = None
+    # Whether the model took a gradient through the call.
+    backward: bool = False
+    # False if training would take none either, as in an optimizer.
+    trains: bool = True
 
 
 @dataclass
@@ -74,7 +106,8 @@ def _text(value: object, dtype: str) -> str:
     if isinstance(value, Tensor):
         if value.dtype not in DTYPES:
             raise Unmapped(f"we have no dtype {value.dtype}")
-        return shape_text(value.shape) + ("" if value.dtype == dtype else f":{value.dtype}")
+        text = shape_text(value.shape) + ("" if value.dtype == dtype else f":{value.dtype}")
+        return f"{text}:strides{_text(value.strides, dtype)}" if value.has_own_strides() else text
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, list | tuple):

@@ -6,13 +6,13 @@ from functools import partial
 
 from . import array_cases as arrays
 from .model import Cases, Unmapped, case
-from .onnx_graph import Node
+from .onnx_node import Node
 
 Rule = Callable[[Node], Cases]
 
 _UNARY = {
     name: name.lower()
-    for name in """Abs Ceil Cos Cosh Erf Exp Floor Log Mish Reciprocal Relu Sigmoid Sign Sin Sinh
+    for name in """Abs Ceil Cos Cosh Erf Exp Expm1 Floor Log Log1p Mish Reciprocal Relu Sigmoid Sign Sin Sinh
     Softsign Sqrt Tan Tanh""".split()
 } | {
     **{f"A{name}": f"arc{name}" for name in "cos cosh sin sinh tan tanh".split()},
@@ -134,6 +134,26 @@ def _gather_nd(n: Node) -> Cases:
     return case("gather_nd", x.dtype, data=x, indices=indices.shaped(depth, indices.size // depth))
 
 
+def _scatter_nd(n: Node) -> Cases:
+    """Ours scatters into zeros, which are then combined with the data."""
+    x, indices = n.tensor(0), n.tensor(1)
+    depth = indices.shape[-1]
+    count = indices.size // depth
+    updates, coordinates = x.shaped(count, *x.shape[depth:]), indices.shaped(depth, count)
+    scatter = case("scatter_nd", x.dtype, data=updates, indices=coordinates, shape=x.shape)
+    return scatter + arrays.binary("add", x, x)
+
+
+def _one_hot(n: Node) -> Cases:
+    indices, output = n.tensor(0), n.output()
+    axis = output.axis(n.get("axis", -1))
+    depth = output.shape[axis]
+    order = [*range(axis), indices.rank, *range(axis, indices.rank)]
+    return case(
+        "one_hot", indices.dtype, indices=indices, depth=depth, dtype=output.dtype
+    ) + arrays.transpose(output.shaped(*indices.shape, depth), order)
+
+
 def _pad(n: Node) -> Cases:
     x, flat, mode = n.tensor(0), n.ints(1, "pads"), n.get("mode", "constant")
     if mode not in ("constant", "edge", "reflect"):
@@ -171,7 +191,14 @@ RULES: dict[str, Rule] = {
     "Selu": partial(_unary, "LeakyReLU", act_type="selu"),
     "Softplus": partial(_unary, "Activation", act_type="softrelu"),
     "Gelu": lambda n: _unary("gelu", n, approximate=n.get("approximate", "none")),
-    "com.microsoft.Gelu": partial(_unary, "gelu", approximate="none"),
+    "Celu": partial(_unary, "LeakyReLU", act_type="elu"),
+    "IsNaN": lambda n: arrays.is_nan(n.tensor(0)),
+    "IsInf": lambda n: arrays.is_infinite(n.tensor(0)),
+    "Trilu": lambda n: arrays.triangle(n.tensor(0)),
+    "Mean": lambda n: _variadic("add", n) + arrays.with_scalar("mul", n.output()),
+    "ReduceLogSum": lambda n: _reduce("sum", n) + arrays.unary("log", n.output()),
+    "ScatterND": _scatter_nd,
+    "OneHot": _one_hot,
     "HardSwish": lambda n: arrays.hard_swish(n.tensor(0)),
     "Sum": partial(_variadic, "add"),
     "Max": partial(_variadic, "maximum"),

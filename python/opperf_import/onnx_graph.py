@@ -1,10 +1,11 @@
 """Loads an ONNX model, fixes the sizes of its inputs, and finds the shape of every value."""
 
+import contextlib
 import math
 import re
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy
@@ -13,70 +14,14 @@ import onnx.inliner
 from onnx import TensorProto, helper, numpy_helper, shape_inference
 from onnx.reference import ReferenceEvaluator
 
-from .model import BadInput, Shape, Tensor, Unmapped, shape_text
+from .model import BadInput, Shape, Tensor, shape_text
+from .onnx_node import Node, Value
+from .onnx_shapes import own_outputs
 
 # Constants up to this size keep their values: they may be shapes, axes or bounds.
 _SMALL = 1024
 _DTYPES = {"float": "float32", "double": "float64"}
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
-
-
-@dataclass
-class Value:
-    tensor: Tensor | None  # None if its shape is unknown
-    is_constant: bool = False  # given the sizes of the model's inputs
-    array: Any = None  # its elements, if they are known
-
-
-@dataclass
-class Node:
-    name: str
-    op: str  # with its domain, unless that is the default
-    opset: int
-    inputs: list[Value | None]
-    outputs: list[Value | None]
-    attributes: dict[str, Any] = field(default_factory=dict)
-
-    def _value(self, i: int) -> Value | None:
-        return self.inputs[i] if i < len(self.inputs) else None
-
-    def has(self, i: int) -> bool:
-        return self._value(i) is not None
-
-    def is_constant(self, i: int) -> bool:
-        value = self._value(i)
-        return value is not None and value.is_constant
-
-    def tensor(self, i: int) -> Tensor:
-        value = self._value(i)
-        if value is None or value.tensor is None:
-            raise Unmapped(f"the shape of input {i} follows from data, or from an unknown operator")
-        return value.tensor
-
-    def output(self, i: int = 0) -> Tensor:
-        value = self.outputs[i]
-        if value is None or value.tensor is None:
-            raise Unmapped("the shape of its output is not known before it runs")
-        return value.tensor
-
-    def scalar(self, i: int) -> float | None:
-        value = self._value(i)
-        if value is None or value.array is None or value.array.size != 1:
-            return None
-        return float(value.array.item())
-
-    def ints(self, i: int, attribute: str) -> list[int]:
-        """What older operator sets have as an attribute, and newer ones as an input."""
-        value = self._value(i)
-        if value is None:
-            return list(self.attributes.get(attribute, ()))
-        if value.array is None:
-            raise Unmapped(f"its {attribute} are not known before it runs")
-        return [int(number) for number in value.array.flat]
-
-    def get(self, attribute: str, default: Any = None) -> Any:
-        value = self.attributes.get(attribute, default)
-        return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def _dtype(code: int) -> str:
@@ -98,16 +43,19 @@ def _type(tensor: Tensor) -> Any:
     return helper.make_tensor_type_proto(TensorProto.DataType.Value(name.upper()), tensor.shape)
 
 
-def _stored(proto: Any) -> Value:
-    tensor = Tensor(tuple(proto.dims), _dtype(proto.data_type))
-    is_at_hand = tensor.size <= _SMALL and proto.data_location != TensorProto.EXTERNAL
-    return Value(tensor, True, numpy_helper.to_array(proto) if is_at_hand else None)
+def _stored(proto: Any, folder: Path) -> Value:
+    value = Value(Tensor(tuple(proto.dims), _dtype(proto.data_type)), True)
+    # A model is often passed on without its external data.
+    with contextlib.suppress(OSError, onnx.checker.ValidationError):
+        if math.prod(proto.dims) <= _SMALL:
+            value.array = numpy_helper.to_array(proto, str(folder))
+    return value
 
 
 def _parse_setting(setting: str) -> tuple[str, Shape]:
     name, _, text = setting.rpartition("=")
     sizes = re.split(r"\s*[x,]\s*", text.strip("()[], "))
-    if not name or not all(re.fullmatch(r"[1-9][0-9]{0,17}", size) for size in sizes):
+    if not name or not all(re.fullmatch(r"0|[1-9][0-9]{0,17}", size) for size in sizes):
         raise BadInput(f'"{setting}" gives no sizes; write NAME=1x3x224x224, or NAME=8')
     return name, tuple(map(int, sizes))
 
@@ -175,13 +123,14 @@ def _first_line(error: Exception) -> str:
 
 
 class Graph:
-    def __init__(self, data: bytes, settings: list[str]) -> None:
+    def __init__(self, data: bytes, folder: Path, settings: list[str]) -> None:
+        self._folder = folder
         # onnx raises errors of protobuf, of its C++ library and of NumPy, with no common base.
         try:
             model = onnx.load_model_from_string(data)
             if model.functions:
                 model = onnx.inliner.inline_local_functions(model)
-            self._values = {proto.name: _stored(proto) for proto in model.graph.initializer}
+            self._values = {proto.name: _stored(proto, folder) for proto in model.graph.initializer}
         except Exception as error:
             raise BadInput(
                 f"the ONNX file is cut short or damaged ({_first_line(error)}); export it again"
@@ -255,7 +204,7 @@ class Graph:
             shape = node.tensor(0).shape[node.get("start") : node.get("end")]
             return [numpy.array(shape if node.op == "Shape" else math.prod(shape), numpy.int64)]
         if node.op == "Constant" and "value" in node.attributes:
-            return [_stored(node.get("value")).array]
+            return [_stored(node.get("value"), self._folder).array]
         feeds = {name: self._values[name].array for name in proto.input if name}
         if any(array is None for array in feeds.values()) or not all(
             value and value.tensor and value.tensor.size <= _SMALL for value in node.outputs
@@ -300,8 +249,9 @@ class Graph:
         is_constant &= not node.op.startswith(_RANDOM)
         if node.op in ("Shape", "Size"):
             is_constant = given[0].tensor is not None
-        for name in proto.output:
-            tensor = _tensor(inferred.get(name)) or _tensor(self._stated.get(name))
+        own = dict(enumerate(own_outputs(node)))
+        for i, name in enumerate(proto.output):
+            tensor = own.get(i) or _tensor(inferred.get(name)) or _tensor(self._stated.get(name))
             self._values[name] = Value(tensor, is_constant)
             node.outputs.append(self._values[name] if name else None)
         if is_constant:

@@ -6,9 +6,10 @@ from functools import partial
 
 from . import array_cases as arrays
 from . import layer_cases as layers
-from .model import Cases, Tensor, Unmapped, float_case
+from .einsum_cases import einsum
+from .model import Cases, Unmapped, float_case
 from .onnx_arrays import Rule
-from .onnx_graph import Node
+from .onnx_node import Node
 
 
 def _matmul(n: Node) -> Cases:
@@ -121,18 +122,63 @@ def _dropout(n: Node) -> Cases:
 
 
 def _attention(n: Node) -> Cases:
-    if n.has(4) or n.has(6) or n.get("softcap"):
-        raise Unmapped("our attention has no cache, lengths or cap on its scores")
+    has_window = max(n.get("left_window_size", -1), n.get("right_window_size", -1)) >= 0
+    if n.has(6) or n.get("softcap") or has_window:
+        raise Unmapped("our attention has no lengths, sliding window or cap on its scores")
+    q = layers.by_head(n.tensor(0), n.get("q_num_heads"))
+    k, v = (layers.by_head(n.tensor(i), n.get("kv_num_heads")) for i in (1, 2))
+    past = n.tensor(4).shape[2] if n.has(4) else 0
+    mask = n.tensor(3) if n.has(3) else None
+    if mask:  # a short one is padded
+        mask = mask.shaped(*mask.shape[:-1], past + k.shape[2])
+    return layers.cached_attention(q, k, v, past, mask, bool(n.get("is_causal")))
 
-    def by_head(x: Tensor, attribute: str) -> Tensor:
-        if x.rank == 4:
-            return x
-        heads = n.get(attribute)
-        return x.shaped(x.shape[0], heads, x.shape[1], x.shape[2] // heads)
 
-    q = by_head(n.tensor(0), "q_num_heads")
-    k, v = (by_head(n.tensor(i), "kv_num_heads") for i in (1, 2))
-    return layers.attention(q, k, v, n.tensor(3) if n.has(3) else None, bool(n.get("is_causal")))
+def _rotary(n: Node) -> Cases:
+    x, table = n.tensor(0), n.tensor(1)
+    lookups = 2 * arrays.take(table, n.tensor(3), 0) if n.has(3) else []
+    positions_axis = 2 if x.rank == 4 else 1
+    if x.rank == 3:
+        x = x.shaped(*x.shape[:2], n.get("num_heads"), x.shape[2] // n.get("num_heads"))
+    return lookups + layers.rotary(x, positions_axis, table.shape[-1], bool(n.get("interleaved")))
+
+
+def _roi_align(n: Node) -> Cases:
+    if n.get("mode", "avg") != "avg":
+        raise Unmapped("our ROIAlign averages its samples")
+    x, usual = n.tensor(0), "half_pixel" if n.opset >= 16 else ""
+    return float_case(
+        "_contrib_ROIAlign",
+        x.dtype,
+        data=x,
+        rois=x.shaped(n.tensor(1).shape[0], 5),
+        pooled_size=n.output().shape[2:],
+        spatial_scale=n.get("spatial_scale", 1.0),
+        sample_ratio=n.get("sampling_ratio") or -1,
+        aligned=n.get("coordinate_transformation_mode", usual) == "half_pixel",
+    )
+
+
+def _grid_sample(n: Node) -> Cases:
+    x, grid = n.tensor(0), n.tensor(1)
+    is_linear = n.get("mode", "linear") in ("linear", "bilinear")
+    if x.rank != 4 or not is_linear or n.get("padding_mode", "zeros") != "zeros":
+        raise Unmapped("we sample images bilinearly, with zeros beyond their edges")
+    planes = x.shaped(grid.shape[0], 2, *grid.shape[1:3])
+    sample = float_case("BilinearSampler", x.dtype, data=x, grid=planes)
+    return arrays.transpose(grid, (0, 3, 1, 2)) + sample
+
+
+def _class_loss(n: Node) -> Cases:
+    weights = n.tensor(2) if n.has(2) else None
+    return layers.class_loss(n.tensor(0), n.tensor(1), weights, n.get("reduction", "mean"))
+
+
+def _cross_entropy(n: Node) -> Cases:
+    x = n.tensor(0)
+    if x.rank != 2 or n.has(2) or n.get("reduction") == "none" or any(n.outputs[1:]):
+        return arrays.softmax("log_softmax", x, 1) + _class_loss(n)
+    return float_case("softmax_cross_entropy", x.dtype, data=x, label=n.tensor(1))
 
 
 def _recurrent(n: Node) -> Cases:
@@ -183,6 +229,14 @@ RULES: dict[str, Rule] = {
     "PRelu": _prelu,
     "Dropout": _dropout,
     "Attention": _attention,
+    "RotaryEmbedding": _rotary,
+    "Einsum": lambda n: einsum(
+        n.get("equation"), [n.tensor(i) for i in range(len(n.inputs))], n.output().rank
+    ),
+    "RoiAlign": _roi_align,
+    "GridSample": _grid_sample,
+    "NegativeLogLikelihoodLoss": _class_loss,
+    "SoftmaxCrossEntropyLoss": _cross_entropy,
     "LSTM": _recurrent,
     "GRU": _recurrent,
     "RNN": _recurrent,

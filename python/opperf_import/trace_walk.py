@@ -1,15 +1,14 @@
 """Chooses the level of a trace's nested events at which each piece of work is counted once."""
 
-import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from . import aten_arrays, aten_layers
 from .model import BadInput, Call, Model, Unmapped
-from .trace_events import MODULE, Event, parse
+from .trace_events import MODULE, Event, Trace, parse
 
 _RULES = aten_arrays.RULES | aten_layers.RULES
-_BACKWARD = re.compile(r"autograd::engine::|torch::autograd::|\w+Backward\d*$")
 
 # These do no work of their own. Where one copies, the copy is nested in it.
 _VIEWS = frozenset(
@@ -41,7 +40,8 @@ def _operator(event: Event) -> str:
     """The name without its namespace, and the same for the form that works in place."""
     name = event.name.removeprefix("aten::")
     if name == event.name:
-        return ""
+        # Autograd records some views once more, under their bare names.
+        return name.removesuffix("_") if name.removesuffix("_") in _VIEWS else ""
     if name.startswith("__"):
         return name.strip("_").removeprefix("i")
     return name.removesuffix("_")
@@ -53,37 +53,28 @@ def _is_wrapper(event: Event) -> bool:
     return _operator(event) in _WRAPPERS
 
 
-def _is_autocast(event: Event) -> bool:
-    """Under autocast an operator casts its inputs, and then calls itself."""
-    return any(
-        child.name == event.name
-        and any(
-            event.rank(i) and child.rank(i) and event.type(i) != child.type(i)
-            for i in range(event.count)
-        )
-        for child in event.children
-    )
-
-
-def _time(event: Event) -> float:
-    return float(event.device_ns or event.duration)
-
-
 class _Walk:
-    def __init__(self) -> None:
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
         self.model = Model("torch-trace")
         self.seen: Counter[str] = Counter()
-        self.backward: list[Event] = []
+        self.backward_ns = 0.0
         self.counted_device_ns = 0
+        self.depth = 0  # of the operators that are being visited
+        self.distinct: dict[tuple[object, ...], Call] = {}
 
     def visit(self, event: Event, scope: str) -> None:
-        if _BACKWARD.match(event.name):
-            self.backward.append(event)
+        if event.is_backward:
+            self.backward_ns += event.time
             self.counted_device_ns += event.device_ns
         elif event.kind == "operator" and not event.name.startswith("profiler::"):
             counted = self.counted_device_ns
+            self.depth += 1
             self._visit_operator(event, scope)
+            self.depth -= 1
             self.counted_device_ns = counted + event.device_ns
+            if not self.depth:
+                self._gather()
         else:
             if event.name.startswith("ProfilerStep#"):
                 self.seen["step"] += 1
@@ -93,14 +84,42 @@ class _Walk:
                 self.visit(child, scope)
 
     def _add(self, event: Event, scope: str, cases: list[str], reason: str | None = None) -> Call:
-        call = Call(scope, event.name, cases, reason, _time(event), "/Optimizer." not in scope)
+        trace, trains = self.trace, "/Optimizer." not in scope
+        ran_backward = (
+            event.backward_ns is not None if trace.links_passes else trace.backward_ns > 0
+        )
+        call = Call(
+            f"{scope}/{event.name.removeprefix('aten::')}",
+            event.name,
+            cases,
+            reason,
+            recorded_ns=event.time,
+            recorded_backward_ns=event.backward_ns,
+            backward=trains and ran_backward,
+            trains=trains,
+        )
         self.model.calls.append(call)
         return call
+
+    def _gather(self) -> None:
+        """Adds the latest calls to those that are equal, and in the same scope."""
+        for call in self.model.calls:
+            key = (call.node, call.reason, call.backward, *call.cases)
+            first = self.distinct.setdefault(key, call)
+            if first is call:
+                continue
+            first.count += 1
+            first.recorded_ns = (first.recorded_ns or 0) + (call.recorded_ns or 0)
+            if call.recorded_backward_ns is not None:
+                first.recorded_backward_ns = (
+                    first.recorded_backward_ns or 0
+                ) + call.recorded_backward_ns
+        self.model.calls.clear()
 
     def _visit_operator(self, event: Event, scope: str) -> None:
         name = _operator(event)
         reason = "none of our operators does this work"
-        is_autocast = _is_autocast(event)
+        is_autocast = event.recast() is not None
         if name in _RULES and not is_autocast:
             try:
                 cases = _RULES[name](event)
@@ -124,7 +143,7 @@ class _Walk:
 
     def _descend(self, event: Event, scope: str, reason: str, is_hollow: bool) -> None:
         model, name = self.model, _operator(event)
-        first, views, backward = len(model.calls), model.views, len(self.backward)
+        first, views, backward = len(model.calls), model.views, self.backward_ns
         for child in event.children:
             self.visit(child, scope)
         inner = model.calls[first:]
@@ -140,25 +159,28 @@ class _Walk:
                 self._add(event, scope, [], reason)
         elif not is_hollow:
             nested = sum(call.recorded_ns or 0 for call in inner)
-            own = _time(event) - nested - sum(map(_time, self.backward[backward:]))
+            own = event.time - nested - (self.backward_ns - backward)
             if event.device_ns:
                 own = event.device_ns - sum(
                     child.device_ns for child in event.children if child.kind != "launch"
                 )
             if own > 0:
                 reason = "what it does beside the calls nested in it, which are listed, is unknown"
-                self._add(event, scope, [], reason).recorded_ns = float(own)
+                rest = self._add(event, scope, [], reason)
+                rest.recorded_ns, rest.recorded_backward_ns = float(own), None
 
-    def add_notes(self, device_ns: int) -> None:
-        notes, seen = self.model.notes, self.seen
+    def add_notes(self) -> None:
+        notes, seen, device_ns = self.model.notes, self.seen, self.trace.device_ns
         if seen["step"] > 1:
             notes.append(f"The trace has {seen['step']} steps; counts and times cover them all.")
-        if self.backward:
+        calls = self.model.calls
+        if self.backward_ns:
+            linked = sum(call.recorded_backward_ns or 0 for call in calls)
             notes.append(
-                f"The recorded backward pass ({sum(map(_time, self.backward)) / 1e6:.3g} ms under "
-                "the autograd engine) is left out; each case's own backward pass stands for it."
+                f"Of the {self.backward_ns / 1e6:.3g} ms under the autograd engine, "
+                f"{linked / 1e6:.3g} ms are known to belong to these calls; the rest is left out."
             )
-        if updates := sum(not call.backward for call in self.model.calls):
+        if updates := sum(call.count for call in calls if not call.trains):
             notes.append(f"Calls of the optimizer, which have no backward pass: {updates}.")
         if device_ns:
             notes.append("Recorded times are those of a call's kernels, where it launched any.")
@@ -173,18 +195,13 @@ class _Walk:
             notes.append("A trace does not say whether gelu is approximated; it is taken as exact.")
 
 
-def read_trace(document: Any) -> Model:
-    trace = parse(document)
-    walk = _Walk()
+def read_trace(entries: Iterable[Any]) -> Model:
+    walk = _Walk(parse(entries))
     try:
-        for root in trace.roots:
+        for root in walk.trace.roots:
             walk.visit(root, "")
     except RecursionError:
         raise BadInput("its events are nested too deeply to be real; export it again") from None
-    walk.add_notes(trace.device_ns)
-    numbers: Counter[str] = Counter()
-    for call in walk.model.calls:
-        stem = f"{call.node}/{call.source.removeprefix('aten::')}"
-        numbers[stem] += 1
-        call.node = f"{stem}#{numbers[stem]}"
+    walk.model.calls = list(walk.distinct.values())
+    walk.add_notes()
     return walk.model

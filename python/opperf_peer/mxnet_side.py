@@ -97,7 +97,6 @@ class _MxnetWorkload(Workload):
         require(case.op in _operators(), f"MXNet {mx.__version__} has no {case.op}")
         require(case.op not in _REFUSED, _REFUSED.get(case.op, ""))
         dtypes = {slot.dtype for group in case.slots for slot in group}
-        require(not any(slot.strides for slot in case.inputs), "MXNet's tensors are compact")
         require("bfloat16" not in dtypes, "MXNet has bfloat16 only inside converted models")
         self.function = functools.partial(
             _function(_RENAMED.get(case.op, case.op)), **_keywords(case)

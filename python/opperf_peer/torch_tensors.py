@@ -84,9 +84,14 @@ def _address(tensor: Any) -> int:
     return int(tensor.untyped_storage().data_ptr())
 
 
+def _in_memory_order(tensor: Any) -> Any:
+    return tensor.permute(sorted(range(tensor.dim()), key=tensor.stride, reverse=True))
+
+
 def copiers(operands: Iterable[Any], results: list[Any]) -> list[Function | None]:
     """A copy for each result that is not compact, is a view of an operand or another result, or is
-    of a subclass, which may compute its values when they are read."""
+    of a subclass, which may compute its values when they are read. A fresh result may follow the
+    order of operands that are not compact themselves."""
 
     def is_dense(value: Any) -> bool:
         return type(value) in _PLAIN and value.layout == torch.strided
@@ -97,7 +102,9 @@ def copiers(operands: Iterable[Any], results: list[Any]) -> list[Function | None
         return is_list and not value.is_coalesced() and _address(value._values()) in taken
 
     copy = functools.partial(torch.clone, memory_format=torch.contiguous_format)
-    taken = {_address(operand) for operand in operands if is_dense(operand)}
+    tensors = list(filter(is_dense, operands))
+    taken = set(map(_address, tensors))
+    is_any_order = not all(tensor.is_contiguous() for tensor in tensors)
     steps: list[Function | None] = []
     for result in results:
         if isinstance(result, torch.Tensor) and (type(result) not in _PLAIN or result.is_neg()):
@@ -106,7 +113,10 @@ def copiers(operands: Iterable[Any], results: list[Any]) -> list[Function | None
         if is_unsummed(result):
             steps.append(torch.Tensor.coalesce)
             continue
-        is_lazy = is_dense(result) and (not result.is_contiguous() or _address(result) in taken)
+        is_lazy = is_dense(result) and (
+            _address(result) in taken
+            or not (_in_memory_order(result) if is_any_order else result).is_contiguous()
+        )
         steps.append(copy if is_lazy else None)
         if is_dense(result) and not is_lazy:
             taken.add(_address(result))

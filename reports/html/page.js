@@ -5,7 +5,7 @@ function rowsOf(run) {
   return run.results
     .flatMap((result) =>
       ["forward", "backward"]
-        .filter((name) => result[name].status !== "not_differentiable")
+        .filter((name) => !["not_differentiable", "not_asked"].includes(result[name].status))
         .map((name) => {
           const pass = result[name];
           const whose = result.side ?? result.provider;
@@ -251,7 +251,7 @@ function main(data) {
     shared((r) => r.threads > 0 && counted(r.threads, "thread")),
     shared((r) => r.dtype),
     shared((r) => r.provider),
-    shared((r) => r.cache === "cold" && "cold caches"),
+    shared((r) => ({ cold: "cold caches", model: "caches as in a model" })[r.cache]),
     run.started?.replace("T", " ").replace("Z", " UTC"),
     run.commit?.slice(0, 12),
     run.environment.opperf && `opperf ${run.environment.opperf}`,

@@ -42,7 +42,7 @@ TEST(Policy, AFaultComesBeforeARegressionAndThatBeforeNoise) {
 
 TEST(Policy, TheLastRuleThatFitsSetsTheThreshold) {
   const Policy policy = parse_policy(R"({"threshold_percent": "3%", "thresholds": [
-      {"category": "activation", "threshold_percent": 10},
+      {"category": "Activation", "threshold_percent": 10},
       {"op": "soft*", "pass": "backward", "threshold_percent": 20},
       {"op": "conv2d", "threshold_percent": 30}]})",
                                      "p");

@@ -304,8 +304,8 @@ TEST(Reduction, OnlyAKeptFirstAxisIsABatch) {
 
 TEST(Reduction, ASumOfLargeValuesOverflowsOnlyIfItsResultDoes) {
   const Array large = array({100, 100}, Values(10'000, 3e38));
-  for (const char* axis : {"axis=0", "axis=1"})
-    EXPECT_TRUE(near(run("mean", {large}, params_of(axis)).values(), Values(100, 3e38))) << axis;
+  for (const char* axis : {"0", "1"})
+    EXPECT_TRUE(near(run("mean", {large}, {{"axis", axis}}).values(), Values(100, 3e38))) << axis;
   EXPECT_TRUE(near(run("mean", {large}).values(), {3e38}));
   EXPECT_EQ(run("sum", {large}).values(), Values({kInf}));
   Values cancelling(1024, 0x1p127);

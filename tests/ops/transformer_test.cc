@@ -86,8 +86,8 @@ TEST(Attention, TheWeightsOfEachQuerySumToOneUnderAnyFiniteMask) {
         const PlanPtr plan = plan_call(Registry::global().at(kAttention), in, masked);
         const std::vector<Array> placed_in = placed(in, device_for(*plan->op));
         const std::vector<Array> out = execute(plan, placed_in, {}, {});
-        const std::vector<Array> ones =
-            placed({array(out[0].shape(), Values(16 * queries, 1), dtype)}, out[0].device());
+        const std::vector<Array> ones = placed(
+            std::vector{array(out[0].shape(), Values(16 * queries, 1), dtype)}, out[0].device());
         const Array value_grad(plan->in[2], out[0].device());
         execute_backward(plan, ones, placed_in, out, std::vector<Array>{{}, {}, value_grad, {}},
                          {});

@@ -31,7 +31,7 @@ def refusal(path, *settings, options=()):
 
 
 def cases_of(model):
-    return [case for call in model["calls"] for case in call["cases"]]
+    return [case for call in model["calls"] for case in call["count"] * call["cases"]]
 
 
 def _opperf(*arguments):

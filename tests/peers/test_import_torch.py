@@ -23,7 +23,7 @@ def test_real_models_are_mapped_with_their_own_flops(exports, name, kind):
     model = imported(exports / (name + kind), *["batch=2"] * (kind == ".onnx"))
     calls = model["calls"]
     assert sum(bool(call["cases"]) for call in calls) >= 0.95 * len(calls)
-    assert len({call["node"] for call in calls}) == len(calls)
+    assert any(call["backward"] for call in calls) == ("training" in kind)
     assert all((call["recorded_ns"] is None) == (kind == ".onnx") for call in calls)
     found = results(cases_of(model))
     if name == "recurrent":
@@ -41,7 +41,7 @@ def test_single_calls_become_cases_with_results_of_their_size(tmp_path_factory):
     expected, actual = {}, {}
     for code, (i, operators, shape) in json.loads((folder / "shapes.json").read_text()).items():
         calls = [call for call in model["calls"] if call["node"].startswith(f"/{i}/")]
-        cases = [case for call in calls for case in call["cases"] or ["?"]]
+        cases = [case for call in calls for case in call["count"] * call["cases"] or ["?"]]
         size = math.prod(shape)
         expected[code] = (operators, size)
         if cases and cases[-1] != "?":

@@ -2,10 +2,12 @@
 
 import gzip
 import json
+import subprocess
+import sys
 
 import pytest
 
-from importing import cases_of, imported, refusal
+from importing import IMPORTER, cases_of, imported, refusal
 
 RELU = "relu(data=4x8)/float32"
 
@@ -82,7 +84,97 @@ def test_an_unknown_operator_keeps_the_time_that_is_not_nested(read):
     ]
 
 
-def test_a_training_step_leaves_out_its_backward_pass(read):
+def test_equal_calls_in_one_scope_are_counted(read):
+    [call] = read(op("relu", 0, 1, [4, 8]), op("relu", 2, 3, [4, 8]))["calls"]
+    assert (call["count"], call["recorded_ns"], call["backward"]) == (2, 4000, False)
+
+
+def test_a_backward_pass_goes_to_the_call_that_recorded_its_node(read):
+    def numbered(number):
+        return {"Sequence number": number}
+
+    model = read(
+        span("ForwardBackward", 0, 40, "user_annotation"),
+        op("tanh", 1, 1, [4, 8], **numbered(7)),
+        op("relu", 3, 3, [4, 8], **numbered(7)),
+        op("sqrt", 7, 1, [4, 8], **numbered(8)),
+        op("autograd::engine::evaluate_function: ReluBackward0", 10, 9, **numbered(7)),
+        op("threshold_backward", 11, 5, [4, 8], [4, 8]),
+    )
+    assert [(c["node"], c["backward"], c["recorded_backward_ns"]) for c in model["calls"]] == [
+        ("/ForwardBackward/tanh", False, None),
+        ("/ForwardBackward/relu", True, 9000),
+        ("/ForwardBackward/sqrt", False, None),
+    ]
+
+
+def test_calls_without_length_do_not_nest(read):
+    model = read(*(op(name, 0, 0, [4, 8]) for name in ("tanh", "sigmoid", "relu")))
+    assert len(cases_of(model)) == 3
+
+
+@pytest.mark.parametrize("name", ["detach", "detach_"])
+def test_detach_is_a_view(read, name):
+    inner = op(name, 1, 2, [4, 8]) | {"name": name}
+    model = read(op(name, 0, 5, [4, 8]), inner, op("relu", 9, 1, [4, 8]))
+    assert (model["views"], len(model["calls"])) == (1, 1)
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "var", "amax", "argmax"])
+@pytest.mark.parametrize("kinds", [["GenericList", "Bool", ""], ["", "Scalar", ""]])
+def test_axes_that_an_old_trace_lacks_are_not_guessed(read, name, kinds):
+    event = op(name, 0, 1, [4, 8], None, None, None)
+    event["args"]["Input type"][1:] = kinds
+    [call] = read(event)["calls"]
+    assert not call["cases"] and "Concrete Inputs" in call["reason"]
+
+
+def test_autocast_may_set_a_dtype_argument(read):
+    outer = op("softmax", 0, 9, [4, 8], "1", "", dtype="c10::Half")
+    outer["args"]["Input type"][2] = ""
+    inner = op("softmax", 1, 7, [4, 8], "1", "6", dtype="c10::Half")
+    assert cases_of(read(outer, inner))[-1] == "softmax(data=4x8,axis=-1)/float32"
+
+
+def test_autocast_acts_inside_a_recurrent_layer(read):
+    lstm = op("lstm", 0, 20, [5, 2, 16], [[1, 2, 16]] * 2, [], "True", "1", "0.", *["False"] * 3)
+    lstm["args"]["Input type"][1:3] = ["TensorList"] * 2
+    layer = op("mkldnn_rnn_layer", 1, 18, [5, 2, 16])
+    again = op("mkldnn_rnn_layer", 5, 9, [5, 2, 16], dtype="c10::BFloat16")
+    [case] = cases_of(read(lstm, layer, again))
+    assert case.startswith("RNN(") and case.endswith("/bfloat16")
+
+
+def test_strides_are_kept_where_they_change_the_work(read):
+    def strided(name, ts, *strides):
+        return op(name, ts, 1, *[[4, 8]] * len(strides), **{"Input Strides": strides})
+
+    model = read(
+        strided("relu", 0, [16, 1]),
+        strided("relu", 2, [1, 4]),
+        strided("mul", 4, [1, 4], [8, 1]),
+        strided("tanh", 6, [0, 1]),
+    )
+    assert cases_of(model) == [
+        "relu(data=4x8:strides(16,1))/float32",
+        "relu(data=8x4)/float32",
+        "elemwise_mul(lhs=4x8:strides(1,4),rhs=4x8)/float32",
+        "tanh(data=4x8)/float32",
+    ]
+
+
+def test_a_trace_may_be_larger_than_the_memory(tmp_path):
+    filler = json.dumps(span("f" * 4000, 0, 1, "python_function")).encode() + b", /* a */\n"
+    with gzip.open(tmp_path / "trace", "wb", compresslevel=1) as file:
+        file.write(b"[")
+        for i in range(50):
+            file.write(1000 * filler + json.dumps(op("relu", 2 * i, 1, [4, 8])).encode() + b",")
+        file.write(b"]")
+    limited = ["prlimit", f"--data={100 << 20}", sys.executable, "-S", IMPORTER, tmp_path / "trace"]
+    assert cases_of(json.loads(subprocess.check_output(limited))) == 50 * [RELU]
+
+
+def test_without_numbers_every_call_but_the_optimizers_has_a_backward_pass(read):
     model = read(
         span("ProfilerStep#1", 0, 30, "user_annotation"),
         span("ProfilerStep#2", 30, 30, "user_annotation"),
@@ -94,8 +186,8 @@ def test_a_training_step_leaves_out_its_backward_pass(read):
         op("sqrt", 21, 3, [4, 8]),
     )
     assert [(call["node"], call["backward"]) for call in model["calls"]] == [
-        ("/ReLU_0/relu#1", True),
-        ("/Optimizer.step#SGD.step/sqrt#1", False),
+        ("/ReLU_0/relu", True),
+        ("/Optimizer.step#SGD.step/sqrt", False),
     ]
     assert "2 steps" in model["notes"][0]
     assert "0.009 ms under the autograd engine" in model["notes"][1]
@@ -165,6 +257,8 @@ def test_the_format_is_told_by_content(tmp_path, content):
 
 BAD = {
     "JSON is cut short": GOOD[:-9],
+    "Extra data: line 2": GOOD + b"\n" + GOOD,
+    '"traceEvents" appears twice': GOOD[:-1] + b", " + GOOD[1:],
     '"dur" appears twice in the event aten::relu': GOOD.replace(b'"dur"', b'"dur": 2, "dur"'),
     "the JSON is nested too deeply": b"[" * 1_000_000,
     "gzip file is cut short": gzip.compress(GOOD)[:-9],

@@ -8,9 +8,10 @@ import textwrap
 import time
 
 import numpy as np
-import opperf
 import pytest
 import side_runs
+
+import opperf
 from opperf import autograd, nd
 
 HEAD = f"""

@@ -32,6 +32,14 @@ TEST(Totals, WeighEachPassByItsOwnCount) {
   EXPECT_NE(total.summary.at(0).find("3 of them lack a time"), std::string::npos);
 }
 
+TEST(Totals, SayWhenADisturbedCaseDominates) {
+  reports::Run run{.results = {counted("a", 1, 0, 900, 1), counted("b", 100, 0, 1, 1)}};
+  EXPECT_EQ(totals_of(run).at(0).summary.size(), 1);
+  run.results[0].forward.timing = Timing{.median_ns = 900, .disturbed = true};
+  const std::string doubt = totals_of(run).at(0).summary.at(1);
+  EXPECT_TRUE(doubt.starts_with("90% of that total") && doubt.ends_with("part is a")) << doubt;
+}
+
 TEST(Totals, AreAbsentWithoutCounts) {
   reports::Run run{.results = {counted("a", 3, 3, 100, 200)}};
   run.results[0].count.reset();

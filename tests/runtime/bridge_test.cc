@@ -6,6 +6,7 @@
 #include <future>
 #include <random>
 
+#include "runtime/dlpack.h"
 #include "runtime/packed/globals.h"
 #include "runtime/packed/module.h"
 #include "tests/support/arrays.h"
@@ -137,6 +138,19 @@ void expect_stream_during_the_call(const std::function<void*()>& observe) {
   }
   EXPECT_TRUE(fails_with([&] { wrapped(kNothing, {})(on_gpu, vector({1})); },
                          "different devices, gpu(1) and cpu"));
+}
+
+TEST(BridgeDeathTest, TakingAGpusTensorWaitsForItsProducer) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto count_waits = [] {
+    static PretendGpus gpus;
+    replace_gpu_backend(gpus);
+    const Array memory({{4}}, Device::gpu(1));
+    DLManagedTensor foreign{describe_tensor(memory)};
+    import_tensor(&foreign);
+    std::_Exit(gpus.waits_for_all_streams);
+  };
+  EXPECT_EXIT(count_waits(), testing::ExitedWithCode(1), "");
 }
 
 // In a process of its own, since the backend cannot be put back.

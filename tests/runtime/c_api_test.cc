@@ -318,4 +318,12 @@ TEST_F(CApi, ADLPackTensorIsTakenOverOnlyIfItIsAccepted) {
   EXPECT_EQ(deleted, 1);
 }
 
+TEST_F(CApi, ListsGradientsUnderMxnetsNamesToo) {
+  uint32_t count = 0;
+  const char** names = nullptr;
+  ASSERT_EQ(MXListAllOpNames(&count, &names), 0);
+  for (const std::string op : {"Concat", "Pad", "SliceChannel", "SwapAxis", "ctc_loss"})
+    EXPECT_EQ(std::count(names, names + count, "_backward_" + op), 1) << op;
+}
+
 }  // namespace

@@ -25,6 +25,7 @@ class PretendGpus : public GpuBackend {
   }
   void* activate(int index) override { return streams_.at(index).data(); }
   void synchronize(int /*index*/) override {}
+  void synchronize_all(int /*index*/) override { ++waits_for_all_streams; }
   std::unique_ptr<GpuGraph> record(int /*index*/,
                                    const std::function<void()>& /*enqueue*/) override {
     return nullptr;
@@ -40,6 +41,7 @@ class PretendGpus : public GpuBackend {
   void end_range() override {}
 
   int blocks = 0;
+  int waits_for_all_streams = 0;
 
  private:
   std::array<std::string, 2> streams_ = {"the-stream", "another-stream"};

@@ -105,6 +105,32 @@ TEST_F(Profile, IsRenderedFromItsStoredResultWithNamesAsText) {
   }
 }
 
+TEST_F(Profile, CanLeaveOutTheBackwardPass) {
+  const reports::Run result = profile("--pass forward -f json").json();
+  const reports::Profile found = result.profile.value_or(reports::Profile());
+  EXPECT_GT(found.whole_forward_ns, 0);
+  EXPECT_FALSE(found.backward_ns || found.whole_backward_ns);
+  for (const reports::CaseResult& each : result.results)
+    EXPECT_EQ(each.backward.status, reports::Status::not_asked);
+}
+
+TEST_F(Profile, ListsWhatFollowsFromAnUnknownOperatorAndProfilesTheRest) {
+  std::ofstream(folder / "nms.json") << R"({"nodes": [
+    {"op": "null", "name": "data", "inputs": []},
+    {"op": "null", "name": "limits", "inputs": []},
+    {"op": "relu", "name": "before", "inputs": [[0, 0]]},
+    {"op": "_contrib_box_nms", "name": "nms", "inputs": [[2, 0], [1, 0]]},
+    {"op": "tanh", "name": "after", "inputs": [[3, 0]]}], "heads": [[4, 0]]})";
+  const Outcome outcome =
+      run("opperf profile nms.json --set data=1x8x6 --set limits=2 -r 3 -f json");
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  const reports::Profile found = outcome.json().profile.value_or(reports::Profile());
+  ASSERT_EQ(found.nodes.size(), 1);
+  EXPECT_EQ(found.nodes[0].name, "before");
+  EXPECT_EQ(found.calls, 3);
+  EXPECT_EQ(found.unmapped.size(), 2);
+}
+
 TEST_F(Profile, RefusesBadInputByItsCause) {
   std::ofstream(folder / "empty.json").flush();
   const std::vector<std::pair<std::string, std::string>> refusals = {

@@ -58,7 +58,11 @@ void add_running_options(CLI::App& app, RunArguments& a) {
   add_single(app, "--ctx", a.ctx, "CTX", "cpu, gpu or gpu(N)");
   add_repeated(app, "--threads", a.threads, "N", "All CPUs unless given; may be repeated")
       ->delimiter(',');
+  add_single(app, "--pass", a.pass, "PASS",
+             "forward, backward or both; for a model, those that it ran unless given");
   if (!a.verify) {
+    add_single(app, "--cache", a.cache, "STATE",
+               "warm, cold (emptied before each call) or model (as in a large model)");
     add_single(app, "-w,--warmup", a.warmup, "N", "Warm up with at least this many calls");
     add_single(app, "-r,--runs", a.runs, "N",
                "Take this many samples; without it, stopping is adaptive");
@@ -88,8 +92,6 @@ void add_case_options(CLI::App& app, RunArguments& a) {
       "A shape (data=64x128) or parameter (axis=1) in place of the suite's; repeat to sweep");
   add_repeated(app, "--dtype", a.dtypes, "DTYPE", "float32 unless given; may be repeated")
       ->delimiter(',');
-  if (!a.verify)
-    add_single(app, "--cache", a.cache, "warm|cold", "cold empties the caches before each call");
   add_single(app, "--shard", a.shard, "I/N|off",
              "Run part I of N, from 0; a Slurm job array's task does so by itself");
   add_running_options(app, a);

@@ -52,7 +52,8 @@ struct RunArguments {
   std::optional<std::string> atol;
   std::string seed = "0";
   std::optional<std::string> timeout;
-  std::string cache = "warm";
+  std::optional<std::string> cache;
+  std::optional<std::string> pass;
   OutputArguments output;
   std::optional<std::string> label;
   std::optional<std::string> shard;

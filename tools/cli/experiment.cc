@@ -29,6 +29,7 @@ reports::Run header_of(const Experiment& experiment, int threads) {
                       .environment = bench::describe_environment(options.device, threads),
                       .settings = settings_of(options),
                       .shard = experiment.shard};
+  if (const auto& pass = experiment.arguments.pass) header.settings["pass"] = lower(*pass);
   header.settings.insert(experiment.settings.begin(), experiment.settings.end());
   for (const bench::Side& side : experiment.sides) header.sides.push_back(bench::record_of(side));
   if (experiment.policy) describe_pairing(experiment, header);
@@ -100,6 +101,11 @@ Experiment experiment_of(std::string command, const RunArguments& arguments,
   const bench::Suite suite = suite_of(arguments);
   Experiment experiment{std::move(command), arguments, sides, options_of(arguments, suite),
                         bench::list_cases(query_of(arguments, sides), suite, say)};
+  bench::choose_passes(experiment.cases, passes_of(arguments));
+  std::erase_if(experiment.cases, [](const bench::Case& chosen) {
+    return chosen.passes == bench::Passes::backward && !bench::has_backward(chosen.plan);
+  });
+  if (experiment.cases.empty()) fail("--pass backward: none of the cases has a gradient");
   experiment.shard =
       keep_shard(arguments, experiment.options, policy.has_value(), experiment.cases);
   if (policy) {

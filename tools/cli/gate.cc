@@ -94,6 +94,7 @@ int gate_command(const GateArguments& arguments) {
           cat("the candidate has no backward pass in ", absent, absent == 1 ? " case" : " cases"));
     if (arguments.run.rtol || arguments.run.atol)
       warnings.emplace_back("the check used the tolerance of --rtol and --atol, and not its own");
+    if (const auto remark = reports::remark_on_strides(run.results)) warnings.push_back(*remark);
     // They belong to no case, so they go to the first shard, which is never empty.
     if (!run.shard || run.shard->index == 0)
       add_vanished_operators(sides, selection_of(arguments.run.selection), run, warnings);

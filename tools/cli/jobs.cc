@@ -22,7 +22,9 @@ double estimated_call_seconds(const bench::Case& chosen, int threads) {
 }
 
 /// A backward pass costs more than a forward one.
-double passes_of(const bench::Case& chosen) { return bench::has_backward(chosen.plan) ? 2.5 : 1; }
+double forward_equivalents(const bench::Case& chosen) {
+  return chosen.passes != bench::Passes::forward && bench::has_backward(chosen.plan) ? 2.5 : 1;
+}
 
 double estimated_seconds(const bench::Case& chosen, const bench::RunOptions& options, int threads) {
   const double call = estimated_call_seconds(chosen, threads);
@@ -36,7 +38,7 @@ double estimated_seconds(const bench::Case& chosen, const bench::RunOptions& opt
   const double warmup =
       std::max(sampling.warmup_seconds, call * static_cast<double>(sampling.warmup_calls + 1));
   const bool checked = options.check.mode != bench::CheckOptions::Mode::off;
-  return 0.02 + (checked ? 2 : 0.3) * round + passes_of(chosen) * (warmup + samples);
+  return 0.02 + (checked ? 2 : 0.3) * round + forward_equivalents(chosen) * (warmup + samples);
 }
 
 }  // namespace
@@ -59,8 +61,9 @@ std::optional<reports::Shard> keep_shard(const RunArguments& arguments,
     }
     weighed.push_back({chosen.id, seconds});
   }
-  reports::Shard shard = bench::make_shard(
-      weighed, *place, cat(join(given, ","), " ", options.device.is_gpu(), " ", options.cold));
+  reports::Shard shard = bench::make_shard(weighed, *place,
+                                           cat(join(given, ","), " ", options.device.is_gpu(), " ",
+                                               options.cache != bench::CacheState::warm));
   std::vector<bench::Case> kept;
   kept.reserve(shard.cases.size());
   for (const reports::ShardCase& member : shard.cases)
@@ -98,7 +101,7 @@ double estimated_turn_seconds(const bench::Case& chosen, int threads) {
   const double call = estimated_call_seconds(chosen, threads);
   if (call == 0) return 0;
   const double calls = call < 1e-4 ? 150 : (call < 2e-3 ? 60 : 20);
-  return kPairs * passes_of(chosen) * std::max(0.003, calls * call);
+  return kPairs * forward_equivalents(chosen) * std::max(0.003, calls * call);
 }
 
 double total_seconds(const std::vector<Job>& jobs) {
@@ -116,7 +119,16 @@ int exit_code_of(const std::vector<reports::CaseResult>& results) {
 int print_ids(const std::vector<bench::Case>& cases, const OutputArguments& output) {
   reports::choose_format(output.format, output.path);  // refuses what the run would
   std::string ids;
-  for (const bench::Case& chosen : cases) ids += chosen.id + "\n";
+  std::vector<std::string> refusals;
+  for (const bench::Case& chosen : cases) {
+    if (chosen.unsupported) {
+      refusals.push_back(*chosen.unsupported);
+    } else {
+      ids += chosen.id + "\n";
+    }
+  }
+  if (!refusals.empty())
+    say(cat("left out ", refusals.size(), " that would be unsupported, such as ", refusals[0]));
   print(ids);
   return kExitDone;
 }

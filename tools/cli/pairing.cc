@@ -31,7 +31,8 @@ std::string command_for(const reports::Comparison& comparison, const bench::Cont
   const RunArguments usual;
   add("--threads", to_text(comparison.threads));
   add("--ctx", given.ctx, usual.ctx);
-  add("--cache", given.cache, usual.cache);
+  add("--cache", comparison.cache, "warm");
+  add("--pass", given.pass.value_or(""));
   add("--profiler", given.profiler, usual.profiler);
   add("--seed", given.seed, usual.seed);
   add("--check", given.check, usual.check);

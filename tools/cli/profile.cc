@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "bench/machine/machine.h"
 #include "bench/operands/inputs.h"
 #include "bench/verdict/tally.h"
 #include "reports/files.h"
@@ -37,6 +38,19 @@ void require_outputs(const ProfileArguments& arguments) {
   }
 }
 
+/// Whether a step finds the weights gone from the last cache, which the other tensors need too.
+bool outgrows_the_caches(const std::vector<bench::Case>& cases) {
+  double bytes = 0;
+  for (const bench::Case& chosen : cases) {
+    for (size_t i = 0; i < chosen.plan.in.size(); ++i) {
+      if (!bench::is_weight(chosen.plan, i)) continue;
+      bytes += static_cast<double>(chosen.request.count.value_or(1)) *
+               static_cast<double>(chosen.plan.in[i].bytes());
+    }
+  }
+  return 2 * bytes > static_cast<double>(bench::last_cache_bytes());
+}
+
 std::string description_of(const ProfileArguments& arguments) {
   const std::vector<std::string>& shapes = arguments.run.assignments;
   return cat("The calls of ", std::filesystem::path(arguments.model).filename().string(),
@@ -49,23 +63,26 @@ int profile_command(const ProfileArguments& arguments) {
   const RunArguments& given = arguments.run;
   const ParamStrings inputs = inputs_of(given.assignments);
   const std::vector<int> thread_counts = thread_counts_of(given.threads);
-  if (thread_counts.size() > 1 || given.providers.size() > 1) {
+  if (thread_counts.size() > 1)
     fail(
-        "a profile has one provider and thread count; to compare several, give --emit-suite, and "
-        "run that suite");
-  }
-  const bench::RunOptions options = options_of(given, bench::Suite());
+        "a profile has one thread count; to compare several, give --emit-suite, and run that "
+        "suite");
+  bench::RunOptions options = options_of(given, bench::Suite());
+  const std::optional<bench::Passes> passes = passes_of(given);
   require_outputs(arguments);
-  const std::vector<bench::Side> sides = {
-      bench::open_side(given.providers.empty() ? "native" : given.providers[0])};
-  const bench::Model model = bench::load_model(arguments.model, inputs, arguments.python);
+  const std::vector<bench::Side> sides = providers_of(given);
+  bench::Model model = bench::load_model(arguments.model, inputs, arguments.python);
+  if (passes) bench::replace_passes(model, *passes);
   const bool runs_whole =
       model.is_graph() && sides[0].is_this_program() && !options.device.is_gpu();
   if (!arguments.trace_path.empty() && (!runs_whole || given.dry_run))
     fail(
         "--trace needs a graph that runs as a whole: a symbol file, on our runtime and the CPU, "
         "without --dry-run");
-  const std::vector<bench::Case> cases = bench::distinct_cases(model);
+  std::vector<bench::Case> cases = bench::distinct_cases(model);
+  bench::choose_passes(cases, passes == bench::Passes::backward ? passes : std::nullopt);
+  if (!given.cache && !runs_whole && !options.device.is_gpu() && outgrows_the_caches(cases))
+    options.cache = bench::CacheState::model;
   if (cases.empty())
     fail(arguments.model, ": none of its calls could be mapped; ", model.calls[0].source, ": ",
          model.calls[0].reason);
@@ -91,7 +108,7 @@ int profile_command(const ProfileArguments& arguments) {
     } catch (const bench::Fault& error) {
       fault = error.what();
     }
-    reports::Profile& profile = run.profile.emplace(bench::tally(model, run.results, graph));
+    reports::Profile& profile = run.profile.emplace(bench::tally(model, run, graph));
     profile.model = arguments.model;
     if (fault)
       profile.notes.push_back(
@@ -100,7 +117,7 @@ int profile_command(const ProfileArguments& arguments) {
       reports::write_file(arguments.trace_path, bench::chrome_trace(model, *graph));
     return fault ? kExitFault : exit_code_of(run.results);
   };
-  if (!given.dry_run) say(cat(model.calls.size(), " calls in ", cases.size(), " cases"));
+  if (!given.dry_run) say(cat("the model's calls make ", cases.size(), " distinct cases"));
   return conduct(experiment);
 }
 

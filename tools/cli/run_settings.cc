@@ -83,7 +83,8 @@ bench::RunOptions options_of(const RunArguments& arguments, const bench::Suite& 
       .device = parse_device(arguments.ctx),
       .verify = arguments.verify,
       .whole_call = choice("--profiler", arguments.profiler, {"native", "python", "wall"}) != 0,
-      .cold = choice("--cache", arguments.cache, {"warm", "cold"}) != 0,
+      .cache = static_cast<bench::CacheState>(
+          choice("--cache", arguments.cache.value_or("warm"), bench::kCacheNames)),
       .sampling = suite.sampling,
       .check = {.mode = static_cast<Mode>(choice("--check", arguments.check, kCheckModes))},
       .seed = static_cast<uint64_t>(
@@ -99,8 +100,26 @@ bench::RunOptions options_of(const RunArguments& arguments, const bench::Suite& 
   if (arguments.atol) options.check.atol = number("--atol", *arguments.atol, 0.0, 1e30);
   if (options.verify && options.check.mode == Mode::off)
     fail("verify with --check off would do nothing");
+  if (options.device.is_gpu() && options.cache == bench::CacheState::model)
+    fail("--cache model is for the CPU; a GPU takes warm or cold");
   if (options.device.is_gpu()) allows_tf32();  // refuses a bad setting before any case runs
   return options;
+}
+
+std::optional<bench::Passes> passes_of(const RunArguments& arguments) {
+  if (!arguments.pass) return std::nullopt;
+  return static_cast<bench::Passes>(
+      choice("--pass", *arguments.pass, {"forward", "backward", "both"}));
+}
+
+std::vector<bench::Side> providers_of(const RunArguments& arguments) {
+  std::vector<bench::Side> sides;
+  for (const std::string& name : arguments.providers) {
+    const auto is_same = [&](const bench::Side& side) { return side.name == name; };
+    if (std::none_of(sides.begin(), sides.end(), is_same)) sides.push_back(bench::open_side(name));
+  }
+  if (sides.empty()) sides.push_back(bench::open_side("native"));
+  return sides;
 }
 
 std::vector<int> thread_counts_of(const std::vector<std::string>& texts) {

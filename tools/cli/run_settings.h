@@ -14,6 +14,9 @@ bench::Suite suite_of(const RunArguments& arguments);
 /// Without names, it takes the operators that any libraries among the sides export.
 bench::CaseQuery query_of(const RunArguments& arguments, const std::vector<bench::Side>& sides);
 bench::RunOptions options_of(const RunArguments& arguments, const bench::Suite& suite);
+std::optional<bench::Passes> passes_of(const RunArguments& arguments);
+/// Opens each side once.
+std::vector<bench::Side> providers_of(const RunArguments& arguments);
 std::vector<int> thread_counts_of(const std::vector<std::string>& texts);
 bench::Policy policy_of(const PolicyArguments& arguments);
 

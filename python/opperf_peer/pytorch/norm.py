@@ -16,9 +16,9 @@ def _require_one_output(case: Case) -> None:
 @maps("BatchNorm", "BatchNorm_v1", "CuDNNBatchNorm")
 def _batch_norm(case: Case) -> Call:
     _require_one_output(case)
-    require(case.params.get("axis", 1) % len(case.shape) == 1, "PyTorch's channels are axis 1")
+    axis = case.params.get("axis", 1) % len(case.shape)
     trains, keep, eps = not case["use_global_stats"], case["momentum"], case["eps"]
-    count = math.prod(case.shape) // case.shape[1]
+    count = math.prod(case.shape) // case.shape[axis]
     require(count > 1 or not trains, "PyTorch needs several values in each channel")
     # PyTorch's running variance is unbiased, so it is held in those units.
     bias = (count - 1) / count if trains else 1
@@ -26,11 +26,11 @@ def _batch_norm(case: Case) -> Call:
 
     def operands(x: Tensor, gamma: Tensor, beta: Tensor, mean: Tensor, var: Tensor) -> list[Tensor]:
         variances[:] = var, var / bias
-        return [x, mean, variances[1], None if case["fix_gamma"] else gamma, beta]
+        return [x.movedim(axis, 1), mean, variances[1], None if case["fix_gamma"] else gamma, beta]
 
     def results(output: Tensor) -> Tensor:
         torch.mul(variances[1], bias, out=variances[0])
-        return output
+        return output.movedim(1, axis)
 
     return Call(
         partial(F.batch_norm, training=trains, momentum=1 - keep, eps=eps), operands, results
