@@ -75,7 +75,8 @@ void plain_backward(Call& call, const Settings& p) {
   const double* g = call.out_grad[kOutput].as<double>();
   for_each_channel(call, p, [&](const PlainGroup& channel) {
     const int64_t c = channel.index();
-    const double mean = call.out[kMean].as<double>()[c];
+    const double mean =
+        through_statistics ? plain_mean(channel, x) : call.out[kMean].as<double>()[c];
     const double inverse_std = p.inverse_std(call.out[kSpread].as<double>()[c]);
     const auto z = [&](int64_t i) { return (x[i] - mean) * inverse_std; };
     const double sum_g = plain_sum(channel, g);

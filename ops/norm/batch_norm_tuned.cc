@@ -49,6 +49,11 @@ bool tuned_forward(Call& call, const Settings& p) {
 }
 
 bool tuned_backward(Call& call, const Settings& p) {
+  const auto inverse_std_of = [&](int64_t c) {
+    return p.inverse_std(call.out[kSpread].as<float>()[c]);
+  };
+  if (p.uses_batch_statistics(call) && has_coarse_means(call.out[kMean], inverse_std_of))
+    return false;
   const Groups channels = channels_of(call, p);
   Reduction sums = make_reduction(call, channels, Total::weighted, call.in[kData].as<float>());
   sums.weights = call.out_grad[kOutput].as<float>();
@@ -59,7 +64,7 @@ bool tuned_backward(Call& call, const Settings& p) {
   auto* dbeta = call.in_grad[kBeta].as<float>();
   const auto finish = [&](int64_t begin, int64_t end) {
     for (int64_t c = begin; c < end; ++c) {
-      const double inverse_std = p.inverse_std(call.out[kSpread].as<float>()[c]);
+      const double inverse_std = inverse_std_of(c);
       factors.set(c, sums, inverse_std, p.fix_gamma ? 1 : call.in[kGamma].as<float>()[c]);
       if (dbeta != nullptr) dbeta[c] = static_cast<float>(sums.first[c]);
       if (dgamma == nullptr) continue;

@@ -57,9 +57,7 @@ void plain_backward(Call& call) {
   for_each_group(grouping.shape, grouping.kept, [&](const PlainGroup& group) {
     const int64_t at = group.index();
     const double std = call.out[kStd].as<double>()[at];
-    const auto z = [&, mean = call.out[kMean].as<double>()[at]](int64_t i) {
-      return (x[i] - mean) / std;
-    };
+    const auto z = [&, mean = plain_mean(group, x)](int64_t i) { return (x[i] - mean) / std; };
     sums[at] = plain_sum(group, g);
     products[at] = sum_over(group, [&](int64_t i) { return g[i] * z(i); });
     if (dx == nullptr) return;
@@ -92,7 +90,7 @@ bool tuned_forward(Call& call, double eps) {
 }
 
 bool tuned_backward(Call& call) {
-  if (call.in[kData].size() == 0) return false;
+  if (call.in[kData].size() == 0 || has_coarse_means(call.out[kMean], call.out[kStd])) return false;
   const Grouping grouping(call);
   const Groups groups(grouping.shape, grouping.kept);
   Reduction sums = make_reduction(call, groups, Total::weighted, call.in[kData].as<float>());

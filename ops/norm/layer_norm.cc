@@ -2,6 +2,7 @@
 
 #include "ops/common/parallel.h"
 #include "ops/common/plain_groups.h"
+#include "ops/common/rebound.h"
 #include "ops/common/widen.h"
 #include "ops/norm/terms.h"
 #include "runtime/registry.h"
@@ -55,29 +56,33 @@ void for_each_line(const Call& call, const std::function<void(const Line&)>& bod
   });
 }
 
-void plain_forward(Call& call) {
+void find_statistics(const Call& call) {
   const double eps = call.params<Settings>().eps;
   const double* x = call.in[kData].as<double>();
-  const double* gamma = call.in[kGamma].as<double>();
-  const double* beta = call.in[kBeta].as<double>();
-  auto* y = call.out[kOutput].as<double>();
   for_each_line(call, [&](const Line& line) {
     const double mean = mean_along(line, [&](int64_t k) { return x[line.at(k)]; });
     const auto deviation = [&](int64_t k) { return x[line.at(k)] - mean; };
     const double variance =
         mean_along(line, [&](int64_t k) { return deviation(k) * deviation(k); });
-    const double std = std::sqrt(variance + eps);
     call.out[kMean].as<double>()[line.index] = mean;
-    call.out[kStd].as<double>()[line.index] = std;
-    for (int64_t k = 0; k < line.length; ++k) {
-      y[line.at(k)] = deviation(k) / std * gamma[k] + beta[k];
-    }
+    call.out[kStd].as<double>()[line.index] = std::sqrt(variance + eps);
   });
 }
 
 double normalized(const Call& call, const Line& line, int64_t k) {
   return (call.in[kData].as<double>()[line.at(k)] - call.out[kMean].as<double>()[line.index]) /
          call.out[kStd].as<double>()[line.index];
+}
+
+void plain_forward(Call& call) {
+  const double* gamma = call.in[kGamma].as<double>();
+  const double* beta = call.in[kBeta].as<double>();
+  auto* y = call.out[kOutput].as<double>();
+  find_statistics(call);
+  for_each_line(call, [&](const Line& line) {
+    for (int64_t k = 0; k < line.length; ++k)
+      y[line.at(k)] = normalized(call, line, k) * gamma[k] + beta[k];
+  });
 }
 
 void plain_data_gradient(const Call& call) {
@@ -120,6 +125,12 @@ void plain_vector_gradients(Call& call) {
 }
 
 void plain_backward(Call& call) {
+  // The stored statistics may have been rounded.
+  const std::array fresh = {call.out[kOutput], call.scratch(TensorType(call.out[kMean])),
+                            call.scratch(TensorType(call.out[kStd]))};
+  const Rebound rebound(call);
+  call.out = fresh;
+  find_statistics(call);
   if (call.in_grad[kData]) plain_data_gradient(call);
   if (call.in_grad[kGamma] || call.in_grad[kBeta]) plain_vector_gradients(call);
 }

@@ -1,5 +1,6 @@
 // LayerNorm along any axis. Its statistics belong to lines along the axis and its gamma and beta to
 // positions on it, so the data is grouped both ways.
+#include "ops/common/rebound.h"
 #include "ops/norm/layer_norm.h"
 #include "ops/norm/normalize.h"
 
@@ -114,14 +115,14 @@ bool tuned_forward(Call& call) {
 bool tuned_backward(Call& call) {
   if (call.in[kData].size() == 0) return false;
   const Groups lines = lines_of(call);
-  const std::span<const Tensor> stored = call.out;
+  const Rebound rebound(call);
   std::array<Tensor, 3> fresh;
   if (is_half(call.data_dtype)) {
     fresh = with_fresh_statistics(call, lines);
     call.out = fresh;
   }
+  if (has_coarse_means(call.out[kMean], call.out[kStd])) return false;
   backward(call, lines);
-  call.out = stored;
   return true;
 }
 

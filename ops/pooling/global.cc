@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "ops/common/parallel.h"
 #include "ops/common/simd.h"
@@ -89,6 +91,8 @@ void global_sum(const float* x, float* y, int64_t planes, int64_t pixels, double
     for (int64_t i = 0; i < pixels; i += kStretch) {
       sum += reduce<false>(x + i, std::min(kStretch, pixels - i));
     }
+    // A stretch may have overflowed where the mean does not.
+    if (!std::isfinite(sum)) sum = std::accumulate(x, x + pixels, 0.0);
     y[plane] = static_cast<float>(sum * factor);
   }
 }

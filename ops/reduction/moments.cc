@@ -1,9 +1,11 @@
 // The mean and the variance over some axes.
 #include "ops/common/parallel.h"
 #include "ops/common/plain_groups.h"
+#include "ops/common/rebound.h"
 #include "ops/common/reduce.h"
 #include "ops/common/simd.h"
 #include "ops/common/widen.h"
+#include "ops/norm/normalize.h"
 #include "ops/reduction/params.h"
 #include "ops/reduction/slopes.h"
 #include "runtime/registry.h"
@@ -33,7 +35,7 @@ void plain_backward(Call& call) {
   auto* dx = call.in_grad[0].as<double>();
   for_each_group(call.in[0].shape, kept_of(call), [&](const PlainGroup& group) {
     const auto length = static_cast<double>(group.size());
-    const double mean = call.out[0].as<double>()[group.index()];
+    const double mean = plain_mean(group, x);
     const double from_mean = call.out_grad[0].as<double>()[group.index()] / length;
     const double from_variance = call.out_grad[1].as<double>()[group.index()] / length;
     for (const int64_t i : group) dx[i] = moments_slope(x[i], mean, from_mean, from_variance);
@@ -58,7 +60,20 @@ bool tuned_forward(Call& call) {
 }
 
 bool tuned_backward(Call& call) {
+  if (call.in[0].size() == 0) return false;
   const Groups groups(call.in[0].shape, kept_of(call));
+  // A mean in 16 bits is too coarse to subtract from values that may be close to it.
+  std::array fresh = {call.out[0], call.out[1]};
+  const Rebound rebound(call);
+  call.out = fresh;
+  if (is_half(call.data_dtype)) {
+    for (Tensor& moment : fresh) moment = call.scratch(TensorType(moment));
+    tuned_forward(call);
+  }
+  const float* variances = call.out[1].as<float>();
+  if (groups.length() > 1 &&
+      has_coarse_means(call.out[0], [=](int64_t i) { return 1 / std::sqrt(variances[i]); }))
+    return false;
   const auto share = static_cast<float>(1 / static_cast<double>(groups.length()));
   const float* mean_grads = call.out_grad[0].as<float>();
   const float* variance_grads = call.out_grad[1].as<float>();
@@ -90,7 +105,7 @@ OPPERF_OPERATORS(registry) {
           .flops(flops_per_input(4))
           .accuracy(Accuracy::summed(16))
           .gradient({.kernel = cpu_kernel({plain_backward, tuned_backward}),
-                     .reads = {.inputs = {0}, .outputs = {0}},
+                     .reads = {.inputs = {0}, .outputs = {0, 1}},
                      .flops = flops_per_input(3),
                      .accuracy = Accuracy::summed(16)}));
 }

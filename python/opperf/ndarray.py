@@ -359,6 +359,15 @@ def sparse_zeros(
     )
 
 
+def _require_unchanged(given: Any, stored: Any) -> None:
+    if given.dtype.kind not in "iu" or np.can_cast(given.dtype, stored.dtype):
+        return
+    with np.errstate(invalid="ignore"):
+        changed = given[(stored.astype(given.dtype) != given) | ((stored < 0) != (given < 0))]
+    if changed.size:
+        raise ValueError(f"{stored.dtype} cannot hold {changed[0]}; give a dtype that does")
+
+
 def array(source: Any, ctx: Context | str | None = None, dtype: Any = None) -> NDArray:
     """A copy of anything that NumPy takes. As in MXNet, it is float32 unless it comes from an NDArray."""
     if isinstance(source, NDArray):
@@ -366,6 +375,9 @@ def array(source: Any, ctx: Context | str | None = None, dtype: Any = None) -> N
         return copy if ctx is None else copy.as_in_context(as_context(ctx))
     wanted = _dtypes.as_dtype("float32" if dtype is None else dtype)
     values = np.asarray(source, "float32" if wanted == _dtypes.BFLOAT16 else wanted)
+    # Integers are rounded only into a floating dtype that was asked for.
+    if dtype is None or wanted.kind in "iu":
+        _require_unchanged(np.asarray(source), values)
     if not is_np_shape() and is_number(source):
         values = values.reshape(1)
     result = _filled(default_kind(), values, ctx)

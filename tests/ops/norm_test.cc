@@ -229,5 +229,22 @@ TEST(Norm, BadRequestsAreNamed) {
                       "axis -1 has no elements"));
 }
 
+TEST(Norms, AGradientDoesNotSufferFromALargeMean) {
+  OPPERF_SKIP_ON_GPU("its kernels subtract the mean that float32 has stored");
+  const Shape shape = {3, 2, 9};
+  const Array out_grad = random_array({shape}, Domain::uniform(0.5, 1.5), 2);
+  for (const char* op : {"LayerNorm", "InstanceNorm", "GroupNorm", "BatchNorm"}) {
+    std::vector<Array> in = inputs_for(op, {shape});
+    // Multiples of 2^-10, so that adding 10,000 to them is exact.
+    Values values = random_array({shape}, Domain::indices(0, 30)).values();
+    for (double& value : values) value /= 1024;
+    in[0] = array(shape, values);
+    const Values expected = gradients(op, in, {}, out_grad)[0];
+    for (double& value : values) value += 10'000;
+    in[0] = array(shape, values);
+    EXPECT_TRUE(near(gradients(op, in, {}, out_grad)[0], expected, 1e-4)) << op;
+  }
+}
+
 }  // namespace
 }  // namespace opperf::test

@@ -307,6 +307,10 @@ TEST(Reduction, ASumOfLargeValuesOverflowsOnlyIfItsResultDoes) {
   for (const char* axis : {"0", "1"})
     EXPECT_TRUE(near(run("mean", {large}, {{"axis", axis}}).values(), Values(100, 3e38))) << axis;
   EXPECT_TRUE(near(run("mean", {large}).values(), {3e38}));
+  EXPECT_TRUE(near(run("Pooling", {array({1, 1, 100, 100}, large.values())},
+                       {{"pool_type", "avg"}, {"global_pool", "true"}})
+                       .values(),
+                   {3e38}));
   EXPECT_EQ(run("sum", {large}).values(), Values({kInf}));
   Values cancelling(1024, 0x1p127);
   std::fill(cancelling.begin() + 512, cancelling.end(), -0x1p127);

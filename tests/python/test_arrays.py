@@ -289,3 +289,15 @@ def test_remembered_plans_follow_the_way_that_shapes_are_read():
         assert nd.sample_multinomial(chances).shape == (1,)
         with opperf.np_shape():
             assert nd.sample_multinomial(chances).shape == ()
+
+
+def test_integers_are_not_rounded_or_wrapped_on_their_way_in():
+    for source, dtype in (
+        ([2**24 + 1], None),
+        (np.array([300]), "int8"),
+        (np.array([-1]), "uint8"),
+    ):
+        with pytest.raises(ValueError, match=f"cannot hold {source[0]}"):
+            nd.array(source, dtype=dtype)
+    assert nd.array([2**24 + 1], dtype="float32").asscalar() == 2**24
+    assert nd.array(2**24 + 2).asscalar() == 2**24 + 2
