@@ -1,6 +1,6 @@
 """Holds `opperf profile` against what PyTorch and ONNX Runtime record. See docs/profile.md.
 
-    python benchmarks/profile_fidelity.py [MODEL ...]
+    python benchmarks/profile_fidelity.py [MODEL ...] [--preload LIBRARIES]
 
 The interpreter needs torch, transformers, onnx, onnxscript and onnxruntime. The models are fetched
 by name. It needs an idle machine, and exits with 1 if a target is missed.
@@ -8,6 +8,7 @@ by name. It needs an idle machine, and exits with 1 if a target is missed.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -31,10 +32,11 @@ def profile_of(path: Path, *options: str) -> Any:
     return json.loads(done.stdout)["profile"]
 
 
-def check_trace(name: str, folder: Path) -> bool:
+def check_trace(name: str, folder: Path, preload: str | None) -> bool:
     path = folder / f"{name}.json"
     # In a process of its own, so that none of its threads or memory is left during the replay.
-    subprocess.run([sys.executable, __file__, name, "--record", path], check=True)
+    variables = os.environ | ({"LD_PRELOAD": preload} if preload else {})
+    subprocess.run([sys.executable, __file__, name, "--record", path], check=True, env=variables)
     profile = profile_of(path, f"--provider=torch:{sys.executable}")
     rows = [row for row in profile["operators"] if row["share"]]
     recorded_ns = sum(row["recorded_ns"] or 0 for row in rows)
@@ -86,6 +88,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", help=f"by default {' '.join(names)}")
     parser.add_argument("--record", type=Path, help="only write the model's trace here")
+    parser.add_argument("--preload", help="an allocator to record with, such as tcmalloc")
     arguments = parser.parse_args()
     if unknown := set(arguments.models) - set(names):
         parser.error(f"no model named {unknown.pop()}")
@@ -96,7 +99,11 @@ def main() -> int:
         missed = [
             name
             for name in arguments.models or names
-            if not (check_trace if name in public_models.TRACED else check_onnx)(name, Path(folder))
+            if not (
+                check_trace(name, Path(folder), arguments.preload)
+                if name in public_models.TRACED
+                else check_onnx(name, Path(folder))
+            )
         ]
     print(f"missed: {', '.join(missed)}" if missed else "all targets met")
     return 1 if missed else 0

@@ -1,6 +1,7 @@
 """Traces and ONNX files of public models, which are loaded by name. See profile_fidelity.py."""
 
 import functools
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -69,13 +70,14 @@ def write_trace(name: str, path: Path) -> None:
     """Of five steps, the one of middle length."""
     step = TRACED[name]()
     step()
-    profilers = []
-    for _ in range(5):
+    times = {}
+    for i in range(5):
         with profile(record_shapes=True) as profiler:
+            start = time.perf_counter()
             step()
-        profilers.append(profiler)
-    profilers.sort(key=lambda profiler: profiler.events().self_cpu_time_total)
-    profilers[2].export_chrome_trace(str(path))
+            times[path.with_suffix(f".{i}")] = time.perf_counter() - start
+        profiler.export_chrome_trace(str(path.with_suffix(f".{i}")))
+    sorted(times, key=times.__getitem__)[2].rename(path)
 
 
 def _minilm(path: Path) -> dict[str, Any]:

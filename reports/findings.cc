@@ -36,6 +36,24 @@ std::string time_text(const Profile& profile) {
                      fmt::join(shares, ", "));
 }
 
+/// Names the operator whose replay falls furthest short of its recorded time, if that matters.
+std::optional<std::string> gap_text(const Profile& profile, double recorded_ns) {
+  constexpr double kNotableShare = 0.05;
+  const auto gap = [](const ProfileRow& row) {
+    return row.recorded_ns.value_or(0) - row.total_ns();
+  };
+  const ProfileRow* worst = nullptr;
+  for (const ProfileRow& row : profile.operators) {
+    if (!row.share || gap(row) < std::max(row.total_ns(), kNotableShare * recorded_ns)) continue;
+    if (worst == nullptr || gap(row) > gap(*worst)) worst = &row;
+  }
+  if (worst == nullptr) return std::nullopt;
+  return fmt::format(
+      "{} took {:.1f} times as long in the trace; on the same machine and kernels, page faults are "
+      "the usual cause",
+      worst->name, 1 + gap(*worst) / worst->total_ns());
+}
+
 /// The row with the most to gain, and the sum over all.
 std::pair<const ProfileRow*, double> best_of(const Profile& profile, Gain gain) {
   const ProfileRow* best = nullptr;
@@ -66,6 +84,7 @@ std::vector<std::string> findings_of(const Run& run, const Profile& profile) {
     lines.push_back(fmt::format(
         "the trace recorded {} for those calls, which is {:.1f}% of its operators' time",
         duration_text(recorded_ns), 100 * recorded_ns / profile.recorded_ns.value_or(recorded_ns)));
+    if (const auto gap = gap_text(profile, recorded_ns)) lines.push_back(*gap);
   }
   if (const auto [row, total] = best_of(profile, &ProfileRow::ceiling_gain); row != nullptr) {
     lines.push_back(

@@ -17,7 +17,8 @@ bool is_rounded(const Scalar& scalar) {
 void Scalar::require_held(std::string_view name, DType dtype) const {
   if (is_floating(dtype) || dtype == DType::boolean || (whole && dtype == DType::int64)) return;
   if (real < 0x1p63 && round_to(dtype, real) == std::trunc(real)) return;
-  fail(name, " is ", whole ? to_text(*whole) : to_text(real), ", which ", dtype, " cannot hold");
+  fail<Unsupported>(name, " is ", whole ? to_text(*whole) : to_text(real), ", which ", dtype,
+                    " cannot hold");
 }
 
 void Scalar::require_unrounded(std::string_view name, DType dtype) const {

@@ -10,7 +10,7 @@ struct Scalar {
   /// Set for an integer beyond 2^53, of which `real` may have lost the last digits.
   std::optional<int64_t> whole;
 
-  /// For a value that is stored: throws unless an integer dtype holds its whole part.
+  /// For a value that is stored: throws `Unsupported` unless an integer dtype holds its whole part.
   void require_held(std::string_view name, DType dtype) const;
   /// For a kernel that reads only `real`: throws if that is another integer than was given.
   void require_unrounded(std::string_view name, DType dtype) const;

@@ -129,11 +129,6 @@ std::optional<double> cpu_quota() {
   return least;
 }
 
-int64_t last_cache_bytes() {
-  const int64_t bytes = std::max(sysconf(_SC_LEVEL2_CACHE_SIZE), sysconf(_SC_LEVEL3_CACHE_SIZE));
-  return bytes > 0 ? bytes : int64_t{32} << 20;
-}
-
 int most_threads() {
   return omp_get_max_active_levels() == 0 ? 1 : std::min(omp_get_thread_limit(), CPU_SETSIZE);
 }

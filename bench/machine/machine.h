@@ -21,9 +21,6 @@ int cpu_count();
 std::string cpu_list();
 /// The CPUs' worth of time that the control group allows, if it sets a limit.
 std::optional<double> cpu_quota();
-/// The size of the largest cache, or a usual one if the system does not tell.
-int64_t last_cache_bytes();
-
 /// The largest team that OpenMP grants.
 int most_threads();
 /// OMP_NUM_THREADS if it is set; else the CPUs, as far as the control group's quota allows.

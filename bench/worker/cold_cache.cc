@@ -2,10 +2,6 @@
 
 #include <benchmark/benchmark.h>
 #include <sys/mman.h>
-#ifdef __x86_64__
-#include <cpuid.h>
-#include <immintrin.h>
-#endif
 
 #include <algorithm>
 #include <cstdlib>
@@ -72,30 +68,9 @@ void read_filler(Crew crew, bool inner_only) {
   if (crew == Crew::openmp) run_on(crew, std::numeric_limits<int>::max(), [](Part /*part*/) {});
 }
 
-#ifdef __x86_64__
-/// The older instruction waits for each line in turn on Intel's CPUs.
-__attribute__((target("clflushopt"))) void evict_line(const std::byte* line) {
-  static const bool has_quick_form = [] {
-    std::array<unsigned, 4> r{};
-    return __get_cpuid_count(7, 0, r.data(), &r[1], &r[2], &r[3]) != 0 &&
-           (r[1] & bit_CLFLUSHOPT) != 0;
-  }();
-  has_quick_form ? _mm_clflushopt(const_cast<std::byte*>(line)) : _mm_clflush(line);
-}
-void finish_evictions() { _mm_mfence(); }
-#else
-void evict_line(const std::byte* line) { asm volatile("dc civac, %0" : : "r"(line) : "memory"); }
-void finish_evictions() { asm volatile("dsb sy" : : : "memory"); }
-#endif
-
 }  // namespace
 
 void empty_caches(Crew crew) { read_filler(crew, false); }
 void empty_inner_caches(Crew crew) { read_filler(crew, true); }
-
-void evict(std::span<const std::byte> memory) {
-  for (size_t offset = 0; offset < memory.size(); offset += kLine) evict_line(&memory[offset]);
-  finish_evictions();
-}
 
 }  // namespace opperf::worker

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "bench/worker/cold_cache.h"
 #include "bench/worker/sampler.h"
 
 namespace opperf::worker {
@@ -145,15 +144,6 @@ void OperandSet::warm(bool backward, bool reads_all, std::vector<Chore>& chores)
         chores.emplace_back([=](Part part) { touch(values, part, reads_all && !is_written); });
     }
   }
-}
-
-bool OperandSet::evict_weights() {
-  return std::ranges::all_of(spec_[Group::inputs], [&](const Slot& slot) {
-    if (!slot.is_weight) return true;
-    const std::span<std::byte> values = workload_->memory(Group::inputs, slot);
-    evict(values);
-    return !values.empty();
-  });
 }
 
 void OperandSet::store(bool backward, int record, bool is_prompt) {

@@ -30,8 +30,6 @@ class OperandSet {
   void arm(bool backward);
   /// Adds chores that bring the tensors of the pass into the caches.
   void warm(bool backward, bool reads_all, std::vector<Chore>& chores);
-  /// Takes them out of every cache, or returns false if the provider does not show where they are.
-  bool evict_weights();
 
   /// Copies the results of the latest call into a record. With `is_prompt` that call has only just
   /// returned, and results that are still being written are refused.

@@ -80,7 +80,7 @@ struct CaseSpec {
   bool whole_call = false;
   /// Empty the caches before each timed call.
   bool cold = false;
-  /// Empty only the inner caches, and take the weights out of the last one too.
+  /// Empty the inner caches, and take the weights from main memory.
   bool as_in_a_model = false;
   int threads = 0;
   /// By `Group`. Only inputs that have a gradient have a slot among the input gradients.

@@ -40,6 +40,10 @@ int64_t bytes_of(const CaseSpec& spec, bool backward) {
   return bytes;
 }
 
+bool has_weights(const CaseSpec& spec) {
+  return std::ranges::any_of(spec[Group::inputs], &Slot::is_weight);
+}
+
 double nanoseconds(Clock::duration duration) {
   return std::chrono::duration<double, std::nano>(duration).count();
 }
@@ -110,10 +114,16 @@ Pace TimedPass::find_pace() {
   const int64_t bytes = bytes_of(spec_, backward_);
   const bool is_on_gpu = spec_.is_on_gpu();
   const bool may_share = spec_.threads > 1 && !is_on_gpu && bytes > kInnerBytes;
+  const bool takes_sets = backward_ ? !workload.may_remember_forward() : !spec_.is_random;
   Pace best{.crew = may_share && teams[0] == Crew::openmp ? Crew::openmp : Crew::caller};
-  if (spec_.as_in_a_model) best = {1, may_share ? teams[0] : Crew::caller, Warming::own_part};
+  if (spec_.as_in_a_model) {
+    // With weights all caches are emptied, so the other tensors and the code must come back.
+    const bool leads_in = takes_sets && bytes < kMostCopiedBytes;
+    const Pace pace{leads_in ? 2 : 1, may_share ? teams[0] : Crew::caller, Warming::own_part};
+    adopt(has_weights(spec_) ? pace : Pace{.crew = pace.crew});
+    return pace_;
+  }
   adopt(best);
-  if (spec_.as_in_a_model) return best;
   double call_ns = typical_ns(1);
   if (call_ns > kLongCallNs) return best;
 
@@ -146,7 +156,7 @@ Pace TimedPass::find_pace() {
   if (may_share)
     consider({1, best.crew == Crew::caller ? teams[0] : best.crew, Warming::all_parts});
 
-  if (backward_ ? !workload.may_remember_forward() : !spec_.is_random) {
+  if (takes_sets) {
     const bool is_light = static_cast<double>(bytes) < kLightBytesPerNs * call_ns;
     const int64_t room = is_on_gpu ? kGpuBytes : (is_light ? kOuterBytes : kInnerBytes);
     const double wanted = is_on_gpu ? 10 * kLongSampleNs : kLongSampleNs;
@@ -189,9 +199,10 @@ void TimedPass::renew(std::optional<uint64_t> key) {
   for (OperandSet* set : sets_) set->renew(backward_, key.value_or(random_() | 2), chores);
   run(chores);
   for (OperandSet* set : sets_) set->arm(backward_);
+  is_armed_ = true;
   if (spec_.as_in_a_model) {
     const Crew crew = sets_[0]->workload().teams()[0];
-    sets_[0]->evict_weights() ? empty_inner_caches(crew) : empty_caches(crew);
+    has_weights(spec_) ? empty_caches(crew) : empty_inner_caches(crew);
   }
   if (pace_.warming == Warming::none) return;
   for (OperandSet* set : sets_) set->warm(backward_, pace_.warming == Warming::all_parts, chores);
@@ -210,7 +221,7 @@ double TimedPass::time_calls(std::optional<uint64_t> key) {
   } else {
     cost = cpu_clock_cost_ns();
     // Or work that comes with every n-th call could always fall on the untimed one.
-    if (lead_in_ > 0 && random_() % 4 == 0) {
+    if (lead_in_ > 0 && is_armed_ && random_() % 4 == 0) {
       calls(0, 1);
       sets_[0]->workload().settle();
     }

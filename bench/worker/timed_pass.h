@@ -48,7 +48,8 @@ class TimedPass {
   bool backward_;
   Sets set_at_;
   std::vector<OperandSet*> sets_;
-  size_t lead_in_ = 0;  ///< calls that come before the clock starts
+  size_t lead_in_ = 0;     ///< calls that come before the clock starts
+  bool is_armed_ = false;  ///< the first set is ready for a call
   Pace pace_;
   std::optional<GpuClock> gpu_clock_;
   /// Its seed is its own, so that nothing which a kernel is given tells which calls are kept.

@@ -135,6 +135,16 @@ def _cumsum(e: Event) -> Cases:
     return casts + arrays.unary("cumsum", x, axis=e.integer(1))
 
 
+def _is_in(e: Event) -> Cases:
+    if any(child.name == "aten::sort" for child in e.children):
+        raise Unmapped("it sorts")  # and so the calls nested in it count
+    x, wanted = e.tensor(0), e.tensor(1)
+    pairs = arrays.binary("equal", x.shaped(x.size, 1), wanted.shaped(1, wanted.size))
+    return pairs + (
+        arrays.reduce("max", x.shaped(x.size, wanted.size), [1]) if wanted.size > 1 else []
+    )
+
+
 def _index(e: Event) -> Cases:
     raise Unmapped("a trace does not have the shapes of its indices")
 
@@ -287,6 +297,7 @@ RULES: dict[str, Rule] = {
     "isnan": lambda e: arrays.is_nan(e.tensor(0)),
     "isinf": lambda e: arrays.is_infinite(e.tensor(0)),
     "index": _index,
+    "isin": _is_in,
     "sort": _sort,
     "topk": _topk,
     "copy": _copy,

@@ -29,6 +29,8 @@ _RULES: dict[str, Callable[[Node], Outputs]] = {
     "MaxPool": _pooled,
     "AveragePool": _pooled,
     "SimplifiedLayerNormalization": lambda n: [n.tensor(0)],
+    # ONNX Runtime writes it into models of operator sets that lack it.
+    "LayerNormalization": lambda n: [n.tensor(0)],
 }
 
 

@@ -25,8 +25,8 @@ _VIEWS = frozenset(
 # All their work is in the calls nested in them, which are taken where no rule fits the whole.
 _WRAPPERS = frozenset(
     """adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d clone concat concatenate conv1d
-    conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d cross_entropy_loss einsum
-    full full_like hstack linear log_softmax lstm gru rnn_relu rnn_tanh lstm_cell gru_cell matmul
+    conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d cross_entropy_loss diff einsum
+    full full_like hstack index_put isin linear log_softmax lstm gru rnn_relu rnn_tanh lstm_cell gru_cell matmul
     new_full new_ones new_zeros nll_loss_nd norm ones outer pad rand rand_like randn randn_like
     relu6 rms_norm scalar_tensor scaled_dot_product_attention softmax tensordot tile vstack
     zeros _convolution_mode _native_multi_head_attention

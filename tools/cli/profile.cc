@@ -48,7 +48,8 @@ bool outgrows_the_caches(const std::vector<bench::Case>& cases) {
                static_cast<double>(chosen.plan.in[i].bytes());
     }
   }
-  return 2 * bytes > static_cast<double>(bench::last_cache_bytes());
+  const std::vector<bench::Cache> caches = bench::data_caches();
+  return 2 * bytes > (caches.empty() ? 32e6 : static_cast<double>(caches.back().bytes));
 }
 
 std::string description_of(const ProfileArguments& arguments) {
