@@ -88,7 +88,7 @@ NODES = {
     'y = Einsum<equation = "abc,cd->abd">(x, m)': "dot",
     'y = Einsum<equation = "...ic,...jc">(x, x)': "batch_dot",
     'y = Einsum<equation = "abc,dc->dab">(x, m)': "dot transpose",
-    'y = Einsum<equation = "abc,c,cd->a">(x, row, m)': "sum transpose batch_dot sum dot",
+    'y = Einsum<equation = "abc,c,cd->a">(x, row, m)': "sum transpose broadcast_mul sum dot",
     'y = Einsum<equation = "a,b">(row, channel)': "broadcast_mul",
     'y = Einsum<equation = "ii->i">(m)': "?",
     "y = ScatterND(x, at, pair)": "scatter_nd elemwise_add",

@@ -77,7 +77,8 @@ CALLS = {
     "F.max_pool2d(image, 2, dilation=2)": "?",
     "F.interpolate(image, scale_factor=1.5)": "?",
     "torch.div(x, x, rounding_mode='floor')": "?",
-    "x.tril()": "?",
+    "x.tril()": "broadcast_mul",
+    "x.nan_to_num()": "?",
 }
 
 
