@@ -78,7 +78,7 @@ Oracle::Oracle(const Case& checked, const Layout& tested, const Side& side, Side
     std::tie(options_.rtol, options_.atol) = declared_tolerance(*plan_.op);
   if (!is_exact_) return;
   // The float64 reference may take far longer than a kernel, but must not hang the run either.
-  seconds_ = std::max(600.0, 10 * timeout_seconds);
+  seconds_ = std::max(60.0, 10 * timeout_seconds);
   if (judges_by_absent_outputs(plan_, tested)) can_judge_ = {true, false};
   may_depend_on_seed_ = is_foreign_ && plan_.op->is_random && judge_for(Pass::forward) == nullptr;
   if (options.mode == CheckOptions::Mode::sampled) sample_ = sample_rows(plan_, seed);
