@@ -202,7 +202,7 @@ def _event(entry: dict[str, Any], kind: str, shared: dict[str, dict[str, Any]]) 
     if "Input dims" in args:
         args["Input Dims"] = args["Input dims"]
     kept = {key: args[key] for key in _ARGUMENTS if key in args}
-    ids = (_id(args, key) for key in ("External id", "correlation", "Sequence number"))
+    ids = _id(args, "External id"), _id(args, "correlation"), _id(args, "Sequence number")
     return Event(name, kind, start_ns, duration_ns, shared.setdefault(repr(kept), kept), *ids)
 
 
