@@ -35,6 +35,7 @@ def test_a_profile_and_its_suite_have_the_passes_that_the_model_ran(trace, tmp_p
     assert profiled["profile"]["backward_ns"] is None
     for run in (profiled, outcome("--suite", suite)):
         assert set(map(statuses, run["results"])) == {("ok", "not_asked")}
+    assert "not mapped, such as my::fused" in opperf("profile", trace, "--dry-run").stderr
     assert outcome("profile", trace, "--pass", "both")["profile"]["backward_ns"] > 0
 
 

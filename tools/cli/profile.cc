@@ -87,6 +87,10 @@ int profile_command(const ProfileArguments& arguments) {
   if (cases.empty())
     fail(arguments.model, ": none of its calls could be mapped; ", model.calls[0].source, ": ",
          model.calls[0].reason);
+  const auto is_unmapped = [](const bench::ModelCall& call) { return call.cases.empty(); };
+  if (const auto first = std::ranges::find_if(model.calls, is_unmapped);
+      given.dry_run && first != model.calls.end())
+    say(cat("some calls are not mapped, such as ", first->source, ": ", first->reason));
   if (!arguments.suite_path.empty()) {
     reports::write_file(arguments.suite_path, bench::suite_text(cases, description_of(arguments)));
     say(cat("wrote ", arguments.suite_path, ", with ", cases.size(), " cases"));
