@@ -13,7 +13,11 @@ constexpr double kLeastNudge = 0x1p-36;
 /// Rounds come in pairs, which move each element both ways. An appeal ends with so many rounds in a
 /// row that explain nothing.
 constexpr int kFruitlessRounds = 6;
-constexpr int kMostRounds = 64;
+/// The middle one of three that tie stays there in a third of the pairs. So a few elements that
+/// should be exact get more rounds.
+constexpr int kFruitlessRoundsForFew = 48;
+constexpr size_t kFew = 16;
+constexpr int kMostRounds = 256;
 /// A kernel rounds several times where a nudge moves its operands once.
 constexpr double kRoundings = 4;
 /// In float32 and float64, so many epsilons make that as much as the sound tolerance.
@@ -57,8 +61,9 @@ void nudge(const Appeal& appeal, const Layout& layout, double size, int round) {
       for (const auto& [index, value] : own) {
         if (size > kLeastNudge) {
           values[index] = value + signed_size * std::abs(value);
-        } else {
-          // On top of its own share, or tied elements would stay tied.
+        } else if (round / 2 % 2 == 0) {
+          // On top of its own share, or tied elements would stay tied. Without it, in every other
+          // pair of rounds, it can also land in the middle of a tie.
           values[index] += 4 * signed_size * (value == 0 ? 1 : std::abs(value));
         }
       }
@@ -66,15 +71,23 @@ void nudge(const Appeal& appeal, const Layout& layout, double size, int round) {
   }
 }
 
-/// Nudges the operands until no dispute is left or none gives way. `explains` gets a dispute, how
-/// far the reference has moved there at most, and how far at any disputed element.
-template <class Explains>
-void hear(const Appeal& appeal, double size, const Explains& explains) {
+enum class Ruling : uint8_t { explained, may_yet_be, unexplained };
+
+/// Nudges the operands until no dispute is left or none gives way. `rule` gets a dispute, how far
+/// the reference has moved there at most, and how far at any disputed element.
+template <class Rule>
+void hear(const Appeal& appeal, double size, const Rule& rule) {
   std::vector<Dispute>& disputes = appeal.disputes;
   std::vector<double> moves(disputes.size());
   double furthest = 0;
+  const auto patience = [&] {
+    const auto is_exact = [](const Dispute& dispute) { return dispute.allowed == 0; };
+    return disputes.size() <= kFew && std::ranges::all_of(disputes, is_exact)
+               ? kFruitlessRoundsForFew
+               : kFruitlessRounds;
+  };
   for (int round = 0, fruitless = 0;
-       !disputes.empty() && fruitless < kFruitlessRounds && round < kMostRounds; ++round) {
+       !disputes.empty() && fruitless < patience() && round < kMostRounds; ++round) {
     const Tensor moved =
         appeal.answers.nudged(appeal.group, appeal.index,
                               [&](const Layout& layout) { nudge(appeal, layout, size, round); });
@@ -86,12 +99,15 @@ void hear(const Appeal& appeal, double size, const Explains& explains) {
       furthest = std::max(furthest, moves[i]);
     }
     size_t kept = 0;
+    bool all_may_yet_be = true;
     for (size_t i = 0; i < disputes.size(); ++i) {
-      if (explains(disputes[i], moves[i], furthest)) continue;
+      const Ruling ruling = rule(disputes[i], moves[i], furthest);
+      if (ruling == Ruling::explained) continue;
+      all_may_yet_be &= ruling == Ruling::may_yet_be;
       moves[kept] = moves[i];
       disputes[kept++] = disputes[i];
     }
-    fruitless = kept == disputes.size() ? fruitless + 1 : 0;
+    fruitless = kept == disputes.size() && !all_may_yet_be ? fruitless + 1 : 0;
     disputes.resize(kept);
   }
 }
@@ -102,7 +118,10 @@ void Appeal::excuse_ties() const {
   if (plan.dtype() == DType::float64) return;
   hear(*this, kLeastNudge, [](const Dispute& dispute, double move, double furthest) {
     const bool jumps = move > dispute.allowed + 1e4 * kLeastNudge * std::abs(dispute.expected);
-    return jumps && dispute.error() <= dispute.allowed + 1.01 * furthest;
+    if (!jumps) return Ruling::unexplained;
+    // In a tie among many, each round lets only one of them win.
+    return dispute.error() <= dispute.allowed + 1.01 * furthest ? Ruling::explained
+                                                                : Ruling::may_yet_be;
   });
 }
 
@@ -111,9 +130,9 @@ double Appeal::excuse_rounding(double epsilon) const {
   const bool is_wide = epsilon <= float_limits(DType::float32).epsilon;
   hear(*this, (is_wide ? kWideNudge : 1) * epsilon,
        [&](const Dispute& dispute, double move, double /*furthest*/) {
-         if (dispute.error() > dispute.allowed + kRoundings * move) return false;
+         if (dispute.error() > dispute.allowed + kRoundings * move) return Ruling::unexplained;
          largest = std::max(largest, dispute.error_eps);
-         return true;
+         return Ruling::explained;
        });
   return largest;
 }

@@ -89,6 +89,17 @@ def test_ties_in_bfloat16_are_another_convention(side):
 
 
 @pytest.mark.parametrize("side", ["torch"], indirect=True)
+def test_any_member_of_a_tie_among_many_may_win(side, tmp_path):
+    source = "import torch\nf = lambda x: (x.shape[-1] - 1 - x.flip(-1).argmax(-1)).float()\n"
+    (tmp_path / "last.py").write_text(source)
+    last = f"{tmp_path}/last.py:f:{side.partition(':')[2]}"
+    cases = [f"argmax(data=1x{600_000 + i},axis=-1)/bfloat16" for i in range(12)]
+    results = run(last, *cases, "--pass", "forward")["results"]
+    assert not faults(results)
+    assert any("ties" in result["forward"]["conventions"] for result in results)
+
+
+@pytest.mark.parametrize("side", ["torch"], indirect=True)
 def test_a_less_accurate_kernel_passes_a_gate_against_itself(side):
     sides = ["--baseline", side, "--candidate", side, "--threads", 1, "--threshold", 1000]
     done = opperf("gate", "gelu", "--set", "input=256x256", *sides, "-f", "json")

@@ -78,7 +78,7 @@ CALLS = {
     "F.interpolate(image, scale_factor=1.5)": "?",
     "torch.div(x, x, rounding_mode='floor')": "?",
     "x.tril()": "broadcast_mul",
-    "x.nan_to_num()": "?",
+    "x.atan2(x)": "?",
 }
 
 
