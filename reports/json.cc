@@ -85,6 +85,7 @@ void fields(auto& io, Is<Timing> auto& timing) {
   io.if_known("p90_ns", timing.p90_ns);
   io.if_known("p99_ns", timing.p99_ns);
   io.if_known("first_call_ns", timing.first_call_ns);
+  io("compile_ns", timing.compile_ns);
   io("disturbed", timing.disturbed);
   io("gpu", timing.gpu);
   io("operand_sets", timing.operand_sets);
@@ -127,6 +128,10 @@ void fields(auto& io, Is<CaseResult> auto& result) {
   io("overhead", result.overhead);
   io("count", result.count);
   io("backward_count", result.backward_count);
+  io("problem", result.problem);
+  io("shrunk_from", result.shrunk_from);
+  io("degenerate", result.degenerate);
+  io("notes", result.notes);
   io("memory", result.forward.memory);
   io.essential("forward", result.forward);
   io("backward", result.backward);
@@ -162,6 +167,7 @@ void fields(auto& io, Is<Ceilings> auto& ceilings) {
 
 void fields(auto& io, Is<Side> auto& side) {
   io("provider", side.provider);
+  io("source", side.source);
   io("role", side.role);
   io("libraries", side.libraries);
   io("variables", side.variables);

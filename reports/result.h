@@ -56,6 +56,7 @@ struct Timing {
   double p90_ns = 0;
   double p99_ns = 0;
   double first_call_ns = 0;
+  std::optional<double> compile_ns;  ///< a part of the first call, if the side tells
   /// Whether threads spent much of the time waiting for a CPU, if that is known.
   std::optional<bool> disturbed;
   std::optional<GpuTimes> gpu;
@@ -122,6 +123,11 @@ struct CaseResult {
   std::optional<bool> overhead;
   std::optional<int64_t> count;           ///< how often a model makes this call, if the suite says
   std::optional<int64_t> backward_count;  ///< how many of those calls have a backward pass
+  /// The file of a user's problem. `params` are then its sizes.
+  std::optional<std::string> problem;
+  std::optional<std::string> shrunk_from;  ///< its own sizes, such as `N=4096`, if they were cut
+  std::optional<bool> degenerate;          ///< its output hardly depends on its inputs
+  std::vector<std::string> notes;          ///< what else a reader of the figures should know
   PassResult forward;
   PassResult backward;
 
@@ -171,6 +177,7 @@ struct Side {
   std::optional<std::string> content;  ///< a hash of the files that hold its kernels
   /// Of a side that comes from a stored result.
   std::optional<Environment> environment;
+  std::optional<std::string> source;  ///< the side as it was typed, if `provider` is a label
 };
 
 /// `added` is stored as `new`.

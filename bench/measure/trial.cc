@@ -164,6 +164,8 @@ class Trial {
       if (has_sparse_operand(plan_)) count_stored(plan_, layout_, pass, reply, result);
       first_call_ns_[pass] = reply.call_ns;
       tuning_ns_[pass] = reply.tuning_ns;
+      compile_ns_[pass] = reply.compile_ns;
+      limit_.spent = std::max(0.0, limit_.spent - 1e-9 * reply.compile_ns);
     }
     if (oracle_) add_remarks(oracle_->examine(pass, call_), result_for(pass));
   }
@@ -184,6 +186,7 @@ class Trial {
     }
     reports::Timing timing = timing_of(reply, first_call_ns_[pass]);
     if (timing.gpu) timing.gpu->tuning_ns = std::round(tuning_ns_[pass]);
+    if (compile_ns_[pass] > 0) timing.compile_ns = std::round(compile_ns_[pass]);
     result_for(pass).timing = timing;
   }
 
@@ -222,6 +225,7 @@ class Trial {
   TestedCall call_;  ///< of the current round
   std::map<Pass, double> first_call_ns_;
   std::map<Pass, double> tuning_ns_;
+  std::map<Pass, double> compile_ns_;
   std::string stage_;  ///< starts the reason of a fault
   int round_ = 0;
 };

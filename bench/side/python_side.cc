@@ -93,7 +93,7 @@ std::string python_entry(const std::string& package) {
 
 std::optional<Side> parse_python_side(const std::string& name) {
   const std::string head = lower(name.substr(0, name.find(':')));
-  if (head == "torch" || head == "mxnet")
+  if (head == "torch" || head == "mxnet" || head == "jax" || head == "onnxruntime")
     return python_side(name, name.substr(head.size()), {head});
 
   const std::string_view suffix = ".py:";

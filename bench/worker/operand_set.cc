@@ -84,7 +84,8 @@ Reply OperandSet::evaluate(bool backward, uint64_t seed) {
           .call_ns = call_ns,
           .workspace_bytes = evaluation.workspace_bytes,
           .tuning_ns = evaluation.tuning_ns,
-          .amount = evaluation.amount};
+          .amount = evaluation.amount,
+          .compile_ns = evaluation.compile_ns};
 }
 
 void OperandSet::renew(bool backward, uint64_t key, std::vector<Chore>& chores) {

@@ -106,7 +106,9 @@ class PeerWorkload : public Workload {
 
   Evaluation evaluate(bool backward) override {
     is_uncollected_ = has_called_ = false;
-    return {checked(peer_.evaluate(set_, backward))};
+    Evaluation evaluation;
+    evaluation.impl = checked(peer_.evaluate(set_, backward, &evaluation.compile_ns));
+    return evaluation;
   }
 
   void begin_timing(bool backward) override {
@@ -176,7 +178,9 @@ int opperf_peer_serve(const OpperfPeer* peer, int64_t size) {
   int sets = 0;
   return serve(
       {[peer] { return decode_reply(checked(peer->describe())).description; },
-       [&](const CaseSpec& spec) { return std::make_unique<PeerWorkload>(*peer, spec, sets++); }});
+       [&](const CaseSpec& spec) { return std::make_unique<PeerWorkload>(*peer, spec, sets++); },
+       {},
+       [peer](const std::string& question) { return checked(peer->survey(question.c_str())); }});
 }
 
 void opperf_peer_say(const char* text) { opperf::worker::said() = text; }

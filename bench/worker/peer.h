@@ -14,6 +14,8 @@ extern "C" {
 struct OpperfPeer {
   /// Says a reply of the protocol that holds the description.
   int (*describe)();
+  /// Says the answer.
+  int (*survey)(const char* question);
   /// Gets a request of the protocol that holds the case. Says `remembers` for
   /// `Workload::may_remember_forward`.
   int (*prepare)(int set, const char* request);
@@ -24,8 +26,8 @@ struct OpperfPeer {
   int (*memory)(int set, int group, int64_t position, int64_t* span);
   int (*stored_elements)(int set, int group, int64_t position, int64_t* count);
   int (*reseed)(int set, uint64_t seed);
-  /// Says the name of the implementation.
-  int (*evaluate)(int set, int backward);
+  /// Says the name of the implementation, and gives the time that compiling took.
+  int (*evaluate)(int set, int backward, double* compile_ns);
   int (*begin_timing)(int set, int backward);
   /// Gives the object to call, and keeps it alive. The library calls it and reads the clock, so
   /// that no Python code stands between the two.

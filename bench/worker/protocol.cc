@@ -17,7 +17,7 @@ OPPERF_FIELDS(Slot, name, shape, dtype, offset, bytes, position, updated, storag
 OPPERF_FIELDS(Parameter, name, type, value)
 OPPERF_FIELDS(CaseSpec, op, params, ctx, whole_call, cold, as_in_a_model, threads, slots,
               all_params, is_random, gradient_needs_forward, guards, records, record_bytes,
-              quantity, case_dtypes)
+              quantity, case_dtypes, problem, weights_seed)
 OPPERF_FIELDS(Sampling, warmup_calls, warmup_seconds, samples, least_seconds, most_seconds,
               precision)
 OPPERF_FIELDS(Pace, sets, crew, warming)
@@ -25,7 +25,8 @@ OPPERF_FIELDS(Keeping, first_record, records, below_ns, draws_one)
 OPPERF_FIELDS(Witness, key, record)
 OPPERF_FIELDS(Turn, settling, samples, seconds)
 OPPERF_FIELDS(GraphSpec, path, shapes, forward_only)
-OPPERF_FIELDS(Request, version, kind, backward, spec, sampling, turn, pace, keeping, graph, seed)
+OPPERF_FIELDS(Request, version, kind, backward, spec, sampling, turn, pace, keeping, graph, seed,
+              question)
 OPPERF_FIELDS(Description, libraries, operators, declarations, call_overhead_ns, files, version)
 OPPERF_FIELDS(Span, call, backward, name, impl, start_ns, duration_ns)
 OPPERF_FIELDS(GraphStep, spans, peak_bytes, is_finite)
@@ -33,7 +34,7 @@ OPPERF_FIELDS(GpuNotes, timer, launch_ns, discarded_samples, clock_mhz, memory_m
               knows_throttling, throttled_by)
 OPPERF_FIELDS(Reply, status, reason, impl, call_ns, workspace_bytes, stored_elements, tuning_ns,
               amount, samples_ns, calls_per_sample, preempted, waiting_share, pace, gpu, witnesses,
-              witnessed_ns, description, step)
+              witnessed_ns, description, step, compile_ns, answer, process)
 
 namespace {
 

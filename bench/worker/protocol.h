@@ -21,6 +21,7 @@ namespace opperf::worker {
 inline constexpr int kProtocolVersion = 3;
 inline constexpr int kSocketDescriptor = 3;
 inline constexpr int kMemoryDescriptor = 4;
+inline constexpr int kExitToBeReplaced = 75;
 
 enum class Group : uint8_t { inputs, outputs, out_grads, in_grads };
 inline constexpr std::array kGroups = {Group::inputs, Group::outputs, Group::out_grads,
@@ -96,10 +97,15 @@ struct CaseSpec {
   int records = 1;
   int64_t record_bytes = 0;
   /// What the reference gives: `values`, the size of the `terms` behind them, or a `judgement` of
-  /// the results that lie in the first record.
+  /// the results that lie in the first record. That of a problem gives `values`, those `rounded` as
+  /// it computes them in the case's dtype, or as its outputs the `inputs`, perhaps `with other
+  /// weights`.
   std::string quantity = "values";
   /// For the reference: the inputs' dtypes in the case, if their slots are wider.
   std::vector<std::string> case_dtypes;
+  /// Of a case from a problem file: what its survey found, which only Python reads.
+  std::string problem;
+  uint64_t weights_seed = 0;  ///< with which its modules are built
 
   bool is_warm() const { return !cold && !as_in_a_model; }
   bool is_on_gpu() const { return ctx.starts_with("gpu"); }
@@ -185,6 +191,10 @@ struct Request {
     finish,
     /// Makes one training step of `graph`.
     step,
+    /// Puts a `question` about a problem file to its reference.
+    survey,
+    /// Ends the process with `kExitToBeReplaced`, once it has answered.
+    retire,
   };
 
   Kind kind = Kind::release;
@@ -198,6 +208,7 @@ struct Request {
   int version = kProtocolVersion;
   /// Of the random numbers that an `evaluate` draws, or of the `HeapScatter` for a `prepare`.
   uint64_t seed = 0;
+  std::string question;
 };
 
 struct Description {
@@ -254,6 +265,7 @@ struct Reply {
   std::array<std::vector<int64_t>, kGroups.size()> stored_elements;
   double tuning_ns = 0;  ///< the part of `call_ns` that went into trying out algorithms
   double amount = 0;     ///< of a GPU's probe: its bytes or operations
+  double compile_ns = 0;
 
   // From `measure` and `turn`:
   std::vector<double> samples_ns;  ///< each is a batch's time per call
@@ -274,6 +286,8 @@ struct Reply {
 
   Description description;  ///< from `describe`
   GraphStep step;           ///< from `step`
+  std::string answer;       ///< from `survey`
+  int process = 0;          ///< that which serves, and need not be the one that was started
 };
 
 std::string encode(const Request& request);

@@ -30,6 +30,7 @@ struct Evaluation {
   int64_t workspace_bytes = -1;
   double tuning_ns = 0;
   double amount = 0;
+  double compile_ns = 0;
 };
 
 /// One set of a case's tensors, and the calls on it. Short calls are timed over several sets.
@@ -75,7 +76,9 @@ class Workload {
 struct Provider {
   std::function<Description()> describe;
   std::function<std::unique_ptr<Workload>(const CaseSpec&)> prepare;
-  std::function<GraphStep(const GraphSpec&)> step;  ///< may be empty
+  // These may be empty:
+  std::function<GraphStep(const GraphSpec&)> step;
+  std::function<std::string(const std::string&)> survey;
 };
 
 /// Answers the harness's requests until it closes the socket. Returns the process's exit code.

@@ -1,5 +1,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -56,7 +57,7 @@ class Mapping {
 };
 
 Reply answer(const Provider& provider, Mapping& mapping, std::unique_ptr<Session>& session,
-             const std::string& message) {
+             const std::string& message, bool& retires) {
   try {
     const Request request = decode_request(message);
     if (request.kind == Request::Kind::describe) {
@@ -64,6 +65,10 @@ Reply answer(const Provider& provider, Mapping& mapping, std::unique_ptr<Session
       reply.description.version = kProtocolVersion;
       return reply;
     }
+    retires = request.kind == Request::Kind::retire;
+    if (retires) return {};
+    if (request.kind == Request::Kind::survey && provider.survey)
+      return {.answer = provider.survey(request.question)};
     if (request.kind == Request::Kind::step && provider.step)
       return {.step = provider.step(request.graph)};
     if (request.kind == Request::Kind::prepare || request.kind == Request::Kind::release) {
@@ -104,8 +109,11 @@ int serve(const Provider& provider) {
   Inbox inbox;
   while (inbox.read_from(kSocketDescriptor)) {
     while (const std::optional<std::string> message = inbox.take_message()) {
-      if (!send_message(kSocketDescriptor, encode(answer(provider, mapping, session, *message))))
-        return 0;
+      bool retires = false;
+      Reply reply = answer(provider, mapping, session, *message, retires);
+      reply.process = getpid();
+      if (!send_message(kSocketDescriptor, encode(reply))) return 0;
+      if (retires) _exit(kExitToBeReplaced);
     }
   }
   return 0;

@@ -110,8 +110,10 @@ void write_range(const Slot& slot, uint64_t key, const std::byte* shared, int64_
                  std::span<std::byte> to) {
   const int64_t bytes = std::ssize(to);
   const uint64_t choice = key == 0 ? 0 : key_of(slot, key) >> 1;
+  // The same in all slots, whose draws may belong together, as offsets and indices do.
+  const uint64_t draw = key == 0 ? 0 : mixed(key);
   const std::byte* from =
-      shared + slot.offset + static_cast<int64_t>(choice % slot.variation.draws) * slot.pitch();
+      shared + slot.offset + static_cast<int64_t>(draw % slot.variation.draws) * slot.pitch();
   if (key != 0 && slot.variation.bits != 0)
     return flip_between(slot, 0, key, from + begin, to.data(), bytes);
   with_word(slot.dtype, [&]<class Word>(Word /*word*/) {

@@ -14,6 +14,7 @@ from .provider import Function, GpuTimer, Provider, Workload, Wrong, reason_of
 _OK, _UNSUPPORTED, _OUT_OF_MEMORY, _ERROR, _WRONG = range(5)
 _CALLBACKS: dict[str, tuple[Any, ...]] = {
     "describe": (),
+    "survey": (c_char_p,),
     "prepare": (c_int, c_char_p),
     "release": (c_int,),
     "load": (c_int, c_int, c_int64, c_void_p),
@@ -21,7 +22,7 @@ _CALLBACKS: dict[str, tuple[Any, ...]] = {
     "memory": (c_int, c_int, c_int64, POINTER(c_int64)),
     "stored_elements": (c_int, c_int, c_int64, POINTER(c_int64)),
     "reseed": (c_int, c_uint64),
-    "evaluate": (c_int, c_int),
+    "evaluate": (c_int, c_int, POINTER(c_double)),
     "begin_timing": (c_int, c_int),
     "arm": (c_int, c_int, c_int, POINTER(c_void_p)),
     "collect": (c_int, ctypes.py_object),
@@ -63,6 +64,11 @@ class _Callbacks:
     def describe(self) -> str:
         return json.dumps({"status": _OK, "description": self.provider().description()})
 
+    def survey(self, question: bytes) -> str:
+        answer = self.provider().survey
+        assert answer
+        return json.dumps(answer(json.loads(question)))
+
     def prepare(self, number: int, request: bytes) -> str:
         case = Case(json.loads(request)["spec"])
         self.slots = {(group, slot.position): slot for group in Group for slot in case.slots[group]}
@@ -96,8 +102,11 @@ class _Callbacks:
     def reseed(self, number: int, seed: int) -> None:
         self.sets[number].seed = seed % 2**31
 
-    def evaluate(self, number: int, backward: int) -> str:
-        return self.sets[number].evaluate(bool(backward))
+    def evaluate(self, number: int, backward: int, compile_ns: Any) -> str:
+        workload = self.sets[number]
+        implementation = workload.evaluate(bool(backward))
+        compile_ns[0], workload.compile_ns = workload.compile_ns, 0.0
+        return implementation
 
     def begin_timing(self, number: int, backward: int) -> None:
         if number == min(self.sets):

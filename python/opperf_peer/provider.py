@@ -87,6 +87,7 @@ class Workload(abc.ABC):
         self.case = case
         self.tensors: list[dict[int, Any]] = [{} for _ in Group]  # by position
         self.seed = 0
+        self.compile_ns = 0.0  # the time that compiling took since the last `evaluate` ended
         self.recorded: Any = None  # the forward pass that backward calls start from
         # By whether it is the backward pass. The steps are found once, so that a call which needs
         # none is timed as it is.
@@ -163,6 +164,7 @@ class Provider(NamedTuple):
     call_overhead_ns: Callable[[], float]
     prepare: Callable[[Case], Workload]
     files: Callable[[], list[str]] = list  # those that hold the kernels, if versions do not tell
+    survey: Callable[[dict[str, Any]], Any] | None = None  # of a problem file
 
     def description(self) -> dict[str, Any]:
         common = {"python": sys.version.split()[0], "numpy": sys.modules["numpy"].__version__}

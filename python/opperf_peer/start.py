@@ -11,11 +11,19 @@ from . import process
 from .channel import serve
 from .provider import BadProvider, Provider, reason_of
 
-_MODULES = {"torch": ".pytorch.side", "mxnet": ".mxnet_side", "function": ".function_side"}
+# Each kind of side: its module, and the packages that it needs beside NumPy.
+_KINDS: dict[str, tuple[str, list[str]]] = {
+    "torch": (".pytorch.side", ["torch"]),
+    "mxnet": (".mxnet_side", ["mxnet"]),
+    "jax": (".jax_side.side", ["jax"]),
+    "onnxruntime": (".onnx_side.side", ["onnxruntime", "onnx"]),
+    "function": (".function_side", []),
+}
 
 
 def _open(kind: str, *arguments: str) -> Provider:
-    for package in ["numpy"] if kind == "function" else [kind, "numpy"]:
+    name, packages = _KINDS[kind]
+    for package in [*packages, "numpy"]:
         if importlib.util.find_spec(package) is None:
             raise BadProvider(
                 f"{sys.executable} has no package {package}; install it, "
@@ -23,7 +31,7 @@ def _open(kind: str, *arguments: str) -> Provider:
             )
     try:
         importlib.import_module("numpy")
-        module = importlib.import_module(_MODULES[kind], __package__)
+        module = importlib.import_module(name, __package__)
     except Exception as error:
         raise BadProvider(f"{sys.executable} cannot import it: {reason_of(error)}") from error
     provider: Provider = module.open_provider(*arguments)
