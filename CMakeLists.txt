@@ -61,7 +61,7 @@ set_source_files_properties(bench/machine/machine.cc tools/cli/command_line.cc P
 set_source_files_properties(
   ${reports_sources} ${tools_sources} bench/worker/protocol.cc bench/problem/suite_file.cc
   bench/problem/json_reading.cc bench/verdict/policy_file.cc bench/problem/model.cc bench/measure/graph_run.cc
-  bench/problem/planned_graph.cc
+  bench/problem/planned_graph.cc bench/problem/problem_case.cc bench/problem/problem_list.cc
   PROPERTIES COMPILE_OPTIONS -O1)
 
 add_executable(opperf tools/cli/main.cc)

@@ -56,6 +56,10 @@ void copy_operand(const Layout& tested, const Slot& slot, uint64_t key,
 void consult(const Inquiry& inquiry, worker::CaseSpec spec, bool with_backward, uint64_t seed) {
   SideWorker& reference = inquiry.reference;
   const bool is_exact = reference.side().is_exact();
+  if (inquiry.checked.problem) {
+    spec.ctx = inquiry.tested.spec().ctx;
+    spec.weights_seed = inquiry.tested.spec().weights_seed;
+  }
   if (!is_exact) {
     spec.ctx = inquiry.tested.spec().ctx;
     spec.threads = inquiry.tested.spec().threads;
@@ -73,7 +77,9 @@ void consult(const Inquiry& inquiry, worker::CaseSpec spec, bool with_backward, 
     reference.side().starts_slowly() ? reference.suspend() : reference.stop();
   } catch (const Fault& fault) {
     if (is_exact && fault.status() == Status::wrong) throw;
-    reference.stop();
+    // An exception in Python spoils nothing, and some inputs are only tried.
+    const bool is_harmless = inquiry.checked.problem && !spec.is_on_gpu() && reference.alive();
+    is_harmless ? reference.suspend() : reference.stop();
     throw Fault(fault.status(), cat("in the reference: ", fault.what()));
   }
 }
@@ -140,7 +146,7 @@ Tensor Answers::values(Group group, size_t index) const {
 Tensor Answers::terms(Group group, size_t index) {
   if (!has_terms_) {
     worker::CaseSpec spec = layout_.spec();
-    spec.quantity = "terms";
+    spec.quantity = is_of_problem() ? "rounded" : "terms";
     for (std::vector<Slot>& slots : spec.slots) {
       for (Slot& slot : slots) slot.record_offset += spec.record_bytes;
     }

@@ -38,13 +38,15 @@ class Answers {
           bool with_backward);
 
   const Layout& layout() const { return layout_; }
+  bool is_of_problem() const { return inquiry_.checked.problem != nullptr; }
   bool has_backward() const { return has_backward_; }
   /// None for a tensor that all rows share.
   std::vector<Rows> rows_of(Group group, const Slot& slot) const;
 
   /// Of the slot at that index in the group.
   Tensor values(Group group, size_t index) const;
-  /// The size of the terms behind the values, which is computed when it is first asked for.
+  /// The size of the terms behind the values, which is computed when it is first asked for. A
+  /// problem's reference gives its values in the case's dtype instead.
   Tensor terms(Group group, size_t index);
   /// The values once `nudge` has changed float64 copies of the operands.
   Tensor nudged(Group group, size_t index, const std::function<void(const Layout&)>& nudge);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "bench/operands/blocks.h"
+#include "bench/operands/structure.h"
 
 namespace opperf::bench {
 namespace {
@@ -18,6 +19,8 @@ constexpr int kFruitlessRounds = 6;
 constexpr int kFruitlessRoundsForFew = 48;
 constexpr size_t kFew = 16;
 constexpr int kMostRounds = 256;
+/// A problem may have kinks all through it, and with more rounds some would reach every element.
+constexpr int kMostRoundsForProblem = 8;
 /// A kernel rounds several times where a nudge moves its operands once.
 constexpr double kRoundings = 4;
 /// In float32 and float64, so many epsilons make that as much as the sound tolerance.
@@ -33,9 +36,11 @@ double share_for(uint64_t seed, int64_t element) {
 }
 
 /// Whole numbers are exact by design, so a tie among them is part of the operator's meaning.
-bool can_move(const Plan& plan, Group group, const Slot& slot) {
+bool can_move(const Appeal& appeal, const Layout& layout, Group group, const Slot& slot) {
   if (slot.dtype != "float64") return false;
-  return group == Group::out_grads || plan.domain(slot.position).kind != Domain::Kind::integers;
+  if (group == Group::out_grads) return true;
+  if (appeal.answers.is_of_problem()) return !is_all_whole(layout.operand(slot));
+  return appeal.plan.domain(slot.position).kind != Domain::Kind::integers;
 }
 
 /// Moves the operands by up to `size` times themselves. An element whose own gradient is disputed
@@ -44,7 +49,7 @@ void nudge(const Appeal& appeal, const Layout& layout, double size, int round) {
   const double signed_size = round % 2 == 0 ? size : -size;
   for (const Group group : {Group::inputs, Group::out_grads}) {
     for (const Slot& slot : layout.slots(group)) {
-      if (!can_move(appeal.plan, group, slot)) continue;
+      if (!can_move(appeal, layout, group, slot)) continue;
       const uint64_t seed = derive_seed(round / 2, slot.name);
       const Tensor operand = layout.operand(slot);
       auto* const values = operand.as<double>();
@@ -86,8 +91,9 @@ void hear(const Appeal& appeal, double size, const Rule& rule) {
                ? kFruitlessRoundsForFew
                : kFruitlessRounds;
   };
+  const int most_rounds = appeal.answers.is_of_problem() ? kMostRoundsForProblem : kMostRounds;
   for (int round = 0, fruitless = 0;
-       !disputes.empty() && fruitless < patience() && round < kMostRounds; ++round) {
+       !disputes.empty() && fruitless < patience() && round < most_rounds; ++round) {
     const Tensor moved =
         appeal.answers.nudged(appeal.group, appeal.index,
                               [&](const Layout& layout) { nudge(appeal, layout, size, round); });

@@ -14,20 +14,6 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// The upper quartile of the sizes that are finite and not zero, from a sample of the elements.
-double typical_size(const Tensor& tensor) {
-  std::vector<double> sizes;
-  Block block;
-  for (int64_t i = 0, n = tensor.size(), step = (n / 2048) | 1; i < n; i += step) {
-    const double size = std::abs(read_block(tensor, i, 1, block)[0]);
-    if (size > 0 && size < kInfinity) sizes.push_back(size);
-  }
-  if (sizes.empty()) return 0;
-  const auto quartile = sizes.begin() + std::ssize(sizes) * 3 / 4;
-  std::nth_element(sizes.begin(), quartile, sizes.end());
-  return *quartile;
-}
-
 double largest_size(const Tensor& tensor) {
   std::mutex mutex;
   double largest = 0;
@@ -147,6 +133,19 @@ class Comparer {
 
 }  // namespace
 
+double typical_size(const Tensor& tensor) {
+  std::vector<double> sizes;
+  Block block;
+  for (int64_t i = 0, n = tensor.size(), step = (n / 2048) | 1; i < n; i += step) {
+    const double size = std::abs(read_block(tensor, i, 1, block)[0]);
+    if (size > 0 && size < kInfinity) sizes.push_back(size);
+  }
+  if (sizes.empty()) return 0;
+  const auto quartile = sizes.begin() + std::ssize(sizes) * 3 / 4;
+  std::nth_element(sizes.begin(), quartile, sizes.end());
+  return *quartile;
+}
+
 double Dispute::error() const {
   const double difference = std::abs(actual - expected);
   if (std::isnan(difference)) return kInfinity;
@@ -162,7 +161,7 @@ std::string element_name(const std::string& name, const Shape& shape, int64_t in
   return cat(name, "[", join(coordinates, ","), "]");
 }
 
-std::optional<int64_t> find_nan(const Tensor& tensor) {
+std::optional<int64_t> find_nan(const Tensor& tensor, bool or_infinity) {
   if (!is_floating(tensor.dtype)) return std::nullopt;
   return find_first(tensor.size(), [&](int64_t first, int64_t count) {
     Block block;
@@ -170,7 +169,7 @@ std::optional<int64_t> find_nan(const Tensor& tensor) {
     while (index < first + count) {
       for (const double value :
            read_block(tensor, index, std::min(kBlockSize, first + count - index), block)) {
-        if (std::isnan(value)) return index;
+        if (or_infinity ? !std::isfinite(value) : std::isnan(value)) return index;
         ++index;
       }
     }

@@ -53,7 +53,9 @@ std::string describe(const Comparison& comparison, const Outcome& outcome);
 /// Both in one.
 std::optional<std::string> find_mismatch(const Comparison& comparison);
 
-std::optional<int64_t> find_nan(const Tensor& tensor);
+std::optional<int64_t> find_nan(const Tensor& tensor, bool or_infinity = false);
+/// The upper quartile of the sizes that are finite and not zero, from a sample of the elements.
+double typical_size(const Tensor& tensor);
 
 /// Such as `output[3,17]`.
 std::string element_name(const std::string& name, const Shape& shape, int64_t index);

@@ -4,9 +4,11 @@
 #include <cstring>
 
 #include "bench/check/appeal.h"
+#include "bench/check/loss.h"
 #include "bench/check/portions.h"
 #include "bench/operands/guards.h"
 #include "bench/problem/declarations.h"
+#include "bench/problem/problem.h"
 #include "runtime/gpu.h"
 #include "runtime/judge.h"
 
@@ -71,7 +73,7 @@ Oracle::Oracle(const Case& checked, const Layout& tested, const Side& side, Side
       options_(options),
       seconds_(timeout_seconds),
       is_exact_(reference != nullptr && reference->side().is_exact()),
-      is_foreign_(!side.is_opperf() && declaration_of(*plan_.op) == nullptr),
+      is_foreign_(checked.problem || (!side.is_opperf() && declaration_of(*plan_.op) == nullptr)),
       allows_tf32_(tested.spec().is_on_gpu() && uses_tf32(side)) {
   if (reference == nullptr) can_judge_ = {false, false};
   if (declaration_of(*plan_.op) != nullptr && !options.rtol && !options.atol)
@@ -79,6 +81,7 @@ Oracle::Oracle(const Case& checked, const Layout& tested, const Side& side, Side
   if (!is_exact_) return;
   // The float64 reference may take far longer than a kernel, but must not hang the run either.
   seconds_ = std::max(60.0, 10 * timeout_seconds);
+  if (checked.problem) return;
   if (judges_by_absent_outputs(plan_, tested)) can_judge_ = {true, false};
   may_depend_on_seed_ = is_foreign_ && plan_.op->is_random && judge_for(Pass::forward) == nullptr;
   if (options.mode == CheckOptions::Mode::sampled) sample_ = sample_rows(plan_, seed);
@@ -106,7 +109,10 @@ double Oracle::bytes() const {
       static_cast<double>(tested_.bytes(Group::inputs) + tested_.bytes(Group::out_grads));
   const auto results = static_cast<double>(tested_.spec().record_bytes);
   // Both are shared and copied, the operands are widened, and terms may lie beside the results.
-  return share * (operands * (2 + widening) + 3 * results * widening);
+  // A problem's reference also holds a few of its steps at a time.
+  const double steps =
+      checked_.problem ? 3 * static_cast<double>(checked_.problem->largest_bytes) : 0;
+  return share * (operands * (2 + widening) + (3 * results + steps) * widening);
 }
 
 void Oracle::silence_other_rows() const {
@@ -146,6 +152,22 @@ bool Oracle::depends_on_seed(TestedCall call) const {
       outputs.at(call.seed).push_back(fingerprint(answers.values(Group::outputs, i)));
   }
   return outputs[0] != outputs[1];
+}
+
+bool Oracle::stays_finite(const TestedCall& call) {
+  answers_.reset();
+  try {
+    answers_.emplace(call, Answers(inquiry(), call, {}, tested_.has_backward()));
+  } catch (const Fault& fault) {
+    if (fault.status() != Status::error) throw;
+    return false;
+  }
+  for (const Pass pass : {Pass::forward, Pass::backward}) {
+    for (const auto& [group, index] : results_of(pass)) {
+      if (find_nan(answers_->second.values(group, index), true)) return false;
+    }
+  }
+  return true;
 }
 
 Remarks Oracle::examine(Pass pass, const TestedCall& call) {
@@ -261,7 +283,13 @@ void Oracle::weigh(Pass pass, const TestedCall& call, Place place, Answers& answ
     require_numbers(comparison);
   Outcome outcome = compare(comparison);
   // Terms only ever widen the tolerance, so they are computed once a result needs them.
-  if (outcome.mismatches > 0 && is_exact_ && comparison.tolerance.of_terms > 0) {
+  std::vector<double> losses;
+  if (outcome.mismatches > 0 && checked_.problem && !options_.rtol && !options_.atol) {
+    const Tensor rounded = answers.terms(group, index);
+    comparison.expected = answers.values(group, index);
+    losses = allow_for_loss(comparison, rounded, checked_.dtype, call.flavour);
+    outcome = compare(comparison);
+  } else if (outcome.mismatches > 0 && is_exact_ && comparison.tolerance.of_terms > 0) {
     comparison.terms = answers.terms(group, index);
     comparison.expected = answers.values(group, index);
     outcome = compare(comparison);
@@ -269,13 +297,16 @@ void Oracle::weigh(Pass pass, const TestedCall& call, Place place, Answers& answ
   const auto appeal = [&](Outcome& disputed, Remarks& noted) {
     const Appeal hearing{plan_, answers, group, index, disputed.disputes};
     const std::string example = describe(comparison, disputed);
-    hearing.excuse_ties();
+    // Rounding breaks a problem's ties too, and its reference is costly.
+    if (!checked_.problem) hearing.excuse_ties();
     const int64_t ties = disputed.mismatches - std::ssize(disputed.disputes);
     if (ties > 0) noted.conventions.try_emplace("ties", example);
     if (!options_.rtol && !options_.atol && call.flavour != Flavour::whole &&
         accuracy_of(plan_, pass).kind != Accuracy::Kind::exact) {
-      disputed.error_eps =
-          std::max(disputed.error_eps, hearing.excuse_rounding(comparison.tolerance.epsilon));
+      double epsilon = comparison.tolerance.epsilon;
+      if (epsilon == 0 && checked_.problem && is_floating(checked_.dtype))
+        epsilon = float_limits(checked_.dtype).epsilon;
+      disputed.error_eps = std::max(disputed.error_eps, hearing.excuse_rounding(epsilon));
     }
     disputed.mismatches = std::ssize(disputed.disputes);
     return ties;
@@ -302,6 +333,11 @@ void Oracle::conclude(Pass pass, const TestedCall& call, Comparison comparison, 
     const bool can_appeal = appeal && outcome.mismatches > 0 && outcome.mismatches <= kMostDisputes;
     const int64_t ties = can_appeal ? appeal(outcome, remarks) : 0;
     remarks.is_less_accurate |= beyond_our_bounds > ties;
+  }
+  if (outcome.mismatches > 0 && checked_.problem && plan_.op->is_random) {
+    throw Fault(Status::error, cat("the problem draws random numbers, so only a side that draws "
+                                   "the same ones from the same seed can be checked: ",
+                                   describe(comparison, outcome)));
   }
   if (outcome.mismatches > 0)
     throw Fault(Status::wrong,

@@ -49,6 +49,9 @@ class Oracle {
   /// shared weights can be checked in full.
   void silence_other_rows() const;
 
+  /// Whether the reference takes the call's operands, and its results are finite.
+  bool stays_finite(const TestedCall& call);
+
   /// Throws `Fault` if the results are wrong, or the reference fails.
   Remarks examine(Pass pass, const TestedCall& call);
   std::vector<Remarks> examine(Pass pass, const std::vector<worker::Witness>& witnesses);

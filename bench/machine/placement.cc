@@ -71,11 +71,14 @@ void place(const reports::Ceilings& ceilings, const reports::CaseResult& result,
   // A cache still serves a good part of operands that are somewhat larger than it is.
   const reports::MemoryLevel& near =
       result.cache == "cold" ? level : level_for(ceilings, bytes / 4);
-  if (rules_out({"memory", near.name, static_cast<double>(bytes) / near.gb_per_s}, median_ns, pass))
+  // A problem's counts are those of its reference, and a better way may need far less.
+  const bool is_least = !result.problem;
+  if (is_least &&
+      rules_out({"memory", near.name, static_cast<double>(bytes) / near.gb_per_s}, median_ns, pass))
     return;
   // Narrower dtypes may have matrix units that our probes do not reach.
   const bool is_wide = result.dtype == "float32" || result.dtype == "float64";
-  if (is_wide && limits.size() > 1 && rules_out(limits[1], median_ns, pass)) return;
+  if (is_least && is_wide && limits.size() > 1 && rules_out(limits[1], median_ns, pass)) return;
   const reports::MemoryLevel& main = ceilings.memory.back();
   limits.push_back({"memory", main.name,
                     static_cast<double>(std::min(bytes, cold_bytes(result))) / main.gb_per_s});

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "bench/problem/case_plan.h"
+#include "bench/problem/problem.h"
 #include "bench/side/worker_process.h"
 #include "bench/worker/contention.h"
 #include "bench/worker/statistics.h"
@@ -29,11 +30,19 @@ reports::CaseResult blank_result(const Case& described, const RunOptions& option
                              .ctx = to_text(options.device),
                              .dtype = to_text(described.dtype),
                              .threads = threads,
-                             .cache = kCacheNames.at(static_cast<size_t>(options.cache)),
+                             .cache = kCacheNames.at(static_cast<size_t>(described.cache)),
                              .params = described.params};
   result.count = described.request.count;
   if (result.count) result.backward_count = *result.count - described.request.forward_only;
   result.overhead = described.request.is_overhead;
+  if (const Problem* problem = described.problem.get()) {
+    result.problem = problem->path;
+    result.shrunk_from = problem->shrunk_from;
+    result.notes = problem->notes;
+    const auto has_strides = [](const GivenInput& input) { return !input.strides.empty(); };
+    if (!side.takes_strides && std::ranges::any_of(described.request.inputs, has_strides))
+      result.notes.push_back(side.name + " has no strided tensors, so it ran on compact ones");
+  }
   const auto info = [&](const std::string& name, const TensorType& type) {
     const DType dtype = described.unsupported ? described.dtype : type.dtype;
     reports::TensorInfo tensor{name, {type.shape.begin(), type.shape.end()}, to_text(dtype)};
@@ -45,9 +54,10 @@ reports::CaseResult blank_result(const Case& described, const RunOptions& option
     if (const auto sparsity = sparsity_of(plan, described.request, i))
       result.inputs.back().density = sparsity->density;
     if (Tuple strides = strides_of(plan, described.request, i);
-        !strides.empty() && side.takes_strides())
+        !strides.empty() && side.takes_strides)
       result.inputs.back().strides = std::move(strides);
-    if (options.cache == CacheState::model && is_weight(plan, i)) result.inputs.back().cold = true;
+    if (described.cache == CacheState::model && is_weight(plan, i))
+      result.inputs.back().cold = true;
   }
   if (described.passes == Passes::forward) result.backward.status = Status::not_asked;
   if (!has_backward(plan)) result.backward.status = Status::not_differentiable;

@@ -16,6 +16,10 @@ using reports::PassResult;
 using reports::Status;
 using reports::Verdict;
 
+/// How far one Python process's times lie from another's for good, as a standard deviation of their
+/// logarithm. benchmarks/kept_processes.py shows how often the intervals then hold.
+constexpr double kProcessSpread = 0.015;
+
 const PassResult& pass_of(const reports::CaseResult& result, bool backward) {
   return backward ? result.backward : result.forward;
 }
@@ -27,7 +31,7 @@ void try_against_each_other(const Contest& contest, Duel& duel) {
     return pass_of(results[0], backward).status == status &&
            pass_of(results[1], backward).status == status;
   };
-  if (!both_are(duel.results, Status::wrong)) return;
+  if (!both_are(duel.results, Status::wrong) || duel.chosen->problem) return;
   Both<reports::CaseResult> results;
   for (const size_t side : {0, 1}) {
     results.at(side) = contest.runner.run(*duel.chosen, duel.results[0].threads,
@@ -57,6 +61,9 @@ double rounded(double value, double step) {
 
 VerdictRules rules_of(const Contest& contest, const std::vector<Item>& items) {
   VerdictRules rules{contest.policy.false_alarm_percent / 100, contest.policy.most_pairs};
+  rules.confirms = contest.decides;
+  rules.unseen = kProcessSpread *
+                 std::sqrt(static_cast<int>(contest.keeps(0)) + static_cast<int>(contest.keeps(1)));
   const Side& baseline = *contest.sides[0];
   const Side& candidate = *contest.sides[1];
   const bool times_the_host =
@@ -115,7 +122,7 @@ std::vector<reports::Comparison> compare_in_turns(const Contest& contest,
       thresholds.push_back(std::log1p(contest.policy.threshold_for(*blank) / 100));
     }
   }
-  contest.runner.rest();
+  contest.runner.rest(!contest.decides);
 
   Turns turns(contest, items);
   const std::vector<Finding> findings = find_verdicts(thresholds, rules_of(contest, items), turns);

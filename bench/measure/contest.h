@@ -25,6 +25,11 @@ struct Contest {
   /// Where the time budget counts from.
   std::chrono::steady_clock::time_point start;
   Notify notify;
+  /// A verdict hangs on it. If not, no ratio is confirmed, and a side that starts slowly keeps its
+  /// process.
+  bool decides = true;
+
+  bool keeps(size_t side) const { return !decides && sides.at(side)->starts_slowly(); }
 };
 
 /// A comparison for each pass of the entries, as far as there is anything to say of it.

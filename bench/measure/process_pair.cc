@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "bench/measure/cores.h"
 #include "bench/worker/statistics.h"
 
 namespace opperf::bench {
@@ -44,16 +43,8 @@ double mean_ns(const std::vector<worker::Reply>& turns) {
   return std::accumulate(counted.begin(), counted.end(), 0.0) / static_cast<double>(counted.size());
 }
 
-ProcessPair::ProcessPair(const Both<const Side*>& sides, int threads, const SharedMemory& memory,
-                         std::mt19937_64& random)
-    : memory_(memory), random_(random) {
-  const std::vector<int> cpus = choose_cpus(threads, random());
-  for (size_t side = 0; side < sides.size(); ++side)
-    launches_.at(side) = launch_of(*sides.at(side), threads, cpus);
-}
-
 worker::Reply ProcessPair::ask(size_t side, const worker::Request& request) {
-  WorkerProcess& process = *processes_.at(side);
+  SideWorker& process = worker(side);
   try {
     worker::Reply reply = process.ask(request, limits_.at(side));
     process.suspend();
@@ -62,7 +53,7 @@ worker::Reply ProcessPair::ask(size_t side, const worker::Request& request) {
       throw Fault(reports::Status::error, "the clock gave no positive time");
     return reply;
   } catch (const Fault& fault) {
-    processes_.at(side).reset();
+    process.stop();
     throw SideFault(side, fault);
   }
 }
@@ -77,8 +68,7 @@ Both<worker::Reply> ProcessPair::ask_both(const Both<worker::Request>& requests)
 void ProcessPair::prepare(const Both<worker::CaseSpec>& specs, double timeout_seconds) {
   const size_t first = random_() % 2;
   for (const size_t side : {first, 1 - first}) {
-    if (!processes_.at(side))
-      processes_.at(side) = std::make_unique<WorkerProcess>(launches_.at(side), memory_);
+    worker(side).start(threads_, cpus_);
     limits_.at(side) = {timeout_seconds};
   }
   const uint64_t seed = random_() | 1;
@@ -87,8 +77,8 @@ void ProcessPair::prepare(const Both<worker::CaseSpec>& specs, double timeout_se
 }
 
 std::optional<int64_t> ProcessPair::waited_ns() const {
-  const std::optional<int64_t> one = processes_[0]->waited_ns();
-  const std::optional<int64_t> other = processes_[1]->waited_ns();
+  const std::optional<int64_t> one = worker(0).waited_ns();
+  const std::optional<int64_t> other = worker(1).waited_ns();
   return one && other ? std::optional(*one + *other) : std::nullopt;
 }
 

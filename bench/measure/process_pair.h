@@ -1,11 +1,10 @@
 // Two workers on the same CPUs, which take short turns while the other is suspended.
 #pragma once
 
-#include <memory>
 #include <random>
 
 #include "bench/measure/schedule.h"
-#include "bench/side/side.h"
+#include "bench/side/side_worker.h"
 
 namespace opperf::bench {
 
@@ -26,10 +25,13 @@ double mean_ns(const std::vector<worker::Reply>& turns);
 /// Its methods throw `SideFault`. A worker that died is replaced at the next `prepare`.
 class ProcessPair {
  public:
-  ProcessPair(const Both<const Side*>& sides, int threads, const SharedMemory& memory,
-              std::mt19937_64& random);
+  ProcessPair(const Both<SideWorker*>& workers, int threads, std::vector<int> cpus,
+              std::mt19937_64& random)
+      : workers_(workers), threads_(threads), cpus_(std::move(cpus)), random_(random) {}
 
-  /// Sets up a case whose operands are in the memory.
+  SideWorker& worker(size_t side) const { return *workers_.at(side); }
+
+  /// Sets up a case whose operands are in the workers' memory.
   void prepare(const Both<worker::CaseSpec>& specs, double timeout_seconds);
 
   /// Readies a pass, times it, and gives each side's answer to `finish` too.
@@ -42,10 +44,10 @@ class ProcessPair {
   Both<worker::Reply> ask_both(const Both<worker::Request>& requests);
   std::optional<int64_t> waited_ns() const;
 
-  Both<Launch> launches_;
-  const SharedMemory& memory_;
+  Both<SideWorker*> workers_;
+  int threads_;
+  std::vector<int> cpus_;
   std::mt19937_64& random_;
-  Both<std::unique_ptr<WorkerProcess>> processes_;
   Both<TimeLimit> limits_{};
 };
 

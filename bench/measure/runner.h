@@ -22,14 +22,21 @@ class Runner {
   /// Who gives the right results; null if nobody can.
   SideWorker* reference_for(const Case& chosen, const Side& side, const Side* instead = nullptr);
 
-  /// Ends the processes that time kernels, and frees their memory.
-  void rest() { tested_.clear(); }
+  /// The one that runs the side's cases with that many threads.
+  SideWorker& worker_for(const Side& side, int threads);
+
+  /// Ends the processes that time kernels, and frees their memory, unless they start slowly and
+  /// are to be kept.
+  void rest(bool keeps);
 
  private:
+  void note_degeneracy(const Case& chosen, reports::CaseResult& result);
+
   RunOptions options_;
   const Side& first_;
-  std::map<const Side*, SideWorker> tested_;
+  std::map<std::pair<const Side*, int>, SideWorker> tested_;
   std::map<const Side*, SideWorker> references_;
+  std::map<std::string, bool> degenerate_;  ///< by id
 };
 
 }  // namespace opperf::bench

@@ -9,7 +9,9 @@
 #include "bench/machine/machine.h"
 #include "bench/measure/case_result.h"
 #include "bench/operands/operands.h"
+#include "bench/operands/problem_inputs.h"
 #include "bench/operands/variation.h"
+#include "bench/problem/problem.h"
 #include "reports/units.h"
 
 namespace opperf::bench {
@@ -34,6 +36,7 @@ class Trial {
       : worker_(worker),
         reference_(reference),
         options_(options),
+        chosen_(chosen),
         plan_(chosen.plan),
         wants_forward_(chosen.passes != Passes::backward),
         result_(result),
@@ -41,7 +44,7 @@ class Trial {
         layout_(options.verify ? Layout(chosen, plan_, worker.memory())
                                : timed_layout(chosen, worker.memory())),
         limit_{options_.timeout_seconds} {
-    address_to(worker.side(), options, result.threads, layout_);
+    address_to(worker.side(), chosen, options, result.threads, layout_);
     if (options_.check.mode == CheckOptions::Mode::off) return;
     oracle_.emplace(chosen, layout_, worker.side(), reference, options.check, seed_,
                     options.timeout_seconds);
@@ -52,17 +55,22 @@ class Trial {
     worker_.memory().resize(layout_.end());
     worker_.start(result_.threads);  // it loads its libraries while the operands are drawn
     draw(Flavour::ordinary);
-    if (!options_.verify) choose_variations(plan_, layout_);
+    if (!options_.verify) choose_variations(chosen_, layout_);
+    if (!options_.verify && !plan_.in.empty() && !varies(layout_) && has_given_values())
+      add_note("none of its inputs can vary, so all timed calls see the same values");
     prepare_worker();
     evaluate_passes();
-    if (options_.verify) {
+    if (options_.verify && !chosen_.problem) {
       round(second_flavour(plan_));
       for (const Flavour flavour : hard_flavours(plan_)) round(flavour);
-    } else {
+    } else if (!options_.verify) {
       stage_ = "during timing";
       if (wants_forward_) attempt(Pass::forward, [&] { measure(Pass::forward); });
       attempt(Pass::backward, [&] { measure(Pass::backward); });
       if (oracle_ && second_flavour(plan_) == Flavour::whole) round(Flavour::whole);
+    }
+    if (oracle_ && chosen_.problem) {
+      for (const Flavour flavour : problem_flavours(options_.verify)) round(flavour);
     }
     for (const Pass pass : kPasses) {
       PassResult& result = result_for(pass);
@@ -77,6 +85,16 @@ class Trial {
  private:
   PassResult& result_for(Pass pass) {
     return pass == Pass::forward ? result_.forward : result_.backward;
+  }
+
+  bool has_given_values() const {
+    const auto has_file = [](const GivenInput& input) { return !input.file.empty(); };
+    return chosen_.problem || std::ranges::any_of(chosen_.request.inputs, has_file);
+  }
+
+  void add_note(const std::string& note) {
+    if (!note.empty() && std::ranges::count(result_.notes, note) == 0)
+      result_.notes.push_back(note);
   }
 
   void require_memory() const {
@@ -98,6 +116,7 @@ class Trial {
     worker_.start(result_.threads);
     limit_.spent = 0;
     worker_.ask({.kind = Kind::prepare, .spec = layout_.spec()}, limit_);
+    worker_.suspend();
   }
 
   worker::Reply ask(const worker::Request& request, TimeLimit& limit) {
@@ -131,6 +150,11 @@ class Trial {
   void round(Flavour flavour) {
     if (result_.forward.status != Status::ok) return;
     draw(flavour);
+    if (oracle_ && chosen_.problem) {
+      if (flavour != Flavour::redrawn && !oracle_->stays_finite(call_)) return;
+      // Its modules are built anew, from the seed of the other weights.
+      if (flavour == Flavour::redrawn) attempt(Pass::forward, [&] { prepare_worker(); });
+    }
     evaluate_passes();
   }
 
@@ -138,7 +162,7 @@ class Trial {
     stage_ = describe(flavour);
     ++round_;
     call_ = {flavour, derive_seed(seed_, cat("round ", round_))};
-    draw_inputs(plan_, layout_, flavour, oracle_ && oracle_->is_sampled(), call_.seed);
+    draw_inputs(chosen_, layout_, flavour, oracle_ && oracle_->is_sampled(), call_.seed);
     draw_gradients();
     if (oracle_) oracle_->silence_other_rows();
     // The parity gives the poison of integers, which must change from round to round.
@@ -157,6 +181,7 @@ class Trial {
   void evaluate(Pass pass) {
     const worker::Reply reply = ask(
         {.kind = Kind::evaluate, .backward = pass == Pass::backward, .seed = call_.seed}, limit_);
+    add_note(reply.note.empty() ? "" : cat(worker_.side().name, ": ", reply.note));
     if (PassResult& result = result_for(pass); !result.impl) {
       result.impl = reply.impl;
       if (reply.workspace_bytes >= 0)
@@ -215,6 +240,7 @@ class Trial {
   SideWorker& worker_;
   SideWorker* reference_;
   const RunOptions& options_;
+  const Case& chosen_;
   const Plan& plan_;
   bool wants_forward_;
   reports::CaseResult& result_;
@@ -232,15 +258,29 @@ class Trial {
 
 }  // namespace
 
-void address_to(const Side& side, const RunOptions& options, int threads, Layout& layout) {
+const Case* builtin_call(const Side& side, const Case& chosen) {
+  if (!chosen.problem) return nullptr;
+  const std::optional<Case>& builtin = chosen.problem->builtin;
+  if (builtin && std::ranges::count(side.description.operators, builtin->plan.op->name) > 0)
+    return &*builtin;
+  if (side.takes_problems) return nullptr;
+  if (builtin) return &*builtin;
+  throw Fault(Status::unsupported,
+              cat("this side has only operators, and none answers the problem: ",
+                  chosen.problem->no_builtin));
+}
+
+void address_to(const Side& side, const Case& chosen, const RunOptions& options, int threads,
+                Layout& layout) {
   worker::CaseSpec& spec = layout.spec();
+  if (const Case* builtin = builtin_call(side, chosen)) name_call(*builtin, spec);
   spec.ctx = to_text(options.device);
   spec.whole_call = options.whole_call;
-  spec.cold = options.cache == CacheState::cold;
-  spec.as_in_a_model = options.cache == CacheState::model;
+  spec.cold = chosen.cache == CacheState::cold;
+  spec.as_in_a_model = chosen.cache == CacheState::model;
   spec.threads = threads;
   spec.guards = options.check.mode != CheckOptions::Mode::off;
-  if (side.takes_strides()) layout.follow_strides();
+  if (side.takes_strides) layout.follow_strides();
   // A whole call gives only what a caller sees.
   if (!side.is_opperf() || options.whole_call) layout.waive_hidden_outputs();
 }

@@ -6,16 +6,11 @@
 
 namespace opperf::bench {
 
-/// What the caches hold when a timed call starts; docs/timing.md describes each.
-enum class CacheState : uint8_t { warm, cold, model };
-inline const std::vector<std::string> kCacheNames = {"warm", "cold", "model"};
-
 struct RunOptions {
   Device device;
   /// Check on ordinary and hard inputs, and time nothing.
   bool verify = false;
   bool whole_call = false;
-  CacheState cache = CacheState::warm;
   worker::Sampling sampling;
   CheckOptions check;
   uint64_t seed = 0;
@@ -23,7 +18,12 @@ struct RunOptions {
 };
 
 /// Completes the layout's spec, for a worker of that side.
-void address_to(const Side& side, const RunOptions& options, int threads, Layout& layout);
+void address_to(const Side& side, const Case& chosen, const RunOptions& options, int threads,
+                Layout& layout);
+
+/// The operator's call that the side is to make for a problem; null if it takes the case as it is.
+/// Throws `Fault` if there is none.
+const Case* builtin_call(const Side& side, const Case& chosen);
 
 /// Clears the gradients of the outputs that the side does not give.
 void silence_absent_outputs(const Layout& layout);

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "bench/measure/cores.h"
+#include "bench/problem/problem.h"
+
 namespace opperf::bench {
 namespace {
 
@@ -52,9 +55,21 @@ std::vector<std::optional<double>> Turns::measure_pair(const std::vector<size_t>
     std::vector<const std::vector<Item*>*> order;
     for (const auto& member : by_duel) order.push_back(&member.second);
     std::shuffle(order.begin(), order.end(), random_);
-    ProcessPair pair(contest_.sides, threads, operands_.memory(), random_);
+    Both<SideWorker> fresh = {SideWorker(*contest_.sides[0], memory_),
+                              SideWorker(*contest_.sides[1], memory_)};
+    Both<SideWorker*> workers{};
+    for (const size_t side : {0, 1}) {
+      workers.at(side) = contest_.keeps(side)
+                             ? &contest_.runner.worker_for(*contest_.sides.at(side), threads)
+                             : &fresh.at(side);
+    }
+    static const size_t kept_place = std::random_device()();
+    const bool keeps = contest_.keeps(0) || contest_.keeps(1);
+    ProcessPair pair(workers, threads, choose_cpus(threads, keeps ? kept_place : random_()),
+                     random_);
     for (const std::vector<Item*>* passes : order) measure_case(pair, *passes);
   }
+  if (countdown_) countdown_->step();
   std::vector<std::optional<double>> figures(wanted.size());
   for (size_t i = 0; i < wanted.size(); ++i) {
     if (const Item& item = items_[wanted[i]]; item.has_times())
@@ -73,6 +88,8 @@ bool Turns::has_time() {
 
 void Turns::announce(size_t items, int pairs, bool confirming) {
   is_confirming_ = confirming;
+  countdown_.emplace("pairs timed", pairs, contest_.notify);
+  if (!contest_.decides) return;
   contest_.notify(cat(confirming ? "confirming " : "timing ", items,
                       items == 1 ? " pass" : " passes", " in ", pairs,
                       " fresh pairs of processes"));
@@ -81,10 +98,14 @@ void Turns::announce(size_t items, int pairs, bool confirming) {
 void Turns::measure_case(ProcessPair& pair, const std::vector<Item*>& passes) {
   Item* current = passes[0];
   try {
-    const Layout drawn = operands_.lay_out(*current->duel->chosen);
-    Both<Layout> layouts = {drawn, drawn};
+    const Case& chosen = *current->duel->chosen;
+    const Layout drawn = operands_.lay_out(chosen, pair.worker(0).memory());
+    const bool shares = &pair.worker(0).memory() == &pair.worker(1).memory();
+    Both<Layout> layouts = {drawn,
+                            shares ? drawn : operands_.lay_out(chosen, pair.worker(1).memory())};
     for (const size_t side : {0, 1}) {
-      address_to(*contest_.sides.at(side), options_, current->duel->results[0].threads,
+      if (chosen.problem) pair.worker(side).turn_to(chosen.problem->path);
+      address_to(*contest_.sides.at(side), chosen, options_, current->duel->results[0].threads,
                  layouts.at(side));
       silence_absent_outputs(layouts.at(side));
     }
@@ -92,6 +113,8 @@ void Turns::measure_case(ProcessPair& pair, const std::vector<Item*>& passes) {
     for (Item* item : passes) measure_pass(pair, layouts, *(current = item));
   } catch (const SideFault& fault) {
     end(*current, fault.side(), fault.status(), fault.what());
+  } catch (const Fault& fault) {
+    for (const size_t side : {0, 1}) end(*current, side, fault.status(), fault.what());
   } catch (const OutOfMemory& error) {
     for (const size_t side : {0, 1}) end(*current, side, reports::Status::skipped, error.what());
   }
@@ -116,9 +139,10 @@ void Turns::measure_pass(ProcessPair& pair, const Both<Layout>& layouts, Item& i
   }
   const bool needs_more = item.bouts.size() >= kFirstLookPairs || is_uneven(item.timing(0)) ||
                           is_uneven(item.timing(1));
-  const Schedule schedule = schedule_for(
-      {item.timing(0).median_ns, item.timing(1).median_ns}, options_.cache != CacheState::warm,
-      options_.device.is_gpu(), is_confirming_ ? 4 : (needs_more ? 2 : 1));
+  const Schedule schedule =
+      schedule_for({item.timing(0).median_ns, item.timing(1).median_ns},
+                   item.duel->chosen->cache != CacheState::warm, options_.device.is_gpu(),
+                   is_confirming_ ? 4 : (needs_more ? 2 : 1));
   auto [bout, finished] = pair.take_turns(readying, schedule);
   for (const size_t side : {1, 0}) examine(layouts.at(side), item, side, finished.at(side));
   bout.key = item.duel->results[1].key();

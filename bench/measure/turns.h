@@ -1,10 +1,11 @@
-// Where a contest's evidence comes from: the journal, and then fresh pairs of processes.
+// Where a contest's evidence comes from: the journal, and then pairs of processes.
 #pragma once
 
 #include <deque>
 #include <map>
 
 #include "bench/measure/contest.h"
+#include "bench/measure/countdown.h"
 #include "bench/operands/operand_store.h"
 #include "bench/verdict/verdicts.h"
 
@@ -56,6 +57,8 @@ class Turns : public PairSource {
   /// By key and pass, the bouts of an earlier start that have not been used yet.
   std::map<std::pair<std::string, bool>, std::deque<reports::Bout>> journalled_;
   OperandStore operands_;
+  std::shared_ptr<SharedMemory> memory_ = std::make_shared<SharedMemory>();  ///< of fresh processes
+  std::optional<Countdown> countdown_;
   std::mt19937_64 random_{std::random_device()()};
   std::optional<double> budget_;
   bool ran_out_ = false;

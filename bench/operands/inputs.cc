@@ -123,12 +123,18 @@ Domain storable(Domain domain, DType dtype) {
 }  // namespace
 
 std::string_view describe(Flavour flavour) {
-  static constexpr std::array<std::string_view, 6> kPhrases = {"",
-                                                               "with whole numbers as inputs",
-                                                               "with large inputs",
-                                                               "with infinite inputs",
-                                                               "with NaN inputs",
-                                                               "with large finite masks"};
+  static constexpr std::array<std::string_view, 11> kPhrases = {
+      "",
+      "with whole numbers as inputs",
+      "with large inputs",
+      "with infinite inputs",
+      "with NaN inputs",
+      "with large finite masks",
+      "with inputs of other signs",
+      "with negated inputs",
+      "with larger inputs",
+      "with smaller inputs",
+      "with another seed and other weights"};
   return kPhrases.at(static_cast<size_t>(flavour));
 }
 
@@ -199,6 +205,20 @@ void make_whole(const Tensor& tensor, double scale) {
   if (!is_floating(tensor.dtype)) return;
   update_blocks(tensor, [&](int64_t /*start*/, std::span<double> values) {
     for (double& value : values) value = std::rint(value * scale);
+  });
+}
+
+void mix_signs(const Tensor& tensor, uint64_t seed) {
+  update_blocks(tensor, [&](int64_t start, std::span<double> values) {
+    Random random(seed, start);
+    for (double& value : values)
+      value = value == 0 || std::isinf(value) ? value : value * random.sign();
+  });
+}
+
+void scale_finite(const Tensor& tensor, double factor) {
+  update_blocks(tensor, [&](int64_t /*start*/, std::span<double> values) {
+    for (double& value : values) value = value == 0 || std::isinf(value) ? value : value * factor;
   });
 }
 

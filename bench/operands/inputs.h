@@ -12,8 +12,21 @@
 namespace opperf::bench {
 
 /// Ordinary inputs stay inside their domains. Whole ones are small integers, whose sums are exact
-/// in any order, so that one lost term among millions shows. `verify` adds the others.
-enum class Flavour : uint8_t { ordinary, whole, large, infinite, nan, masked };
+/// in any order, so that one lost term among millions shows. `verify` adds the hard ones.
+/// Those from `signs` on are for problem files, whose inputs have no known domain.
+enum class Flavour : uint8_t {
+  ordinary,
+  whole,
+  large,
+  infinite,
+  nan,
+  masked,
+  signs,
+  negated,
+  larger,
+  smaller,
+  redrawn
+};
 
 /// Such as "with NaN inputs"; empty for ordinary ones.
 std::string_view describe(Flavour flavour);
@@ -38,6 +51,10 @@ void clear_negative_zeros(const Tensor& tensor);
 
 /// Multiplies by `scale`, and rounds to whole numbers.
 void make_whole(const Tensor& tensor, double scale);
+
+/// Zeros and infinities stay as they are, in both of these.
+void mix_signs(const Tensor& tensor, uint64_t seed);
+void scale_finite(const Tensor& tensor, double factor);
 
 /// Makes many elements hard. For operators that work element by element, where each tests itself.
 void harden_throughout(const Tensor& tensor, Flavour flavour, uint64_t seed);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "bench/problem/case_plan.h"
+#include "bench/problem/problem.h"
 #include "runtime/judge.h"
 #include "runtime/sparse_form.h"
 
@@ -29,14 +30,11 @@ bool gradient_needs_forward(const Plan& plan) {
 Layout::Layout(const Case& source, const Plan& plan, const SharedMemory& memory,
                const LayoutOptions& options)
     : memory_(&memory),
-      spec_{.op = plan.op->name,
-            .params = source.params,
-            .is_random = plan.op->is_random,
+      spec_{.is_random = plan.op->is_random,
             .gradient_needs_forward = gradient_needs_forward(plan)},
       visible_outputs_(plan.visible_outputs()),
       operands_end_(options.start) {
-  for (const ParamSpec& param : plan.op->params.specs())
-    spec_.all_params.push_back({param.name, param.type, ParamSchema::spell(param, plan.params)});
+  name_call(source, spec_);
 
   const auto place = [&](Group group, size_t position, std::string name, TensorType type) {
     const bool is_result = worker::is_result(group);
@@ -81,6 +79,20 @@ Layout::Layout(const Case& source, const Plan& plan, const SharedMemory& memory,
   for (std::vector<Slot>& group : spec_.slots) {
     for (Slot& slot : group) slot.record_offset += operands_end_;
   }
+  if (source.problem) waive_hidden_outputs();
+}
+
+void name_call(const Case& source, worker::CaseSpec& spec) {
+  const OpDef& op = *source.plan.op;
+  spec.op = op.name;
+  spec.params = source.problem ? source.problem->numbers : source.params;
+  spec.aliases = op.aliases;
+  spec.aliases.insert(spec.aliases.end(), op.familiar_names.begin(), op.familiar_names.end());
+  spec.problem = source.problem ? source.problem->facts : "";
+  spec.all_params.clear();
+  for (const ParamSpec& param : op.params.specs())
+    spec.all_params.push_back(
+        {param.name, param.type, ParamSchema::spell(param, source.plan.params)});
 }
 
 void Layout::waive_hidden_outputs() {
@@ -113,7 +125,7 @@ Tensor Layout::result(const Slot& slot, int record) const {
 
 bool is_weight(const Plan& plan, size_t input) {
   const std::string& name = plan.input_specs[input]->name;
-  return name == "weight" || name == "parameters";
+  return name == "weight" || name == "parameters" || name.ends_with(".weight");
 }
 
 bool has_backward(const Plan& plan) {

@@ -52,6 +52,9 @@ class Layout {
   int64_t operands_end_;
 };
 
+/// Sets the operator and the parameters of the spec to those of the case.
+void name_call(const Case& source, worker::CaseSpec& spec);
+
 /// Whether any input of the planned call has a gradient.
 bool has_backward(const Plan& plan);
 /// Whether a model would keep the input from step to step.

@@ -13,16 +13,14 @@ class OperandStore {
  public:
   explicit OperandStore(uint64_t seed);
 
-  SharedMemory& memory() { return memory_; }
   /// Puts the case's inputs and output gradients into the memory, with records for two sides.
-  /// Throws `OutOfMemory`.
-  Layout lay_out(const Case& chosen);
+  /// Throws `OutOfMemory` or `Fault`.
+  Layout lay_out(const Case& chosen, SharedMemory& memory);
 
  private:
   uint64_t seed_;
   int64_t room_;
-  SharedMemory memory_;
-  std::map<const Case*, std::pair<Layout, std::vector<std::byte>>> kept_;
+  std::map<const Case*, std::pair<worker::CaseSpec, std::vector<std::byte>>> kept_;
 };
 
 }  // namespace opperf::bench

@@ -1,6 +1,9 @@
 #include "bench/operands/operands.h"
 
 #include "bench/check/compare.h"
+#include "bench/operands/problem_inputs.h"
+#include "bench/operands/stored_values.h"
+#include "bench/problem/case_plan.h"
 #include "runtime/convert.h"
 #include "runtime/judge.h"
 
@@ -75,11 +78,18 @@ void draw_input(const Plan& plan, size_t input, const Tensor& tensor, uint64_t s
     apply_shaping(plan, shaping, tensor);
 }
 
-void draw_inputs(const Plan& plan, const Layout& layout, Flavour flavour, bool is_sampled,
+void draw_inputs(const Case& chosen, Layout& layout, Flavour flavour, bool is_sampled,
                  uint64_t seed) {
+  if (chosen.problem) return draw_problem_inputs(*chosen.problem, layout, flavour, seed);
+  const Plan& plan = chosen.plan;
   for (const Slot& slot : layout.slots(Group::inputs)) {
     const Tensor tensor = layout.operand(slot);
     const Domain domain = plan.domain(slot.position);
+    const std::string file = file_of(plan, chosen.request, slot.position);
+    if (!file.empty() && flavour == Flavour::ordinary) {
+      StoredValues(file).read_into(tensor);
+      continue;
+    }
     draw_input(plan, slot.position, tensor, seed);
     for (int draw = 1; draw < slot.variation.draws; ++draw)
       draw_input(plan, slot.position, layout.operand(slot, draw), derive_seed(seed, cat(draw)));

@@ -20,7 +20,7 @@ std::vector<Flavour> hard_flavours(const Plan& plan);
 /// Ordinary values: from the input's domain, with its shaping.
 void draw_input(const Plan& plan, size_t input, const Tensor& tensor, uint64_t seed);
 /// With `is_sampled`, only the first row is sure to be checked, so rare values go there.
-void draw_inputs(const Plan& plan, const Layout& layout, Flavour flavour, bool is_sampled,
+void draw_inputs(const Case& chosen, Layout& layout, Flavour flavour, bool is_sampled,
                  uint64_t seed);
 void draw_out_grads(const Layout& layout, Flavour flavour, uint64_t seed);
 

@@ -3,9 +3,13 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <mutex>
 
 #include "bench/operands/blocks.h"
 #include "bench/operands/operands.h"
+#include "bench/operands/structure.h"
+#include "bench/problem/case_plan.h"
+#include "bench/problem/problem.h"
 #include "bench/worker/timed_pass.h"
 
 namespace opperf::bench {
@@ -98,15 +102,6 @@ bool has_whole_numbers(const Tensor& tensor) {
   return !is_floating(tensor.dtype) || find_first(tensor.size(), search);
 }
 
-/// Such rows may be probabilities, and a kernel may rely on their sum.
-bool has_unit_rows(const Tensor& tensor) {
-  if (tensor.size() == 0 || tensor.shape.rank() == 0) return false;
-  Block block;
-  double sum = 0;
-  for (int64_t i = 0; i < tensor.shape.back(); ++i) sum += read_block(tensor, i, 1, block)[0];
-  return std::abs(sum - 1) <= std::max(1e-12, float_limits(tensor.dtype).epsilon);
-}
-
 /// Its draws take turns. Its last bits flip too, alike in all elements, which keeps a symmetric
 /// matrix so.
 void vary_structured(Variation& variation, const Tensor& tensor) {
@@ -115,7 +110,55 @@ void vary_structured(Variation& variation, const Tensor& tensor) {
   variation.is_alike = flip_mantissas(variation, tensor.dtype, kStructuralBits, sizes, sizes);
 }
 
+/// For values that are not from a domain: they stay within their own range.
+Variation variation_within(const Tensor& tensor) {
+  std::mutex mutex;
+  double low = HUGE_VAL;
+  double high = -HUGE_VAL;
+  for_blocks(tensor.size(), [&](int64_t start, int64_t count) {
+    Block block;
+    std::pair range(HUGE_VAL, -HUGE_VAL);
+    for (const double value : read_block(tensor, start, count, block)) {
+      if (std::isfinite(value))
+        range = {std::min(range.first, value), std::max(range.second, value)};
+    }
+    const std::lock_guard lock(mutex);
+    low = std::min(low, range.first);
+    high = std::max(high, range.second);
+  });
+  Variation variation;
+  if (!(low < high)) return variation;
+  const double both_ways = std::min(high, -low);
+  const bool is_even = both_ways > std::max(high, -low) / 2;
+  flip_reals(variation,
+             is_even ? Domain{Domain::Kind::nonzero, 0, both_ways} : Domain::uniform(low, high),
+             tensor.dtype);
+  return variation;
+}
+
+/// Moving rows may part inputs that belong together, such as a table of pages and their counts, so
+/// it is done only if nothing else would change.
+void vary_given(const std::vector<Slot*>& given, Layout& layout) {
+  std::vector<Slot*> movable;
+  for (Slot* slot : given) {
+    const Structure structure = structure_of(layout.operand(*slot));
+    if (structure == Structure::none) slot->variation = variation_within(layout.operand(*slot));
+    if (structure != Structure::whole) movable.push_back(slot);
+  }
+  if (varies(layout)) return;
+  for (Slot* slot : movable) {
+    slot->variation.row_size = slot->shape.size() > 1 ? slot->shape.back() : 1;
+    slot->variation.rotates = Shape(slot->shape).size() > slot->variation.row_size;
+  }
+}
+
 }  // namespace
+
+bool varies(const Layout& layout) {
+  return std::ranges::any_of(layout.slots(Group::inputs), [](const Slot& slot) {
+    return slot.variation.bits != 0 || slot.variation.rotates || slot.variation.draws > 1;
+  });
+}
 
 Layout timed_layout(const Case& chosen, const SharedMemory& memory, int sides) {
   Layout layout(chosen, chosen.plan, memory, {.is_timed = true});
@@ -141,16 +184,24 @@ Variation variation_for(const Domain& domain, DType dtype, bool is_sparse) {
   return variation;
 }
 
-void choose_variations(const Plan& plan, Layout& layout) {
+void choose_variations(const Case& chosen, Layout& layout) {
+  const Plan& plan = chosen.plan;
+  std::vector<Slot*> given;
   for (Slot& slot : layout.spec()[Group::inputs]) {
     const Tensor tensor = layout.operand(slot);
-    if (plan.input_specs[slot.position]->shaping.apply) {
+    if (chosen.problem) {
+      if (chosen.problem->may_change.at(slot.position)) given.push_back(&slot);
+    } else if (!file_of(plan, chosen.request, slot.position).empty()) {
+      slot.variation.draws = 1;
+      if (!plan.input_specs[slot.position]->shaping.apply) given.push_back(&slot);
+    } else if (plan.input_specs[slot.position]->shaping.apply) {
       vary_structured(slot.variation, tensor);
     } else {
       slot.variation = variation_for(plan.domain(slot.position), tensor.dtype,
                                      layout.sparsity(slot.position) || slot.storage != "default");
     }
   }
+  vary_given(given, layout);
   // A gradient that is zero whatever they are has nothing to remember.
   if (!has_backward(plan) || !plan.backward_reads().out_grads) return;
   for (Slot& slot : layout.spec()[Group::out_grads])

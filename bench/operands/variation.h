@@ -12,6 +12,8 @@ Layout timed_layout(const Case& chosen, const SharedMemory& memory, int sides = 
 worker::Variation variation_for(const Domain& domain, DType dtype, bool is_sparse = false);
 
 /// Sets the variation of each operand, once ordinary values have been drawn.
-void choose_variations(const Plan& plan, Layout& layout);
+void choose_variations(const Case& chosen, Layout& layout);
+/// Whether timed calls see new values in any input.
+bool varies(const Layout& layout);
 
 }  // namespace opperf::bench

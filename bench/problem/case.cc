@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bench/operands/stored_values.h"
 #include "bench/problem/case_plan.h"
 #include "bench/problem/selection.h"
 #include "runtime/parse.h"
@@ -67,6 +68,12 @@ DType plan_in_any_dtype(Case& planned) {
 }  // namespace
 
 GivenInput parse_input(std::string name, std::string_view text) {
+  if (names_stored_values(text)) {
+    if (text.find_first_of(",()") != std::string_view::npos)
+      fail("a case's id cannot hold the commas or parentheses in ", in_quotes(text));
+    const std::string file(trim(text));
+    return {.name = std::move(name), .shape = StoredValues(file).type().shape, .file = file};
+  }
   const size_t colon = text.find(':');
   GivenInput input{std::move(name), parse_shape(text.substr(0, colon))};
   if (colon == std::string_view::npos) return input;
@@ -89,6 +96,7 @@ GivenInput parse_input(std::string name, std::string_view text) {
 }
 
 std::string to_text(const GivenInput& input) {
+  if (!input.file.empty()) return cat(input.name, "=", input.file);
   return cat(input.name, "=", input.shape, input.dtype ? cat(":", *input.dtype) : "",
              input.sparsity ? cat(":", *input.sparsity) : "",
              input.strides.empty() ? "" : cat(":", kStrides, "(", join(input.strides, ","), ")"));
@@ -149,6 +157,10 @@ Case make_case(const CaseRequest& request) {
   }
   const DType planned = wanted && !result.unsupported ? *wanted : plan_in_any_dtype(result);
   result.dtype = wanted.value_or(planned);
+  for (size_t i = 0; i < result.plan.in.size() && !result.unsupported; ++i) {
+    if (const std::string file = file_of(result.plan, result.request, i); !file.empty())
+      StoredValues(file).require_fit(result.plan, i);
+  }
   result.params = identifying_params(result.request, result.plan.params);
 
   std::vector<std::string> arguments;

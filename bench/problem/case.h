@@ -1,6 +1,7 @@
 // A case is an operator with its shapes, parameters and dtype.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,18 +11,23 @@
 
 namespace opperf::bench {
 
-/// What is said about one input, written as `1024x1024`, `5000:int32`, `512x4096:csr@0.01` or
-/// `64x32:strides(1,64)`.
+/// What is said about one input, written as `1024x1024`, `5000:int32`, `512x4096:csr@0.01`,
+/// `64x32:strides(1,64)`, or as a file of real values: `x.npy` or `model.safetensors:KEY`.
 struct GivenInput {
   std::string name;  ///< the empty name stands for the first input
   Shape shape;
   std::optional<DType> dtype;
   std::optional<Sparsity> sparsity;
   Tuple strides;  ///< in elements; none for a compact tensor
+  std::string file;
 };
 
 GivenInput parse_input(std::string name, std::string_view text);
 std::string to_text(const GivenInput& input);
+
+/// What the caches hold when a timed call starts; docs/timing.md describes each.
+enum class CacheState : uint8_t { warm, cold, model };
+inline const std::vector<std::string> kCacheNames = {"warm", "cold", "model"};
 
 enum class Passes : uint8_t { forward, backward, both };
 
@@ -48,6 +54,8 @@ struct CaseRequest {
   void lift_dtype_param();
 };
 
+struct Problem;
+
 struct Case {
   /// Such as `softmax(data=1024x1024,axis=-1)/float32`: every input's shape, then the parameters
   /// that are required, have timed values, or differ from their default.
@@ -60,6 +68,9 @@ struct Case {
   std::optional<std::string> unsupported;
   /// Those that are wanted. The forward pass runs and is checked in any case.
   Passes passes = Passes::both;
+  CacheState cache = CacheState::warm;
+  /// Of a case from a problem file. It owns the plan's operator, which no registry knows.
+  std::shared_ptr<const Problem> problem;
 };
 
 /// Throws `Error` for a request that no dtype could make valid.

@@ -142,6 +142,14 @@ Tuple strides_of(const Plan& plan, const CaseRequest& request, size_t input) {
   return {};
 }
 
+std::string file_of(const Plan& plan, const CaseRequest& request, size_t input) {
+  for (const GivenInput& given : request.inputs) {
+    if (!given.file.empty() && position_of(*plan.op, plan.input_specs, given.name) == input)
+      return given.file;
+  }
+  return "";
+}
+
 std::vector<DType> dtypes_to_try(const OpDef& op) {
   std::vector<DType> dtypes = {DType::float32,  DType::float64, DType::float16,
                                DType::bfloat16, DType::int32,   DType::int64,
@@ -163,7 +171,8 @@ std::vector<GivenInput> identifying_inputs(const Plan& plan, DType dtype,
                             plan.in[i].shape,
                             {},
                             sparsity_of(plan, request, i),
-                            strides_of(plan, request, i)});
+                            strides_of(plan, request, i),
+                            file_of(plan, request, i)});
   }
   if (std::any_of(request.inputs.begin(), request.inputs.end(),
                   [](const GivenInput& given) { return given.dtype.has_value(); })) {
@@ -183,7 +192,7 @@ std::vector<GivenInput> identifying_inputs(const Plan& plan, DType dtype,
     spelt.inputs.push_back(all[next++]);
     const std::optional<Plan> inferred = try_plan(dtype, spelt);
     while (inferred && next < count && inferred->in[next] == plan.in[next] && !all[next].sparsity &&
-           all[next].strides.empty())
+           all[next].strides.empty() && all[next].file.empty())
       ++next;
   }
   const std::optional<Plan> again = try_plan(dtype, spelt);

@@ -20,6 +20,8 @@ std::vector<GivenInput> identifying_inputs(const Plan& plan, DType dtype,
                                            const CaseRequest& request);
 
 std::optional<Sparsity> sparsity_of(const Plan& plan, const CaseRequest& request, size_t input);
+/// That of its real values, or nothing.
+std::string file_of(const Plan& plan, const CaseRequest& request, size_t input);
 Tuple strides_of(const Plan& plan, const CaseRequest& request, size_t input);
 
 }  // namespace opperf::bench

@@ -234,7 +234,9 @@ void declare_operators(const std::string& declarations) {
 
 const Declaration* declaration_of(const OpDef& op) {
   const auto found = declared().find(op.name);
-  return found == declared().end() ? nullptr : &found->second;
+  // A problem may have the same name.
+  return found == declared().end() || Registry::global().find(op.name) != &op ? nullptr
+                                                                              : &found->second;
 }
 
 std::pair<std::optional<double>, std::optional<double>> declared_tolerance(const OpDef& op) {

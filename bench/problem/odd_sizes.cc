@@ -21,6 +21,7 @@ std::optional<Case> resized(const Case& original, unsigned kept_axes,
   };
   CaseRequest request = original.request;
   for (GivenInput& input : request.inputs) {
+    input.file.clear();
     resize(input.shape);
     input.strides.clear();
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "bench/operands/stored_values.h"
 #include "runtime/error.h"
 #include "runtime/parse.h"
 
@@ -20,7 +21,7 @@ bool is_capital(char c) { return c >= 'A' && c <= 'Z'; }
 
 std::vector<std::string> values_of(std::string_view text) {
   const size_t dots = text.find("..");
-  if (dots == std::string_view::npos) return {std::string(text)};
+  if (dots == std::string_view::npos || names_stored_values(text)) return {std::string(text)};
   const size_t colon = text.find(':', dots);
   const int64_t first = parse_integer(text.substr(0, dots));
   const int64_t last = parse_integer(text.substr(dots + 2, colon - dots - 2));
@@ -70,7 +71,7 @@ std::vector<size_t> size_letters(const std::string& text) {
            std::string_view("x,()[] :@").find(text[i]) != std::string_view::npos;
   };
   std::vector<size_t> positions;
-  for (size_t i = 0; i < text.size(); ++i) {
+  for (size_t i = 0; i < text.size() && !names_stored_values(text); ++i) {
     if (is_capital(text[i]) && separates(i - 1) && separates(i + 1)) positions.push_back(i);
   }
   return positions;

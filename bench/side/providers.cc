@@ -28,9 +28,12 @@ worker::Description describe_runtime() {
 }  // namespace
 
 int run_worker(std::string_view provider) {
+  const bool takes_problems = provider.starts_with(kAnswerPrefix);
+  if (takes_problems) provider.remove_prefix(kAnswerPrefix.size());
   for (const std::string_view prefix : {kPluginPrefix, kTvmPrefix}) {
     if (provider.starts_with(prefix))
-      return serve_library(std::string(provider.substr(prefix.size())), prefix == kTvmPrefix);
+      return serve_library(std::string(provider.substr(prefix.size())), prefix == kTvmPrefix,
+                           takes_problems);
   }
   const auto prepare = [provider](const worker::CaseSpec& spec) {
     return translating([&]() -> std::unique_ptr<worker::Workload> {

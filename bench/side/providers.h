@@ -13,6 +13,8 @@ inline constexpr const char* kNativeProvider = "native";
 inline constexpr const char* kReferenceProvider = "reference";
 /// These start the name of a provider that loads a library, and its absolute path follows.
 inline constexpr std::string_view kPluginPrefix = "plugin:";
+/// Before either prefix: the library answers problems, whose names no registry knows.
+inline constexpr std::string_view kAnswerPrefix = "answer:";
 inline constexpr std::string_view kTvmPrefix = "tvm:";
 
 std::unique_ptr<worker::Workload> native_workload(const worker::CaseSpec& spec);

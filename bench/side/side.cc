@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -16,7 +17,6 @@
 #include "bench/problem/declarations.h"
 #include "bench/side/providers.h"
 #include "bench/side/python_side.h"
-#include "reports/files.h"
 
 namespace opperf::bench {
 namespace {
@@ -46,26 +46,55 @@ bool is_shared_library(const std::string& path) {
   return true;
 }
 
-Side parse_side(const std::string& name) {
+Side library_side(const std::string& name, Side::Kind kind, const std::string& provider,
+                  bool takes_problems) {
+  return {.name = name,
+          .kind = kind,
+          .launch = Launch::of(cat(takes_problems ? kAnswerPrefix : "", provider)),
+          .takes_problems = takes_problems};
+}
+
+Side parse_unlabelled(const std::string& name, const std::optional<ProblemSetting>& problems) {
   if (lower(name) == kNativeProvider)
     return {kNativeProvider, Side::Kind::native, Launch::of(kNativeProvider)};
   if (name.starts_with(kTvmPrefix)) {
-    return {name, Side::Kind::tvm,
-            Launch::of(cat(kTvmPrefix, existing_file(name.substr(kTvmPrefix.size()))))};
+    return library_side(name, Side::Kind::tvm,
+                        cat(kTvmPrefix, existing_file(name.substr(kTvmPrefix.size()))),
+                        problems.has_value());
   }
-  if (std::optional<Side> python = parse_python_side(name)) return *python;
+  if (std::optional<Side> python = parse_python_side(name, problems)) return *python;
   if (name.find_first_of("./") == std::string::npos && access(name.c_str(), F_OK) != 0) {
     fail(
-        "there is no such side or file; a side is native, torch[:PYTHON], mxnet[:PYTHON], "
-        "FILE.py:FUNCTION, tvm:LIBRARY, or the path of a plug-in library or of another opperf");
+        "there is no such side or file; a side is native, torch[:PYTHON], torch-compile, "
+        "onnxruntime, jax, mxnet, "
+        "FILE.py[:FUNCTION], tvm:LIBRARY, or the path of a plug-in library or of another opperf");
   }
   const std::string path = existing_file(name);
   if (is_shared_library(path))
-    return {name, Side::Kind::plugin, Launch::of(cat(kPluginPrefix, path))};
+    return library_side(name, Side::Kind::plugin, cat(kPluginPrefix, path), problems.has_value());
   if (access(path.c_str(), X_OK) != 0) fail("it is neither a shared library nor a program");
   Launch launch = Launch::of(kNativeProvider);
   launch.program = path;
   return {name, Side::Kind::executable, launch};
+}
+
+/// A path may have an equals sign too.
+size_t label_length(const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos || text.find_first_of("/:") < equals) return 0;
+  const std::string path = text.substr(0, text.find(':'));
+  return access(path.c_str(), F_OK) == 0 ? 0 : equals;
+}
+
+Side parse_side(const SideRequest& request, const std::optional<ProblemSetting>& problems) {
+  if (request.is_problems_own && problems) return named_side(request.text, *problems);
+  const size_t length = label_length(request.text);
+  const std::string typed = request.text.substr(length > 0 ? length + 1 : 0);
+  if (typed.empty()) fail("the side is missing");
+  Side side = parse_unlabelled(typed, problems);
+  if (length > 0) side.source = std::exchange(side.name, request.text.substr(0, length));
+  side.variables = request.variables;
+  return side;
 }
 
 std::string stamp_of(const std::vector<std::string>& files) {
@@ -78,53 +107,85 @@ std::string stamp_of(const std::vector<std::string>& files) {
   return stamp;
 }
 
-std::string content_of(const std::vector<std::string>& files) {
-  uint64_t hash = 0;
-  for (const std::string& path : files) {
-    std::string bytes = access(path.c_str(), R_OK) == 0 ? reports::read_file(path) : "";
-    hash = derive_seed(
-        hash, std::to_string(fingerprint({{{std::ssize(bytes)}, DType::uint8}, bytes.data()})));
-  }
-  return files.empty() ? "" : fmt::format("{:016x}", hash);
-}
-
-worker::Description describe(const Side& side) {
-  const SharedMemory memory;
+void describe(Side& side, std::chrono::steady_clock::time_point start) {
   TimeLimit limit{kStartSeconds};
   try {
-    WorkerProcess process(launch_of(side, default_threads()), memory);
-    return process.ask({.kind = worker::Request::Kind::describe}, limit).description;
+    side.description =
+        side.started->process->ask({.kind = worker::Request::Kind::describe}, limit).description;
+    side.started->process->suspend();
   } catch (const Fault& fault) {
     fail(side.kind == Side::Kind::executable ? "it does not answer as an opperf: " : "",
          fault.what());
   }
+  side.start_seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  if (!side.starts_slowly()) side.started.reset();
+  if (side.description.version != worker::kProtocolVersion) {
+    fail("it is ", side.description.version < worker::kProtocolVersion ? "an older" : "a newer",
+         " opperf, which times its kernels in another way (protocol ", side.description.version,
+         ", and this one has ", worker::kProtocolVersion,
+         "), so the two times would not be of the same thing; take a build with the same "
+         "protocol, or store a run of each and give both to opperf compare");
+  }
+  side.stamp = stamp_of(side.description.files);
+  side.content = content_of(side.description.files);
+  declare_operators(side.description.declarations);
+  if (side.kind == Side::Kind::function) keep_operators(side.description.operators);
 }
 
 }  // namespace
 
-Side open_side(const std::string& name, const std::vector<std::string>& variables) {
-  for (const std::string& variable : variables) {
-    if (variable.find('=') == std::string::npos || variable[0] == '=')
-      fail("the variable ", in_quotes(variable), " is not of the form KEY=VALUE");
+std::string content_of(const std::vector<std::string>& files) {
+  uint64_t hash = 0;
+  std::string piece(size_t{1} << 20, '\0');
+  for (const std::string& path : files) {
+    // In pieces, since a file of weights may be larger than the memory.
+    std::ifstream file(path, std::ios::binary);
+    do {
+      file.read(piece.data(), std::ssize(piece));
+      hash = derive_seed(
+          hash, std::to_string(fingerprint({{{file.gcount()}, DType::uint8}, piece.data()})));
+    } while (file);
   }
-  try {
-    Side side = parse_side(name);
-    side.variables = variables;
-    side.description = describe(side);
-    if (side.description.version != worker::kProtocolVersion) {
-      fail("it is ", side.description.version < worker::kProtocolVersion ? "an older" : "a newer",
-           " opperf, which times its kernels in another way (protocol ", side.description.version,
-           ", and this one has ", worker::kProtocolVersion,
-           "), so the two times would not be of the same thing; take a build with the same "
-           "protocol, or store a run of each and give both to opperf compare");
+  return files.empty() ? "" : fmt::format("{:016x}", hash);
+}
+
+void start_ahead(Side& side, int threads) {
+  side.started = std::make_shared<Started>();
+  side.started->process =
+      std::make_unique<WorkerProcess>(launch_of(side, threads), *side.started->memory);
+  side.started->threads = threads;
+}
+
+std::vector<Side> open_sides(const std::vector<SideRequest>& requests, int threads,
+                             const std::optional<ProblemSetting>& problems) {
+  for (const SideRequest& request : requests) {
+    for (const std::string& variable : request.variables) {
+      if (variable.find('=') == std::string::npos || variable[0] == '=')
+        fail("the variable ", in_quotes(variable), " is not of the form KEY=VALUE");
     }
-    side.stamp = stamp_of(side.description.files);
-    side.content = content_of(side.description.files);
-    declare_operators(side.description.declarations);
-    return side;
-  } catch (const Error& error) {
-    fail("side ", in_quotes(name), ": ", error.what());
   }
+  const auto naming = [&](size_t index, const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      fail("side ", in_quotes(requests[index].text), ": ", error.what());
+    }
+  };
+  std::vector<Side> sides(requests.size());
+  for (size_t i = 0; i < sides.size(); ++i) {
+    naming(i, [&] {
+      const auto start = std::chrono::steady_clock::now();
+      start_ahead(sides[i] = parse_side(requests[i], problems), threads);
+      // A later side may be named after an operator that this one declares.
+      if (!sides[i].starts_slowly()) describe(sides[i], start);
+    });
+  }
+  const auto start = std::chrono::steady_clock::now();
+  for (size_t i = 0; i < sides.size(); ++i) {
+    if (sides[i].starts_slowly()) naming(i, [&] { describe(sides[i], start); });
+  }
+  return sides;
 }
 
 const Side& reference_side() {
@@ -160,6 +221,7 @@ reports::Side record_of(const Side& side) {
     const size_t equals = variable.find('=');
     record.variables[variable.substr(0, equals)] = variable.substr(equals + 1);
   }
+  record.source = side.source;
   if (!side.content.empty()) record.content = side.content;
   if (side.description.call_overhead_ns >= 0)
     record.call_overhead_ns = side.description.call_overhead_ns;

@@ -159,7 +159,7 @@ void WorkerProcess::suspend() {
 }
 
 std::optional<int64_t> WorkerProcess::waited_ns() const {
-  return worker::total_wait_ns(to_text(pid_));
+  return worker::total_wait_ns(to_text(server_ > 0 ? server_ : pid_));
 }
 
 void WorkerProcess::fail_crashed() {
@@ -215,6 +215,7 @@ worker::Reply WorkerProcess::ask(const worker::Request& request, TimeLimit& limi
     stop();
     throw Fault(Status::error, error.what());
   }
+  server_ = reply.process;
   if (reply.status != worker::Reply::Status::ok) throw Fault(status_of(reply.status), reply.reason);
   return reply;
 }

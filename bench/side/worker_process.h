@@ -69,6 +69,7 @@ class WorkerProcess {
   [[noreturn]] void fail_crashed();
 
   pid_t pid_ = -1;
+  pid_t server_ = 0;  ///< its child, if that is who answers
   int socket_ = -1;
   int log_ = -1;
   bool suspended_ = false;

@@ -1,6 +1,7 @@
 // The centre of a few noisy figures, with bounds that survive outliers.
 #pragma once
 
+#include <cmath>
 #include <vector>
 
 namespace opperf::bench {
@@ -13,6 +14,8 @@ struct Estimate {
   double centre = 0;
   double error = 0;
   int degrees = 0;
+  /// The standard deviation of an error that all the figures share, and so cannot show.
+  double unseen = 0;
 
   /// Needs at least two figures.
   static Estimate of(std::vector<double> figures);
@@ -20,7 +23,10 @@ struct Estimate {
   /// One-sided bounds, which the true centre passes with probability `tail`.
   double lower(double tail) const { return centre - margin(tail); }
   double upper(double tail) const { return centre + margin(tail); }
-  double margin(double tail) const { return student_quantile(tail, degrees) * error; }
+  double margin(double tail) const {
+    const double seen = student_quantile(tail, degrees) * error;
+    return unseen > 0 ? std::hypot(seen, student_quantile(tail, 100) * unseen) : seen;
+  }
 };
 
 }  // namespace opperf::bench

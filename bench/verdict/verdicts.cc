@@ -80,10 +80,12 @@ class Procedure {
   /// What made an item a suspect was partly luck, so only fresh figures count here. They do not
   /// depend on the choice of suspects, and the false alarms can so be shared among those alone.
   void confirm(std::vector<size_t> suspects) {
-    for (const size_t item : suspects) figures_[item].clear();
-    const double risk = risk_of_each(suspects.size() * kConfirmingLooks.size());
+    for (const size_t item : rules_.confirms ? suspects : std::vector<size_t>())
+      figures_[item].clear();
+    const double risk = risk_of_each(rules_.confirms ? suspects.size() * kConfirmingLooks.size()
+                                                     : thresholds_.size());
     for (const int pairs : kConfirmingLooks) {
-      const bool is_last = !gather(suspects, pairs, true);
+      const bool is_last = !rules_.confirms || !gather(suspects, pairs, true);
       std::erase_if(suspects, [&](size_t item) {
         const Estimate estimate = look_at(item, risk);
         Verdict& verdict = findings_[item].verdict;
@@ -131,7 +133,8 @@ class Procedure {
 
   /// `risk` is the one at which a regression of the item would be tested.
   Estimate look_at(size_t item, double risk) {
-    const Estimate estimate = Estimate::of(figures_[item]);
+    Estimate estimate = Estimate::of(figures_[item]);
+    estimate.unseen = rules_.unseen;
     Finding& finding = findings_[item];
     finding.estimate = estimate;
     finding.pairs = static_cast<int>(figures_[item].size());

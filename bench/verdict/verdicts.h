@@ -40,6 +40,8 @@ struct VerdictRules {
   /// Empty, or for each item a log ratio by which the sides may differ for good, with the same
   /// work. More pairs cannot remove it, so a regression must be shown to exceed it.
   std::vector<double> doubts;
+  bool confirms = true;  ///< a suspect is measured afresh
+  double unseen = 0;     ///< as in `Estimate`
 };
 
 /// There is an item for each threshold, which is a log ratio.

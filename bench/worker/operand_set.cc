@@ -85,7 +85,8 @@ Reply OperandSet::evaluate(bool backward, uint64_t seed) {
           .workspace_bytes = evaluation.workspace_bytes,
           .tuning_ns = evaluation.tuning_ns,
           .amount = evaluation.amount,
-          .compile_ns = evaluation.compile_ns};
+          .compile_ns = evaluation.compile_ns,
+          .note = evaluation.note};
 }
 
 void OperandSet::renew(bool backward, uint64_t key, std::vector<Chore>& chores) {

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <map>
 #include <utility>
@@ -107,7 +108,9 @@ class PeerWorkload : public Workload {
   Evaluation evaluate(bool backward) override {
     is_uncollected_ = has_called_ = false;
     Evaluation evaluation;
-    evaluation.impl = checked(peer_.evaluate(set_, backward, &evaluation.compile_ns));
+    const std::string text = checked(peer_.evaluate(set_, backward, &evaluation.compile_ns));
+    evaluation.impl = text.substr(0, text.find('\n'));
+    evaluation.note = text.substr(std::min(text.size(), evaluation.impl.size() + 1));
     return evaluation;
   }
 

@@ -26,7 +26,8 @@ struct OpperfPeer {
   int (*memory)(int set, int group, int64_t position, int64_t* span);
   int (*stored_elements)(int set, int group, int64_t position, int64_t* count);
   int (*reseed)(int set, uint64_t seed);
-  /// Says the name of the implementation, and gives the time that compiling took.
+  /// Says the name of the implementation, and on a second line any note. Gives the time that
+  /// compiling took.
   int (*evaluate)(int set, int backward, double* compile_ns);
   int (*begin_timing)(int set, int backward);
   /// Gives the object to call, and keeps it alive. The library calls it and reads the clock, so

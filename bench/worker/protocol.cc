@@ -11,11 +11,11 @@
 namespace opperf::worker {
 
 #define OPPERF_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
-OPPERF_FIELDS(Variation, bits, first, last, is_all_or_none, is_alike, rotates, draws)
+OPPERF_FIELDS(Variation, bits, first, last, is_all_or_none, is_alike, rotates, row_size, draws)
 OPPERF_FIELDS(Slot, name, shape, dtype, offset, bytes, position, updated, storage, strides,
               is_weight, record_offset, is_optional, variation)
 OPPERF_FIELDS(Parameter, name, type, value)
-OPPERF_FIELDS(CaseSpec, op, params, ctx, whole_call, cold, as_in_a_model, threads, slots,
+OPPERF_FIELDS(CaseSpec, op, params, aliases, ctx, whole_call, cold, as_in_a_model, threads, slots,
               all_params, is_random, gradient_needs_forward, guards, records, record_bytes,
               quantity, case_dtypes, problem, weights_seed)
 OPPERF_FIELDS(Sampling, warmup_calls, warmup_seconds, samples, least_seconds, most_seconds,
@@ -34,7 +34,7 @@ OPPERF_FIELDS(GpuNotes, timer, launch_ns, discarded_samples, clock_mhz, memory_m
               knows_throttling, throttled_by)
 OPPERF_FIELDS(Reply, status, reason, impl, call_ns, workspace_bytes, stored_elements, tuning_ns,
               amount, samples_ns, calls_per_sample, preempted, waiting_share, pace, gpu, witnesses,
-              witnessed_ns, description, step, compile_ns, answer, process)
+              witnessed_ns, description, step, compile_ns, note, answer, process)
 
 namespace {
 

@@ -37,6 +37,7 @@ struct Variation {
   bool is_all_or_none = false;  ///< of the bits
   bool is_alike = false;        ///< all elements flip the same bits, so equal ones stay equal
   bool rotates = false;         ///< the elements move round, and keep their values
+  int64_t row_size = 1;         ///< they do so by multiples of this
   int draws = 1;                ///< so many sets of values lie one after another
 };
 
@@ -76,6 +77,7 @@ struct Parameter {
 struct CaseSpec {
   std::string op;
   std::vector<std::pair<std::string, std::string>> params;
+  std::vector<std::string> aliases;  ///< the operator's other names
   std::string ctx;
   /// Time the whole call as a user makes it, not only the planned kernel.
   bool whole_call = false;
@@ -266,6 +268,7 @@ struct Reply {
   double tuning_ns = 0;  ///< the part of `call_ns` that went into trying out algorithms
   double amount = 0;     ///< of a GPU's probe: its bytes or operations
   double compile_ns = 0;
+  std::string note;  ///< for the report
 
   // From `measure` and `turn`:
   std::vector<double> samples_ns;  ///< each is a batch's time per call

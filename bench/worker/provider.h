@@ -31,6 +31,7 @@ struct Evaluation {
   double tuning_ns = 0;
   double amount = 0;
   double compile_ns = 0;
+  std::string note;
 };
 
 /// One set of a case's tensors, and the calls on it. Short calls are timed over several sets.

@@ -110,15 +110,14 @@ void write_range(const Slot& slot, uint64_t key, const std::byte* shared, int64_
                  std::span<std::byte> to) {
   const int64_t bytes = std::ssize(to);
   const uint64_t choice = key == 0 ? 0 : key_of(slot, key) >> 1;
-  // The same in all slots, whose draws may belong together, as offsets and indices do.
-  const uint64_t draw = key == 0 ? 0 : mixed(key);
   const std::byte* from =
-      shared + slot.offset + static_cast<int64_t>(draw % slot.variation.draws) * slot.pitch();
+      shared + slot.offset + static_cast<int64_t>(choice % slot.variation.draws) * slot.pitch();
   if (key != 0 && slot.variation.bits != 0)
     return flip_between(slot, 0, key, from + begin, to.data(), bytes);
   with_word(slot.dtype, [&]<class Word>(Word /*word*/) {
-    const uint64_t shift = slot.variation.rotates ? choice % (slot.bytes / sizeof(Word)) : 0;
-    const int64_t start = (begin + static_cast<int64_t>(shift * sizeof(Word))) % slot.bytes;
+    const uint64_t row_bytes = slot.variation.row_size * sizeof(Word);
+    const uint64_t shift = slot.variation.rotates ? choice % (slot.bytes / row_bytes) : 0;
+    const int64_t start = (begin + static_cast<int64_t>(shift * row_bytes)) % slot.bytes;
     const int64_t before_end = std::min(bytes, slot.bytes - start);
     std::memcpy(to.data(), from + start, before_end);
     std::memcpy(to.data() + before_end, from, bytes - before_end);

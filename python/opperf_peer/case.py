@@ -21,6 +21,7 @@ class Slot(NamedTuple):
     updated: bool
     storage: str
     strides: tuple[int, ...]  # in elements; none means compact
+    is_optional: bool  # a hidden output, or its gradient
 
 
 def _typed(kind: str, text: str) -> Any:
@@ -44,6 +45,10 @@ class Case:
 
     def __init__(self, spec: dict[str, Any]) -> None:
         self.op: str = spec["op"]
+        self.aliases: list[str] = spec["aliases"]
+        self.problem: str = spec["problem"]
+        self.quantity: str = spec["quantity"]
+        self.weights_seed: int = spec["weights_seed"]
         self.is_random: bool = spec["is_random"]
         self.given_params: dict[str, str] = dict(spec["params"])
         self.params = {p["name"]: _typed(p["type"], p["value"]) for p in spec["all_params"]}

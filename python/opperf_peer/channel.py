@@ -7,7 +7,7 @@ import traceback
 from ctypes import POINTER, PYFUNCTYPE, c_char_p, c_double, c_int, c_int64, c_uint64, c_void_p
 from typing import Any
 
-from . import process
+from . import compiling, process
 from .case import Case, Group, Slot
 from .provider import Function, GpuTimer, Provider, Workload, Wrong, reason_of
 
@@ -35,10 +35,14 @@ _CALLBACKS: dict[str, tuple[Any, ...]] = {
 _NO_MEMORY = ("out of memory", "can't allocate memory", "Failed to allocate", "bad_alloc")
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or any(words in str(error) for words in _NO_MEMORY)
+
+
 def _status_of(error: BaseException) -> int:
     if isinstance(error, NotImplementedError):
         return _UNSUPPORTED
-    if isinstance(error, MemoryError) or any(words in str(error) for words in _NO_MEMORY):
+    if is_out_of_memory(error):
         return _OUT_OF_MEMORY
     return _WRONG if isinstance(error, Wrong) else _ERROR
 
@@ -104,9 +108,15 @@ class _Callbacks:
 
     def evaluate(self, number: int, backward: int, compile_ns: Any) -> str:
         workload = self.sets[number]
+        compiling.configure()
+        before = compiling.spent_ns()
         implementation = workload.evaluate(bool(backward))
-        compile_ns[0], workload.compile_ns = workload.compile_ns, 0.0
-        return implementation
+        in_torch = compiling.spent_ns() - before
+        compile_ns[0], workload.compile_ns = workload.compile_ns + in_torch, 0.0
+        if in_torch:
+            gc.freeze()  # or each collection would go through the compiler's modules
+        remark = compiling.remark() if in_torch and workload.case.gpu is None else ""
+        return f"{implementation}\n{remark}"
 
     def begin_timing(self, number: int, backward: int) -> None:
         if number == min(self.sets):

@@ -30,12 +30,21 @@ def hide_package() -> None:
 
 
 @functools.cache
-def torch_tensors() -> Any:
+def own_module(name: str) -> Any:
+    """One of the worker's modules that is loaded only if it is needed."""
     sys.modules.update(_hidden)
     try:
-        return importlib.import_module(".torch_tensors", __package__)
+        return importlib.import_module("." + name, __package__)
     finally:
         hide_package()
+
+
+def torch_tensors() -> Any:
+    return own_module("torch_tensors")
+
+
+def dtype_name(tensor: Any) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
 
 
 def is_tensor(value: Any) -> bool:
@@ -176,3 +185,7 @@ class Tensors(_Kind):
     def copiers(self, operands: list[Any], results: list[Any]) -> list[Function | None]:
         steps: list[Function | None] = self._module.copiers(operands, results)
         return steps
+
+
+def kind_for(case: Case, on_torch: bool) -> Arrays | Tensors:
+    return Tensors(case) if on_torch else Arrays(case)

@@ -5,11 +5,14 @@ import ctypes
 import gc
 import os
 import resource
+import signal
 from collections.abc import Callable
 from time import monotonic_ns
 
 _LIBC = ctypes.CDLL(None)
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_PR_SET_PDEATHSIG = 1
+_EXIT_TO_BE_REPLACED = 75  # as in bench/worker/protocol.h
 # Read before any OpenMP runtime is loaded, which may pin this thread to one of them.
 _CPUS = os.sched_getaffinity(0)
 
@@ -31,6 +34,20 @@ def set_up() -> None:
     if not tuned and hasattr(_LIBC, "mallopt"):
         _LIBC.mallopt(_M_MMAP_MAX, 0)
         _LIBC.mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def fork_as_needed() -> None:
+    """Returns in a child, and in another whenever that has retired. It ends as its child does."""
+    code = _EXIT_TO_BE_REPLACED
+    while code == _EXIT_TO_BE_REPLACED:
+        if (child := os.fork()) == 0:
+            _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+            return
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if code < 0:
+        _LIBC.signal(-code, None)
+        os.kill(os.getpid(), -code)
+    os._exit(code)
 
 
 def settle_heap(call: Callable[[], object]) -> None:

@@ -38,9 +38,14 @@ def reason_of(error: BaseException) -> str:
 
 
 def listed(results: Any) -> list[Any]:
-    if results is None:
-        return []
-    return list(results) if isinstance(results, list | tuple) else [results]
+    """Flat, with the values of a dictionary in the order of their keys."""
+    if isinstance(results, dict):
+        results = [results[key] for key in sorted(results)]
+    if not isinstance(results, list | tuple):
+        return [] if results is None else [results]
+    return [
+        leaf for member in results for leaf in (listed(member) if member is not None else [None])
+    ]
 
 
 def overhead_ns(call: Function) -> float:

@@ -1,5 +1,6 @@
 """Brings a worker up, in the order that leaves the peer as it would be by itself."""
 
+import contextlib
 import ctypes
 import gc
 import importlib
@@ -7,17 +8,19 @@ import importlib.util
 import os
 import sys
 
-from . import process
+from . import compiling, process
 from .channel import serve
 from .provider import BadProvider, Provider, reason_of
 
 # Each kind of side: its module, and the packages that it needs beside NumPy.
 _KINDS: dict[str, tuple[str, list[str]]] = {
     "torch": (".pytorch.side", ["torch"]),
+    "torch-compile": (".pytorch.compiled", ["torch"]),
     "mxnet": (".mxnet_side", ["mxnet"]),
     "jax": (".jax_side.side", ["jax"]),
     "onnxruntime": (".onnx_side.side", ["onnxruntime", "onnx"]),
     "function": (".function_side", []),
+    "problem": (".problems.side", []),
 }
 
 
@@ -54,6 +57,13 @@ def _load(worker_library: str, cxx_library: str) -> ctypes.CDLL:
 def run(worker_library: str, cxx_library: str, arguments: list[str]) -> int:
     gc.disable()  # collections take a tenth of a framework's import, and must never be timed
     process.set_up()
+    compiling.set_up()
+    if arguments[:2] == ["problem", "folder"]:
+        # Each answer gets a process of its own, which need not import the framework again.
+        for package in filter(importlib.util.find_spec, ("numpy", "torch")):
+            with contextlib.suppress(Exception):
+                importlib.import_module(package)
+        process.fork_as_needed()
     provider: Provider | BaseException
     try:
         provider = _open(*arguments)

@@ -88,7 +88,9 @@ def _in_memory_order(tensor: Any) -> Any:
     return tensor.permute(sorted(range(tensor.dim()), key=tensor.stride, reverse=True))
 
 
-def copiers(operands: Iterable[Any], results: list[Any]) -> list[Function | None]:
+def copiers(
+    operands: Iterable[Any], results: list[Any], takes_any_order: bool = False
+) -> list[Function | None]:
     """A copy for each result that is not compact, is a view of an operand or another result, or is
     of a subclass, which may compute its values when they are read. A fresh result may follow the
     order of operands that are not compact themselves."""
@@ -104,7 +106,7 @@ def copiers(operands: Iterable[Any], results: list[Any]) -> list[Function | None
     copy = functools.partial(torch.clone, memory_format=torch.contiguous_format)
     tensors = list(filter(is_dense, operands))
     taken = set(map(_address, tensors))
-    is_any_order = not all(tensor.is_contiguous() for tensor in tensors)
+    is_any_order = takes_any_order or not all(tensor.is_contiguous() for tensor in tensors)
     steps: list[Function | None] = []
     for result in results:
         if isinstance(result, torch.Tensor) and (type(result) not in _PLAIN or result.is_neg()):
@@ -121,6 +123,23 @@ def copiers(operands: Iterable[Any], results: list[Any]) -> list[Function | None
         if is_dense(result) and not is_lazy:
             taken.add(_address(result))
     return steps
+
+
+def gradient_call(heads: Any, gradients: Any, leaves: Any) -> Function:
+    """`torch.autograd.grad` without its checks in Python.
+
+    A model pays for those once in a step and not for each operator, and they import SymPy.
+    """
+    return functools.partial(
+        torch.autograd.Variable._execution_engine.run_backward,
+        tuple(heads),
+        tuple(gradients),
+        True,  # keeps the graph
+        False,  # records no graph of the gradient
+        tuple(leaves),
+        allow_unreachable=True,
+        accumulate_grad=False,
+    )
 
 
 class GpuTimer:

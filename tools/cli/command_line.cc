@@ -61,8 +61,10 @@ void add_running_options(CLI::App& app, RunArguments& a) {
   add_single(app, "--pass", a.pass, "PASS",
              "forward, backward or both; for a model, those that it ran unless given");
   if (!a.verify) {
-    add_single(app, "--cache", a.cache, "STATE",
-               "warm, cold (emptied before each call) or model (as in a large model)");
+    add_repeated(
+        app, "--cache", a.caches, "STATE",
+        "warm, cold (emptied before each call) or model (as in a large model); may be repeated")
+        ->delimiter(',');
     add_single(app, "-w,--warmup", a.warmup, "N", "Warm up with at least this many calls");
     add_single(app, "-r,--runs", a.runs, "N",
                "Take this many samples; without it, stopping is adaptive");
@@ -74,7 +76,8 @@ void add_running_options(CLI::App& app, RunArguments& a) {
   add_single(app, "--atol", a.atol, "X", "Absolute tolerance, in place of the scaled one");
   add_single(app, "--seed", a.seed, "N", "Seed of the inputs");
   add_single(app, "--timeout", a.timeout, "SECONDS",
-             "Limit for each case, not counting its checks; 60 unless the suite says");
+             "Limit for each case, not counting its checks; 60 unless the suite says, and 300 for "
+             "a problem");
   add_output(app, a.output);
   app.add_flag("--resume", a.resume, "Go on with an interrupted run");
   add_single(app, "--label", a.label, "TEXT", "Stored with the results");
@@ -87,9 +90,15 @@ void add_case_options(CLI::App& app, RunArguments& a) {
              "standard, smoke, mxnet, llm, gpu, large, resnet18, bert, or a JSON file; with "
              ":odd[=SEED] after it, at random odd sizes");
   add_single(app, "--int64-tensor", a.int64_tensor, "on|off", "on means --suite large");
-  add_repeated(
-      app, "--set", a.assignments, "KEY=VALUE",
-      "A shape (data=64x128) or parameter (axis=1) in place of the suite's; repeat to sweep");
+  add_repeated(app, "--set", a.assignments, "KEY=VALUE",
+               "A shape (data=64x128), real values (data=x.npy), a parameter or a problem's size; "
+               "repeat to sweep");
+  add_repeated(app, "--problem", a.problems, "FILE",
+               "A problem of your own, or a folder of them, in place of operators");
+  add_single(app, "--python", a.python, "PYTHON", "The interpreter that runs problems");
+  add_single(app, "--workloads", a.workloads, "FILE", "The sizes of a definition, as JSON lines");
+  add_single(app, "--shrink", a.shrink, "MIB",
+             "Halve a problem's sizes until its tensors fit in this");
   add_repeated(app, "--dtype", a.dtypes, "DTYPE", "float32 unless given; may be repeated")
       ->delimiter(',');
   add_single(app, "--shard", a.shard, "I/N|off",
@@ -98,8 +107,9 @@ void add_case_options(CLI::App& app, RunArguments& a) {
 }
 
 constexpr const char* kSides =
-    "native, torch[:PYTHON], mxnet[:PYTHON], FILE.py:FUNCTION[:PYTHON], tvm:LIBRARY, a plug-in or "
-    "an opperf";
+    "[LABEL=] and native, torch, torch-compile, onnxruntime, jax, mxnet or FILE.py[:FUNCTION], "
+    "each but the first with [:PYTHON]; tvm:LIBRARY, a plug-in or "
+    "an opperf; for a problem also reference, a solution or a folder of answers";
 
 // Each of these declares a subcommand's options, and returns what runs it once they are parsed.
 using Action = std::function<int()>;
@@ -132,7 +142,7 @@ Action declare_profile(CLI::App& app) {
   add_single(app, "--emit-suite", a->suite_path, "FILE",
              "Save its distinct cases, with their counts");
   add_single(app, "--trace", a->trace_path, "FILE", "Write a Chrome trace of a symbol file's run");
-  add_single(app, "--python", a->python, "PYTHON",
+  add_single(app, "--python", a->run.python, "PYTHON",
              "The interpreter that reads ONNX models and traces");
   add_repeated(app, "--provider", a->run.providers, "SIDE", kSides);
   add_running_options(app, a->run);

@@ -40,6 +40,10 @@ struct RunArguments {
   std::string suite = "standard";
   std::string int64_tensor = "off";
   std::vector<std::string> assignments;
+  std::vector<std::string> problems;
+  std::string python = "python3";
+  std::string workloads;
+  std::optional<std::string> shrink;
   std::string ctx = "cpu";
   std::vector<std::string> dtypes;
   std::vector<std::string> threads;
@@ -52,7 +56,7 @@ struct RunArguments {
   std::optional<std::string> atol;
   std::string seed = "0";
   std::optional<std::string> timeout;
-  std::optional<std::string> cache;
+  std::vector<std::string> caches;
   std::optional<std::string> pass;
   OutputArguments output;
   std::optional<std::string> label;
@@ -73,7 +77,6 @@ struct GateArguments {
 struct ProfileArguments {
   std::string model;
   RunArguments run;
-  std::string python = "python3";
   std::string suite_path;
   std::string trace_path;
 };

@@ -29,6 +29,12 @@ reports::Run header_of(const Experiment& experiment, int threads) {
                       .environment = bench::describe_environment(options.device, threads),
                       .settings = settings_of(options),
                       .shard = experiment.shard};
+  for (const bench::Side& side : experiment.sides) {
+    const auto same = std::ranges::count(experiment.sides, side.name, &bench::Side::name);
+    if (same > 1 && !side.role)
+      fail("two sides are named ", in_quotes(side.name),
+           "; give each a label of its own, as in LABEL=SIDE");
+  }
   if (const auto& pass = experiment.arguments.pass) header.settings["pass"] = lower(*pass);
   header.settings.insert(experiment.settings.begin(), experiment.settings.end());
   for (const bench::Side& side : experiment.sides) header.sides.push_back(bench::record_of(side));
@@ -38,8 +44,8 @@ reports::Run header_of(const Experiment& experiment, int threads) {
 
 void announce(const Experiment& experiment, const std::vector<Job>& jobs) {
   double seconds = total_seconds(jobs);
-  for (const Job& job : jobs)
-    seconds += experiment.policy ? estimated_turn_seconds(*job.chosen, job.threads) : 0;
+  if (experiment.policy)
+    seconds += estimated_pairing_seconds(jobs, experiment.sides, experiment.decides());
   if (seconds < 10) return;
   const size_t sides = experiment.sides.size();
   say(cat((jobs.size() + sides - 1) / sides, " cases",
@@ -51,7 +57,10 @@ void announce(const Experiment& experiment, const std::vector<Job>& jobs) {
 void measure_alone(const Experiment& experiment, const std::vector<Job>& jobs,
                    bench::Runner& runner, bench::RunStore& store) {
   const bool shows_times = !experiment.policy && experiment.command != "profile";
-  Progress progress(std::ssize(jobs), total_seconds(jobs), shows_times);
+  const double later = experiment.policy
+                           ? estimated_pairing_seconds(jobs, experiment.sides, experiment.decides())
+                           : 0;
+  Progress progress(std::ssize(jobs), total_seconds(jobs) + later, shows_times);
   for (const Job& job : jobs) {
     bench::throw_if_interrupted();
     progress.begin(job.chosen->id);
@@ -95,19 +104,20 @@ int measure_and_conclude(const Experiment& experiment, const std::vector<Job>& j
 
 }  // namespace
 
-Experiment experiment_of(std::string command, const RunArguments& arguments,
-                         const std::vector<bench::Side>& sides,
+Experiment experiment_of(std::string command, const RunArguments& arguments, Lineup& lineup,
                          std::optional<bench::Policy> policy) {
-  const bench::Suite suite = suite_of(arguments);
-  Experiment experiment{std::move(command), arguments, sides, options_of(arguments, suite),
-                        bench::list_cases(query_of(arguments, sides), suite, say)};
-  bench::choose_passes(experiment.cases, passes_of(arguments));
-  std::erase_if(experiment.cases, [](const bench::Case& chosen) {
-    return chosen.passes == bench::Passes::backward && !bench::has_backward(chosen.plan);
-  });
-  if (experiment.cases.empty()) fail("--pass backward: none of the cases has a gradient");
-  experiment.shard =
-      keep_shard(arguments, experiment.options, policy.has_value(), experiment.cases);
+  Experiment experiment{std::move(command), arguments, lineup.sides,
+                        options_of(arguments, lineup.suite)};
+  experiment.settings = lineup.settings;
+  experiment.shard = keep_shard(arguments, experiment.options, policy.has_value(), lineup.cases);
+  const std::vector<bench::CacheState> caches = caches_of(arguments);
+  for (bench::Case& chosen : lineup.cases) {
+    for (const bench::CacheState cache : caches) {
+      chosen.cache = cache;
+      if (cache == caches[0] || !arguments.dry_run) experiment.cases.push_back(chosen);
+    }
+  }
+  lineup.cases.clear();
   if (policy) {
     worker::Sampling& sampling = experiment.options.sampling;
     sampling.least_seconds = sampling.most_seconds =

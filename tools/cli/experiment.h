@@ -7,6 +7,7 @@
 #include "bench/problem/case_list.h"
 #include "bench/verdict/policy.h"
 #include "tools/cli/jobs.h"
+#include "tools/cli/lineup.h"
 
 namespace opperf::tools {
 
@@ -25,11 +26,12 @@ struct Experiment {
   std::function<int(reports::Run&)> conclude = [](const reports::Run& run) {
     return exit_code_of(run.results);
   };
+
+  bool decides() const { return command == "gate"; }
 };
 
-/// With the cases and options that the arguments choose.
-Experiment experiment_of(std::string command, const RunArguments& arguments,
-                         const std::vector<bench::Side>& sides,
+/// With the options that the arguments choose. The lineup's cases move into it.
+Experiment experiment_of(std::string command, const RunArguments& arguments, Lineup& lineup,
                          std::optional<bench::Policy> policy = {});
 
 /// Runs it, or the rest of it, and writes its report. Returns the exit code.

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <set>
 
 #include "bench/operands/inputs.h"
 #include "bench/verdict/decision.h"
@@ -69,24 +70,40 @@ void add_vanished_operators(const std::vector<bench::Side>& sides,
   }
 }
 
+/// A gate's report has only its comparisons, which do not show these.
+void add_problem_warnings(const std::vector<reports::CaseResult>& results,
+                          std::vector<std::string>& warnings) {
+  std::set<std::string> known;
+  for (const reports::CaseResult& result : results) {
+    std::vector<std::string> notes = result.notes;
+    if (result.shrunk_from) notes.push_back("it was shrunk from " + *result.shrunk_from);
+    if (result.degenerate == true)
+      notes.emplace_back("its output hardly depends on its inputs, so passing says little");
+    for (const std::string& note : notes) {
+      if (std::string line = cat(result.id, ": ", note); known.insert(line).second)
+        warnings.push_back(std::move(line));
+    }
+  }
+}
+
 }  // namespace
 
 int gate_command(const GateArguments& arguments) {
   const bench::Policy policy = policy_of(arguments.policy);
-  std::vector<bench::Side> sides = {
-      bench::open_side(arguments.baseline, arguments.baseline_variables),
-      bench::open_side(arguments.candidate, arguments.candidate_variables)};
+  Lineup lineup = line_up(arguments.run, {{arguments.baseline, arguments.baseline_variables},
+                                          {arguments.candidate, arguments.candidate_variables}});
+  std::vector<bench::Side>& sides = lineup.sides;
   sides[0].role = "baseline";
   sides[1].role = "candidate";
-  Experiment experiment = experiment_of("gate", arguments.run, sides, policy);
+  Experiment experiment = experiment_of("gate", arguments.run, lineup, policy);
   // A finished gate keeps its verdicts when it is resumed, so the thresholds must be the same.
   const bench::Policy thresholds{.threshold_percent = policy.threshold_percent,
                                  .rules = policy.rules};
-  experiment.settings = {
-      {"policy", policy.name},
-      {"policy_thresholds", fmt::format("{}% ({:08x})", policy.threshold_percent,
-                                        static_cast<uint32_t>(bench::derive_seed(
-                                            0, bench::text_of_policy(thresholds))))}};
+  experiment.settings.insert(
+      {{"policy", policy.name},
+       {"policy_thresholds", fmt::format("{}% ({:08x})", policy.threshold_percent,
+                                         static_cast<uint32_t>(bench::derive_seed(
+                                             0, bench::text_of_policy(thresholds))))}});
   experiment.conclude = [&](reports::Run& run) {
     std::vector<std::string> warnings;
     if (const size_t absent = excuse_absent_backward_passes(sides, run.comparisons); absent > 0)
@@ -95,8 +112,9 @@ int gate_command(const GateArguments& arguments) {
     if (arguments.run.rtol || arguments.run.atol)
       warnings.emplace_back("the check used the tolerance of --rtol and --atol, and not its own");
     if (const auto remark = reports::remark_on_strides(run.results)) warnings.push_back(*remark);
+    add_problem_warnings(run.results, warnings);
     // They belong to no case, so they go to the first shard, which is never empty.
-    if (!run.shard || run.shard->index == 0)
+    if (arguments.run.problems.empty() && (!run.shard || run.shard->index == 0))
       add_vanished_operators(sides, selection_of(arguments.run.selection), run, warnings);
     if (run.shard) {
       run.shard->policy = bench::text_of_policy(policy);

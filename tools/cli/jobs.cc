@@ -13,6 +13,11 @@
 namespace opperf::tools {
 namespace {
 
+/// A framework's calls and their set-up take about so many times as long as ours.
+constexpr double kPythonFactor = 2;
+/// With those that confirm a suspect, or settle what the first look left open.
+constexpr double kGatePairs = 14;
+
 /// Zero for a case that will not run.
 double estimated_call_seconds(const bench::Case& chosen, int threads) {
   const Cost cost = chosen.plan.cost(Pass::forward);
@@ -29,7 +34,9 @@ double forward_equivalents(const bench::Case& chosen) {
 double estimated_seconds(const bench::Case& chosen, const bench::RunOptions& options, int threads) {
   const double call = estimated_call_seconds(chosen, threads);
   if (call == 0) return 0.001;
-  const double round = static_cast<double>(chosen.plan.cost(Pass::forward).bytes) / 3e8 + 4 * call;
+  double round = static_cast<double>(chosen.plan.cost(Pass::forward).bytes) / 3e8 + 4 * call;
+  // A problem has more rounds, and Python draws and checks each.
+  if (chosen.problem) round = forward_equivalents(chosen) * (0.05 + 4 * round);
   if (options.verify) return 0.02 + 4 * round;
   const worker::Sampling& sampling = options.sampling;
   const double samples = sampling.samples > 0
@@ -39,6 +46,22 @@ double estimated_seconds(const bench::Case& chosen, const bench::RunOptions& opt
       std::max(sampling.warmup_seconds, call * static_cast<double>(sampling.warmup_calls + 1));
   const bool checked = options.check.mode != bench::CheckOptions::Mode::off;
   return 0.02 + (checked ? 2 : 0.3) * round + forward_equivalents(chosen) * (warmup + samples);
+}
+
+std::string caches_text(const RunArguments& arguments) {
+  std::vector<std::string> names;
+  for (const bench::CacheState cache : caches_of(arguments))
+    names.push_back(bench::kCacheNames.at(static_cast<size_t>(cache)));
+  return join(names, ",");
+}
+
+/// What one side's paired turns add to a job.
+double estimated_turn_seconds(const bench::Case& chosen, int threads) {
+  constexpr double kPairs = 10;
+  const double call = estimated_call_seconds(chosen, threads);
+  if (call == 0) return 0;
+  const double calls = call < 1e-4 ? 150 : (call < 2e-3 ? 60 : 20);
+  return kPairs * forward_equivalents(chosen) * std::max(0.003, calls * call);
 }
 
 }  // namespace
@@ -61,9 +84,9 @@ std::optional<reports::Shard> keep_shard(const RunArguments& arguments,
     }
     weighed.push_back({chosen.id, seconds});
   }
-  reports::Shard shard = bench::make_shard(weighed, *place,
-                                           cat(join(given, ","), " ", options.device.is_gpu(), " ",
-                                               options.cache != bench::CacheState::warm));
+  reports::Shard shard = bench::make_shard(
+      weighed, *place,
+      cat(join(given, ","), " ", options.device.is_gpu(), " ", caches_text(arguments)));
   std::vector<bench::Case> kept;
   kept.reserve(shard.cases.size());
   for (const reports::ShardCase& member : shard.cases)
@@ -96,12 +119,20 @@ std::vector<Job> jobs_of(const std::vector<bench::Case>& cases,
   return jobs;
 }
 
-double estimated_turn_seconds(const bench::Case& chosen, int threads) {
-  constexpr double kPairs = 10;
-  const double call = estimated_call_seconds(chosen, threads);
-  if (call == 0) return 0;
-  const double calls = call < 1e-4 ? 150 : (call < 2e-3 ? 60 : 20);
-  return kPairs * forward_equivalents(chosen) * std::max(0.003, calls * call);
+double estimated_pairing_seconds(const std::vector<Job>& jobs,
+                                 const std::vector<bench::Side>& sides, bool decides) {
+  double seconds = 0;
+  for (const Job& job : jobs) {
+    // The first side meets each of the others.
+    const size_t contests = job.side == sides.data() ? sides.size() - 1 : 1;
+    const double turns = estimated_turn_seconds(*job.chosen, job.threads);
+    seconds +=
+        static_cast<double>(contests) * (job.side->starts_slowly() ? kPythonFactor * turns : turns);
+  }
+  // A gate's pairs start both processes at once.
+  return seconds + (decides && !jobs.empty()
+                        ? kGatePairs * std::max(sides[0].start_seconds, sides[1].start_seconds)
+                        : 0);
 }
 
 double total_seconds(const std::vector<Job>& jobs) {

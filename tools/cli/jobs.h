@@ -26,8 +26,9 @@ std::vector<Job> jobs_of(const std::vector<bench::Case>& cases,
                          const std::vector<int>& thread_counts,
                          const std::vector<bench::Side>& sides, const bench::RunOptions& options);
 double total_seconds(const std::vector<Job>& jobs);
-/// What one side's paired turns add to a job.
-double estimated_turn_seconds(const bench::Case& chosen, int threads);
+/// What the paired turns add to the jobs.
+double estimated_pairing_seconds(const std::vector<Job>& jobs,
+                                 const std::vector<bench::Side>& sides, bool decides);
 
 int exit_code_of(const std::vector<reports::CaseResult>& results);
 

@@ -5,9 +5,11 @@
 #include <set>
 
 #include "bench/measure/contest.h"
+#include "bench/measure/countdown.h"
 #include "bench/verdict/decision.h"
 #include "bench/verdict/shell_word.h"
 #include "tools/cli/console.h"
+#include "tools/cli/run_settings.h"
 
 namespace opperf::tools {
 namespace {
@@ -24,11 +26,19 @@ std::string command_for(const reports::Comparison& comparison, const bench::Cont
   };
   for (const size_t side : {0, 1}) {
     const std::string option = side == 0 ? "--baseline" : "--candidate";
-    add(option, contest.sides.at(side)->name);
+    add(option, contest.sides.at(side)->typed());
     for (const std::string& variable : contest.sides.at(side)->variables)
       add(option + "-env", variable);
   }
   const RunArguments usual;
+  for (const std::string& path : given.problems) add("--problem", path);
+  if (!given.problems.empty()) {
+    for (const std::string& assignment : given.assignments) add("--set", assignment);
+    for (const std::string& dtype : given.dtypes) add("--dtype", dtype);
+    add("--python", given.python, usual.python);
+    add("--workloads", given.workloads);
+    add("--shrink", given.shrink.value_or(""));
+  }
   add("--threads", to_text(comparison.threads));
   add("--ctx", given.ctx, usual.ctx);
   add("--cache", comparison.cache, "warm");
@@ -39,12 +49,21 @@ std::string command_for(const reports::Comparison& comparison, const bench::Cont
   add("--rtol", given.rtol.value_or(""));
   add("--atol", given.atol.value_or(""));
   add("--timeout", to_text(contest.runner.options().timeout_seconds),
-      to_text(bench::Suite().timeout_seconds));
+      to_text((given.problems.empty() ? bench::Suite() : suite_of(given)).timeout_seconds));
   add("--threshold", to_text(contest.policy.threshold_for(comparison)),
       to_text(bench::Policy().threshold_percent));
   words.push_back(comparison.id);
   std::transform(words.begin(), words.end(), words.begin(), bench::shell_word);
   return join(words, " ");
+}
+
+/// Whether the two have the same libraries, in whatever versions.
+bool are_one_framework(const reports::Side& one, const reports::Side& other) {
+  const auto has = [](const reports::Side& side, const std::string& name) {
+    return side.libraries.contains(name);
+  };
+  return std::ranges::all_of(std::array{"torch", "jax", "onnxruntime", "mxnet"},
+                             [&](const char* name) { return has(one, name) == has(other, name); });
 }
 
 bench::Policy own_policy(const Experiment& experiment) {
@@ -57,11 +76,18 @@ bench::Policy own_policy(const Experiment& experiment) {
 void describe_pairing(const Experiment& experiment, reports::Run& header) {
   if (header.shard) header.shard->false_alarm_percent = own_policy(experiment).false_alarm_percent;
   const std::vector<reports::Side>& sides = header.sides;
+  if (!experiment.decides() && std::ranges::any_of(experiment.sides, &bench::Side::starts_slowly))
+    header.settings["python_processes"] = "kept";
   for (size_t i = 1; i < sides.size(); ++i) {
+    std::vector<std::string> lines;
     // Different kinds of side share no libraries, so that all of them would be listed.
-    if (experiment.sides[0].is_like(experiment.sides[i]))
-      bench::add_differences(sides[0].libraries, sides[i].libraries, header.differences);
-    bench::add_differences(sides[0].variables, sides[i].variables, header.differences);
+    if (experiment.sides[0].is_like(experiment.sides[i]) &&
+        (experiment.decides() || are_one_framework(sides[0], sides[i])))
+      bench::add_differences(sides[0].libraries, sides[i].libraries, lines);
+    bench::add_differences(sides[0].variables, sides[i].variables, lines);
+    for (const std::string& line : lines)
+      header.differences.push_back(experiment.decides() ? line
+                                                        : cat(sides[i].provider, ": ", line));
   }
 }
 
@@ -76,20 +102,29 @@ std::vector<reports::Comparison> compare_sides(const Experiment& experiment,
 
   const std::vector<bench::Side>& sides = experiment.sides;
   const bench::Policy policy = own_policy(experiment);
-  for (size_t other = 1; other < sides.size(); ++other) {
-    std::vector<bench::Entry> entries;
-    for (size_t i = 0; i < jobs.size(); i += sides.size()) {
-      const reports::CaseResult& r = *store.find(jobs[i + other].key);
-      if (!made.contains({r.id, r.ctx, r.threads, r.cache, r.provider}))
-        entries.push_back({jobs[i].chosen, {jobs[i].key, jobs[i + other].key}});
+  // A kept process holds one problem's answer at a time, compiled and with its weights, so there
+  // each case has all its turns in a row.
+  const bool goes_by_case = !experiment.decides() && !experiment.arguments.problems.empty();
+  const size_t stride = goes_by_case ? sides.size() : jobs.size();
+  bench::Countdown countdown("cases compared",
+                             goes_by_case ? std::ssize(jobs) / std::ssize(sides) : 1, say);
+  for (size_t first = 0; first < jobs.size(); first += stride, countdown.step()) {
+    for (size_t other = 1; other < sides.size(); ++other) {
+      std::vector<bench::Entry> entries;
+      for (size_t i = first; i < first + stride; i += sides.size()) {
+        const reports::CaseResult& r = *store.find(jobs[i + other].key);
+        if (!made.contains({r.id, r.ctx, r.threads, r.cache, r.provider}))
+          entries.push_back({jobs[i].chosen, {jobs[i].key, jobs[i + other].key}});
+      }
+      const bench::Contest contest{{sides.data(), &sides[other]}, runner, store, policy, start, say,
+                                   experiment.decides()};
+      for (reports::Comparison& comparison : bench::compare_in_turns(contest, entries)) {
+        if (comparison.verdict == Verdict::regressed || comparison.verdict == Verdict::missing)
+          comparison.reproduce = command_for(comparison, contest, experiment.arguments);
+        comparisons.push_back(std::move(comparison));
+      }
+      start = std::chrono::steady_clock::now();
     }
-    const bench::Contest contest{{sides.data(), &sides[other]}, runner, store, policy, start, say};
-    for (reports::Comparison& comparison : bench::compare_in_turns(contest, entries)) {
-      if (comparison.verdict == Verdict::regressed || comparison.verdict == Verdict::missing)
-        comparison.reproduce = command_for(comparison, contest, experiment.arguments);
-      comparisons.push_back(std::move(comparison));
-    }
-    start = std::chrono::steady_clock::now();
   }
   return comparisons;
 }

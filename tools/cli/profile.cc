@@ -68,11 +68,14 @@ int profile_command(const ProfileArguments& arguments) {
     fail(
         "a profile has one thread count; to compare several, give --emit-suite, and run that "
         "suite");
-  bench::RunOptions options = options_of(given, bench::Suite());
+  const bench::RunOptions options = options_of(given, bench::Suite());
+  const std::vector<bench::CacheState> caches = caches_of(given);
+  if (caches.size() > 1)
+    fail("a profile has one --cache; to compare several, give --emit-suite, and run that suite");
   const std::optional<bench::Passes> passes = passes_of(given);
   require_outputs(arguments);
-  const std::vector<bench::Side> sides = providers_of(given);
-  bench::Model model = bench::load_model(arguments.model, inputs, arguments.python);
+  const std::vector<bench::Side> sides = open_providers(given, providers_of(given));
+  bench::Model model = bench::load_model(arguments.model, inputs, given.python);
   if (passes) bench::replace_passes(model, *passes);
   const bool runs_whole =
       model.is_graph() && sides[0].is_this_program() && !options.device.is_gpu();
@@ -82,8 +85,10 @@ int profile_command(const ProfileArguments& arguments) {
         "without --dry-run");
   std::vector<bench::Case> cases = bench::distinct_cases(model);
   bench::choose_passes(cases, passes == bench::Passes::backward ? passes : std::nullopt);
-  if (!given.cache && !runs_whole && !options.device.is_gpu() && outgrows_the_caches(cases))
-    options.cache = bench::CacheState::model;
+  const bool is_as_in_a_model =
+      given.caches.empty() && !runs_whole && !options.device.is_gpu() && outgrows_the_caches(cases);
+  for (bench::Case& chosen : cases)
+    chosen.cache = is_as_in_a_model ? bench::CacheState::model : caches[0];
   if (cases.empty())
     fail(arguments.model, ": none of its calls could be mapped; ", model.calls[0].source, ": ",
          model.calls[0].reason);

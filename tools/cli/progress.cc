@@ -65,7 +65,8 @@ void Progress::end(const reports::CaseResult& result, double estimated_seconds,
                      reports::outcome_text(result.backward)));
   } else if (!on_terminal_ && cases_ >= 100 &&
              cases_done_ * 10 / cases_ > (cases_done_ - 1) * 10 / cases_) {
-    show(fmt::format("[{}/{}] checked\n", cases_done_, cases_));
+    show(fmt::format("[{}/{}, {} left] checked\n", cases_done_, cases_,
+                     reports::wait_text(seconds_left())));
   }
   // Faults are shown as they happen; the report has the other reasons.
   if (!lists && !result.has_fault()) return;

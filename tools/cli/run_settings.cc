@@ -55,6 +55,14 @@ bench::Suite named_suite(const std::string& name) {
 }  // namespace
 
 bench::Suite suite_of(const RunArguments& arguments) {
+  if (!arguments.problems.empty()) {
+    if (arguments.suite != RunArguments().suite || !arguments.selection.categories.empty())
+      fail("--suite and --category choose among operators, so they cannot go with --problem");
+    // An answer may have to be compiled first.
+    return {.timeout_seconds = 300};
+  }
+  if (!arguments.workloads.empty() || arguments.shrink)
+    fail("--workloads and --shrink need --problem");
   if (choice("--int64-tensor", arguments.int64_tensor, {"off", "on"}) == 0)
     return named_suite(arguments.suite);
   if (arguments.suite != "standard" && arguments.suite != "large")
@@ -67,7 +75,7 @@ bench::CaseQuery query_of(const RunArguments& arguments, const std::vector<bench
                          .assignments = arguments.assignments,
                          .odd_sizes = arguments.verify};
   for (const std::string& name : arguments.dtypes) query.dtypes.push_back(parse_dtype(name));
-  if (!query.selection.names.empty()) return query;
+  if (!query.selection.names.empty() || !arguments.problems.empty()) return query;
   for (const bench::Side& side : sides) {
     if (!side.is_library()) continue;
     const std::vector<std::string>& exported = side.description.operators;
@@ -83,8 +91,6 @@ bench::RunOptions options_of(const RunArguments& arguments, const bench::Suite& 
       .device = parse_device(arguments.ctx),
       .verify = arguments.verify,
       .whole_call = choice("--profiler", arguments.profiler, {"native", "python", "wall"}) != 0,
-      .cache = static_cast<bench::CacheState>(
-          choice("--cache", arguments.cache.value_or("warm"), bench::kCacheNames)),
       .sampling = suite.sampling,
       .check = {.mode = static_cast<Mode>(choice("--check", arguments.check, kCheckModes))},
       .seed = static_cast<uint64_t>(
@@ -100,7 +106,8 @@ bench::RunOptions options_of(const RunArguments& arguments, const bench::Suite& 
   if (arguments.atol) options.check.atol = number("--atol", *arguments.atol, 0.0, 1e30);
   if (options.verify && options.check.mode == Mode::off)
     fail("verify with --check off would do nothing");
-  if (options.device.is_gpu() && options.cache == bench::CacheState::model)
+  if (options.device.is_gpu() &&
+      std::ranges::count(caches_of(arguments), bench::CacheState::model) > 0)
     fail("--cache model is for the CPU; a GPU takes warm or cold");
   if (options.device.is_gpu()) allows_tf32();  // refuses a bad setting before any case runs
   return options;
@@ -112,14 +119,33 @@ std::optional<bench::Passes> passes_of(const RunArguments& arguments) {
       choice("--pass", *arguments.pass, {"forward", "backward", "both"}));
 }
 
-std::vector<bench::Side> providers_of(const RunArguments& arguments) {
-  std::vector<bench::Side> sides;
-  for (const std::string& name : arguments.providers) {
-    const auto is_same = [&](const bench::Side& side) { return side.name == name; };
-    if (std::none_of(sides.begin(), sides.end(), is_same)) sides.push_back(bench::open_side(name));
+std::vector<bench::CacheState> caches_of(const RunArguments& arguments) {
+  std::vector<bench::CacheState> caches;
+  for (const std::string& text : arguments.caches) {
+    const auto cache = static_cast<bench::CacheState>(choice("--cache", text, bench::kCacheNames));
+    if (std::ranges::count(caches, cache) == 0) caches.push_back(cache);
   }
-  if (sides.empty()) sides.push_back(bench::open_side("native"));
-  return sides;
+  return caches.empty() ? std::vector{bench::CacheState::warm} : caches;
+}
+
+double shrink_of(const RunArguments& arguments) {
+  return arguments.shrink ? 0x1p20 * number("--shrink", *arguments.shrink, 0.001, 1e9) : 0;
+}
+
+std::vector<bench::SideRequest> providers_of(const RunArguments& arguments) {
+  std::vector<bench::SideRequest> requests;
+  for (const std::string& text : arguments.providers) {
+    if (std::ranges::count(requests, text, &bench::SideRequest::text) == 0)
+      requests.push_back({text});
+  }
+  return requests;
+}
+
+std::vector<bench::Side> open_providers(const RunArguments& arguments,
+                                        std::vector<bench::SideRequest> requests,
+                                        const std::optional<bench::ProblemSetting>& problems) {
+  if (requests.empty()) requests.push_back({"native"});
+  return bench::open_sides(requests, thread_counts_of(arguments.threads)[0], problems);
 }
 
 std::vector<int> thread_counts_of(const std::vector<std::string>& texts) {

@@ -34,7 +34,7 @@ bool lacks_c_linkage(const Export& symbol) {
 
 }  // namespace
 
-KernelLibrary::KernelLibrary(const std::string& path, bool is_tvm)
+KernelLibrary::KernelLibrary(const std::string& path, bool is_tvm, bool takes_problems)
     : prefix_(is_tvm ? kTvms : kOurs) {
   const std::vector<Export> exports = exports_of(path);
   if (!any_starts_with(exports, prefix_)) {
@@ -56,7 +56,7 @@ KernelLibrary::KernelLibrary(const std::string& path, bool is_tvm)
       files_.push_back(file);
   }
   read_declarations(exports);
-  find_operators(exports);
+  find_operators(exports, takes_problems);
 }
 
 void KernelLibrary::load_tvm(const std::string& path) {
@@ -86,7 +86,7 @@ Entry KernelLibrary::entry(const std::string& name) const {
   return {symbol, reinterpret_cast<OpperfCallback>(dlsym(handle_, symbol.c_str()))};
 }
 
-void KernelLibrary::find_operators(const std::vector<Export>& exports) {
+void KernelLibrary::find_operators(const std::vector<Export>& exports, bool takes_problems) {
   std::set<std::string> names;
   for (const Export& symbol : exports) {
     if (symbol.is_function && symbol.name.starts_with(prefix_) && symbol.name != kDeclarations)
@@ -106,10 +106,14 @@ void KernelLibrary::find_operators(const std::vector<Export>& exports) {
     try {
       op = &resolve_name(name);
     } catch (const Error& error) {
+      if (takes_problems && tvm_ == nullptr && name != "main") {
+        operators_.emplace(name, entries);
+        continue;
+      }
       complaint = cat("it exports ", prefix_, name, ", but there is ", error.what());
       // TVM exports every function of a module, and some of its own.
       if (tvm_ == nullptr && name != "main")
-        fail(complaint, " (a new operator needs ", kDeclarations, ")");
+        fail(complaint, " (a new operator needs ", kDeclarations, " or --problem)");
       if (name == "main") unnamed_ = entries;
       if (!name.starts_with('_')) unknown.push_back(entries);
       continue;
@@ -118,6 +122,7 @@ void KernelLibrary::find_operators(const std::vector<Export>& exports) {
       fail("it exports ", prefix_, name, "; name that ", prefix_, op->forward->name, kBackward);
     if (const auto [earlier, is_new] = operators_.emplace(op->name, entries); !is_new)
       fail(earlier->second.forward.symbol, " and ", prefix_, name, " are both ", op->name);
+    if (takes_problems) operators_.emplace(name, entries);
   }
   if (!operators_.empty()) return unnamed_.reset();
   if (unknown.size() == 1) unnamed_ = unknown[0];

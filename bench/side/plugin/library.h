@@ -24,7 +24,7 @@ struct Entries {
 class KernelLibrary {
  public:
   /// Loads it for good, and registers the operators that it declares.
-  KernelLibrary(const std::string& path, bool is_tvm);
+  KernelLibrary(const std::string& path, bool is_tvm, bool takes_problems);
 
   /// Null for a plug-in.
   const packed::tvm::Runtime* tvm() const { return tvm_; }
@@ -35,7 +35,7 @@ class KernelLibrary {
  private:
   void load_tvm(const std::string& path);
   void read_declarations(const std::vector<Export>& exports);
-  void find_operators(const std::vector<Export>& exports);
+  void find_operators(const std::vector<Export>& exports, bool takes_problems);
   Entry entry(const std::string& name) const;
 
   std::string prefix_;

@@ -71,7 +71,7 @@ class LibraryWorkload : public worker::Workload {
       }
     }
     Pool::of(Device::cpu()).set_limit(available_memory());
-    plan_ = plan_of(spec);
+    plan_ = spec.problem.empty() ? plan_of(spec) : plan_of_problem(spec);
     for (const Slot& slot : spec[Group::inputs]) loaded(Group::inputs, slot);
     fill_context();
     bound_memory(bytes);
@@ -175,6 +175,24 @@ class LibraryWorkload : public worker::Workload {
     return *member;
   }
 
+  /// No registry has its operator, so the slots say all that there is to know.
+  Plan plan_of_problem(const worker::CaseSpec& spec) {
+    problem_.name = spec.op;
+    problem_.outputs.clear();
+    Plan plan{&problem_};
+    for (const Slot& slot : spec[Group::inputs]) {
+      problem_.inputs.push_back({slot.name});
+      plan.in.push_back(type_of(slot));
+    }
+    for (const InputSpec& input : problem_.inputs) plan.input_specs.push_back(&input);
+    for (const Slot& slot : spec[Group::outputs]) {
+      if (slot.is_optional) break;
+      problem_.outputs.push_back({slot.name, slot.position < spec[Group::out_grads].size()});
+      plan.out.push_back(type_of(slot));
+    }
+    return plan;
+  }
+
   void fill_context() {
     for (const ParamSpec& param : plan_.op->params.specs())
       texts_.emplace_back(param.name, ParamSchema::spell(param, plan_.params));
@@ -256,6 +274,7 @@ class LibraryWorkload : public worker::Workload {
   }
 
   void call_builtin(std::span<const OpperfValue> args) {
+    if (!spec_.problem.empty()) fail("a problem has no built-in kernel");
     if (args.size() != running_->args.size())
       fail("the built-in kernel takes ", running_->args.size(), " arguments, not ", args.size());
     if (running_->backward) {
@@ -296,6 +315,7 @@ class LibraryWorkload : public worker::Workload {
   const packed::tvm::Runtime* tvm_;
   Device device_;
   RuntimeGpuTimer gpu_timer_;
+  OpDef problem_;
   Plan plan_;
   ParamStrings texts_;
   std::vector<OpperfParam> params_;

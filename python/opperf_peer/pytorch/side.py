@@ -11,7 +11,6 @@ from .. import torch_tensors
 from ..case import Case, Group, Slot
 from ..provider import (
     Bound,
-    Function,
     GpuTimer,
     Provider,
     Unsupported,
@@ -41,23 +40,6 @@ def _cut(values: list[Any]) -> list[Any]:
     return [x.detach().requires_grad_() if _needs_gradient(x) else x for x in values]
 
 
-def _gradient_call(heads: Any, gradients: Any, leaves: Any) -> Function:
-    """`torch.autograd.grad` without its checks in Python.
-
-    A model pays for those once in a step and not for each operator, and they import SymPy.
-    """
-    return functools.partial(
-        torch.autograd.Variable._execution_engine.run_backward,
-        tuple(heads),
-        tuple(gradients),
-        True,  # keeps the graph
-        False,  # records no graph of the gradient
-        tuple(leaves),
-        allow_unreachable=True,
-        accumulate_grad=False,
-    )
-
-
 def _carried(tensors: list[Any], gradients: Any, to: list[Any]) -> list[tuple[Tensor, Tensor]]:
     """Takes gradients back through an untimed conversion. Pairs each of `to` that has one."""
     pairs = [
@@ -67,11 +49,11 @@ def _carried(tensors: list[Any], gradients: Any, to: list[Any]) -> list[tuple[Te
     ]
     require(pairs, "in PyTorch the result has no gradient")
     sources = list(filter(_needs_gradient, to))
-    found = _gradient_call([x for x, _ in pairs], [g for _, g in pairs], sources)()
+    found = torch_tensors.gradient_call([x for x, _ in pairs], [g for _, g in pairs], sources)()
     return [(x, gradient) for x, gradient in zip(sources, found) if gradient is not None]
 
 
-class _TorchWorkload(Workload):
+class TorchWorkload(Workload):
     def __init__(self, case: Case) -> None:
         super().__init__(case)
         self.device = torch_tensors.device_of(case)
@@ -117,7 +99,8 @@ class _TorchWorkload(Workload):
         return int(tensor.count_nonzero())  # the gradient of an input that is dense here
 
     def _operands(self, inputs: list[Tensor]) -> list[Any]:
-        return listed(self.call.operands(*inputs)) if self.call.operands else inputs
+        operands = self.call.operands(*inputs) if self.call.operands else inputs
+        return list(operands) if isinstance(operands, list | tuple) else [operands]
 
     def _ours(self, results: list[Tensor]) -> list[Tensor]:
         return listed(self.call.results(*results)) if self.call.results else results
@@ -169,7 +152,7 @@ class _TorchWorkload(Workload):
             )
 
         return Bound(
-            _gradient_call(heads, gradients, filter(_needs_gradient, operands)),
+            torch_tensors.gradient_call(heads, gradients, filter(_needs_gradient, operands)),
             keep,
             functools.partial(torch_tensors.copiers, [*operands, *results, *gradients]),
         )
@@ -205,5 +188,5 @@ def open_provider() -> Provider:
         torch_tensors.libraries,
         lambda: sorted({name.removeprefix("sparse ") for name in TABLE}),
         lambda: overhead_ns(functools.partial(torch.relu, torch.ones(1))),
-        _TorchWorkload,
+        TorchWorkload,
     )

@@ -1,0 +1,1 @@
+"""Problem files, their references and their answers. See docs/problems.md."""
