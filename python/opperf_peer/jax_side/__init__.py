@@ -1,0 +1,1 @@
+"""The side `jax`: a workload, and a table of functions to compile."""
