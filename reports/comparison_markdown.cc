@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "reports/comparison_view.h"
 #include "reports/escape.h"
 #include "reports/markdown.h"
 #include "reports/profile_view.h"
@@ -46,10 +45,6 @@ std::string fenced(const std::string& command) {
   std::string fence = "```";
   while (command.find(fence) != std::string::npos) fence += '`';
   return fmt::format("{0}sh\n{1}\n{0}\n", fence, valid_utf8(command));
-}
-
-std::string folded(const std::string& summary, const std::string& body) {
-  return fmt::format("\n<details><summary>{}</summary>\n\n{}\n</details>\n", summary, body);
 }
 
 std::string row_of(const Entry& entry, bool has_notes) {
@@ -117,15 +112,10 @@ std::string profile_markdown(const Run& run, const Profile& profile) {
   constexpr size_t kMostNodes = 100;
   const ComparisonView view = view_profile(run, profile, kMostNodes);
   std::string text = "## opperf profile\n\n" + bullets(view.heading) + bullets(view.legend);
-  for (const Listing& listing : view.listings) text += section_of(listing, SIZE_MAX);
+  for (const Listing& listing : view.listings) text += listing_markdown(listing);
   return text;
 }
 
-std::string ratios_markdown(const Run& run) {
-  const ComparisonView view = view_comparisons(run);
-  std::string text = "\n## Ratios\n\n" + bullets(view.heading) + bullets(view.legend);
-  for (const Listing& listing : view.listings) text += section_of(listing, SIZE_MAX);
-  return text;
-}
+std::string listing_markdown(const Listing& listing) { return section_of(listing, SIZE_MAX); }
 
 }  // namespace opperf::reports

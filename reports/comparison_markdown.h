@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "reports/result.h"
+#include "reports/comparison_view.h"
 
 namespace opperf::reports {
 
@@ -12,9 +12,10 @@ inline constexpr size_t kMostCommentBytes = 64000;
 
 /// A whole comment for a pull request, never longer than `kMostCommentBytes`.
 std::string decision_markdown(const Run& run, const Decision& decision);
-/// The sections that follow the tables of a run with several providers.
-std::string ratios_markdown(const Run& run);
 
 std::string profile_markdown(const Run& run, const Profile& profile);
+
+/// Under its title, and whole.
+std::string listing_markdown(const Listing& listing);
 
 }  // namespace opperf::reports

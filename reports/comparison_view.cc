@@ -5,7 +5,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
+#include "reports/means.h"
+#include "reports/remarks.h"
 #include "reports/series.h"
 #include "reports/units.h"
 
@@ -63,10 +66,6 @@ Group group_of(const Run& run, const Comparison& comparison) {
   return judged ? Group::inconclusive : Group::unjudged;
 }
 
-std::string ratio_text(double ratio) {
-  return ratio >= 0.1 && ratio < 9.9995 ? fmt::format("{:.3f}", ratio) : three_digits(ratio);
-}
-
 std::string time_text(const Contestant& side) {
   if (side.median_ns) return duration_text(*side.median_ns);
   return side.status && side.status != Status::ok ? std::string(name_of(*side.status)) : "-";
@@ -76,18 +75,18 @@ std::string time_text(const Contestant& side) {
 class Entries {
  public:
   explicit Entries(const Run& run) {
+    std::set<std::string> candidates;
     for (const Comparison& comparison : run.comparisons) {
       ctx_varies_ |= comparison.ctx != run.comparisons[0].ctx;
       threads_vary_ |= comparison.threads != run.comparisons[0].threads;
       cache_varies_ |= comparison.cache != run.comparisons[0].cache;
-      const std::string& provider = comparison.candidate.provider;
-      if (!provider.empty() && std::count(candidates_.begin(), candidates_.end(), provider) == 0)
-        candidates_.push_back(provider);
+      if (!comparison.candidate.provider.empty()) candidates.insert(comparison.candidate.provider);
     }
-    names_provider_ = run.decision && candidates_.size() > 1;
+    names_provider_ = candidates.size() > 1;
+    for (const CaseResult& result : run.results) {
+      if (result.shrunk_from) shrunk_from_[result.id] = *result.shrunk_from;
+    }
   }
-
-  const std::vector<std::string>& candidates() const { return candidates_; }
 
   static Listing empty_listing(std::string title) {
     return {std::move(title),
@@ -106,19 +105,20 @@ class Entries {
     if (threads_vary_ && c.threads > 0)
       title += fmt::format(" with {} thread{}", c.threads, c.threads == 1 ? "" : "s");
     if (cache_varies_) title += " " + c.cache;
-    Entry entry{{c.ratio ? (c.disturbed == true ? "!" : "") + ratio_text(*c.ratio) : "",
-                 c.ci ? ratio_text((*c.ci)[0]) + " to " + ratio_text((*c.ci)[1]) : "",
-                 time_text(c.baseline), time_text(c.candidate), c.pass, title}};
+    Entry entry{{marked_ratio_text(c), interval_text(c), time_text(c.baseline),
+                 time_text(c.candidate), c.pass, title}};
     for (const std::optional<std::string>& note : {c.objection, c.reason, weak_check_of(c)}) {
       if (note) entry.notes.push_back(*note);
     }
     if (c.ratio && c.baseline.impl && c.candidate.impl && c.baseline.impl != c.candidate.impl)
       entry.notes.push_back("implementation: " + *c.baseline.impl + " -> " + *c.candidate.impl);
+    if (const auto sizes = shrunk_from_.find(c.id); sizes != shrunk_from_.end())
+      entry.notes.push_back("shrunk from " + sizes->second);
     return entry;
   }
 
  private:
-  std::vector<std::string> candidates_;
+  std::map<std::string, std::string> shrunk_from_;
   bool names_provider_ = false;
   bool ctx_varies_ = false;
   bool threads_vary_ = false;
@@ -142,46 +142,6 @@ Entry judged_entry(const Run& run, const Entries& entries, const Comparison& com
   return entry;
 }
 
-struct GeometricMean {
-  double logs = 0;
-  int count = 0;
-
-  void add(double ratio) {
-    logs += std::log(ratio);
-    ++count;
-  }
-  std::string text() const { return count > 0 ? ratio_text(std::exp(logs / count)) : "-"; }
-};
-
-/// Adds nothing if there is no ratio.
-void add_means(std::string title, const Comparisons& comparisons, ComparisonView& view) {
-  struct Means {
-    GeometricMean forward, backward, both;
-  };
-  std::map<std::string, Means> by_category;
-  Means overall;
-  for (const Comparison* comparison : comparisons) {
-    const double ratio = comparison->ratio.value_or(0);
-    if (ratio <= 0) continue;
-    for (Means* means : {&by_category[comparison->category], &overall}) {
-      (comparison->pass == "backward" ? means->backward : means->forward).add(ratio);
-      means->both.add(ratio);
-    }
-  }
-  if (by_category.empty()) return;
-  Listing listing{
-      std::move(title),
-      {{"both", true}, {"forward", true}, {"backward", true}, {"ratios", true}, {"category"}}};
-  const auto add = [&](const std::string& name, const Means& means) {
-    listing.entries.push_back({{means.both.text(), means.forward.text(), means.backward.text(),
-                                std::to_string(means.both.count), name}});
-  };
-  for (const auto& [category, means] : by_category)
-    add(category.empty() ? "(none)" : category, means);
-  add("overall", overall);
-  view.listings.push_back(std::move(listing));
-}
-
 void add_detectable(const Comparisons& members, Listing& listing, ComparisonView& view) {
   constexpr ptrdiff_t kAfterInterval = 2;
   listing.columns.insert(listing.columns.begin() + kAfterInterval, {"detectable", true});
@@ -202,7 +162,10 @@ void add_verdicts(const Run& run, const Entries& entries, ComparisonView& view) 
     std::stable_sort(members.begin(), members.end(), [&](const auto* a, const auto* b) {
       return sign * a->ratio.value_or(HUGE_VAL) > sign * b->ratio.value_or(HUGE_VAL);
     });
-    if (group == Group::unjudged) add_means("geometric means", members, view);
+    if (group == Group::unjudged) {
+      if (auto means = means_listing("geometric means", members))
+        view.listings.push_back(std::move(*means));
+    }
     Listing listing = Entries::empty_listing(
         fmt::format("{} {}", members.size(), kGroupTitles.at(static_cast<size_t>(group))));
     // A few inconclusive cases deserve a look; in a comparison that passed, most may be.
@@ -215,33 +178,10 @@ void add_verdicts(const Run& run, const Entries& entries, ComparisonView& view) 
   }
 }
 
-/// A provider need not have every case, so only those with a ratio are listed.
-void add_ratios(const Run& run, const Entries& entries, ComparisonView& view) {
-  for (const std::string& candidate : entries.candidates()) {
-    Comparisons timed;
-    std::string baseline = run.sides.empty() ? "the first provider" : run.sides[0].provider;
-    size_t untimed = 0;
-    for (const Comparison& comparison : run.comparisons) {
-      if (comparison.candidate.provider != candidate) continue;
-      if (!comparison.baseline.provider.empty()) baseline = comparison.baseline.provider;
-      comparison.ratio ? timed.push_back(&comparison) : static_cast<void>(++untimed);
-    }
-    const std::string title = fmt::format("{} over {}", candidate, baseline);
-    if (untimed > 0) {
-      view.legend.push_back(fmt::format("{}: no ratio for {} pass{} that not both of them timed",
-                                        title, untimed, untimed == 1 ? "" : "es"));
-    }
-    if (timed.empty()) continue;
-    Listing listing = Entries::empty_listing(title);
-    for (const Comparison* comparison : timed) listing.entries.push_back(entries.of(*comparison));
-    view.listings.push_back(std::move(listing));
-    add_means(title + ", geometric means", timed, view);
-  }
-}
-
 std::string side_text(const Run& run, const Side& side) {
   const std::string role = side.role.value_or("side");
   std::string text = role + ": " + side.provider;
+  if (side.source) text += " (" + *side.source + ")";
   for (const auto& [key, value] : side.variables) text += fmt::format(" {}={}", key, value);
   if (const auto file = run.settings.find(role + "_file"); file != run.settings.end())
     text += " in " + file->second;
@@ -261,23 +201,33 @@ std::string clipped(std::string text, size_t most) {
   return text + "...";
 }
 
+std::string marked_ratio_text(const Comparison& comparison) {
+  if (!comparison.ratio) return "";
+  return (is_disturbed_ratio(comparison) ? "!" : "") + ratio_text(*comparison.ratio);
+}
+
+std::string interval_text(const Comparison& comparison) {
+  if (!comparison.ci) return "";
+  return ratio_text((*comparison.ci)[0]) + " to " + ratio_text((*comparison.ci)[1]);
+}
+
+bool is_disturbed_ratio(const Comparison& comparison) {
+  return comparison.ratio && comparison.disturbed == true;
+}
+
 ComparisonView view_comparisons(const Run& run) {
   ComparisonView view;
-  const Entries entries(run);
-  if (run.decision) {
-    // Stored results have an environment each, which the lines of the sides give.
-    if (run.command != "compare") view.heading = make_grid(run).heading;
-    for (const Side& side : run.sides) view.heading.push_back(side_text(run, side));
-    add_verdicts(run, entries, view);
-  } else {
-    add_ratios(run, entries, view);
-  }
+  // Stored results have an environment each, which the lines of the sides give.
+  if (run.command != "compare") view.heading = make_grid(run).heading;
+  for (const Side& side : run.sides) view.heading.push_back(side_text(run, side));
+  for (std::string& line : caveats_of(run)) view.heading.push_back(std::move(line));
+  add_verdicts(run, Entries(run), view);
   for (const std::string& line : run.differences) view.heading.push_back("differs: " + line);
   view.legend.emplace_back(
       "A ratio is the candidate's time over the baseline's: above 1 is slower");
-  const auto disturbed = [](const Comparison& c) { return c.ratio && c.disturbed == true; };
-  if (std::any_of(run.comparisons.begin(), run.comparisons.end(), disturbed))
-    view.legend.emplace_back("! marks a disturbed ratio: threads waited for a CPU");
+  if (std::any_of(run.comparisons.begin(), run.comparisons.end(), is_disturbed_ratio))
+    view.legend.emplace_back(kDisturbedRatioMark);
+  for (std::string& line : notes_of(run)) view.legend.push_back(std::move(line));
   return view;
 }
 

@@ -29,9 +29,16 @@ struct ComparisonView {
   std::vector<std::string> legend;
 };
 
-/// For a run with a decision, a listing for each verdict. For one without, the ratios and their
-/// geometric means for each candidate.
+/// For a run with a decision: a listing for each verdict.
 ComparisonView view_comparisons(const Run& run);
+
+/// Both are empty if there is none.
+std::string marked_ratio_text(const Comparison& comparison);
+std::string interval_text(const Comparison& comparison);
+
+bool is_disturbed_ratio(const Comparison& comparison);
+inline constexpr const char* kDisturbedRatioMark =
+    "! marks a disturbed ratio: threads waited for a CPU";
 
 /// At most about `most` bytes of the text, cut between characters and then ending in `...`.
 std::string clipped(std::string text, size_t most);

@@ -1,6 +1,7 @@
 #include "reports/csv.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -68,6 +69,14 @@ class Row {
   std::string cells_;
 };
 
+std::optional<std::string> source_of(const Run& run, const CaseResult& result) {
+  for (const Side& side : run.sides) {
+    if (side.provider == result.provider && (!result.side || side.role == result.side))
+      return side.source;
+  }
+  return std::nullopt;
+}
+
 Row row_of(const NamedPass& named, const Comparison& against_first) {
   const PassResult& pass = named.pass;
   const Timing timing = pass.timing.value_or(Timing{});
@@ -105,6 +114,12 @@ Row row_of(const NamedPass& named, const Comparison& against_first) {
   row.add_run(named.run);
   row.add("check_kind", pass.check_kind);
   row.add("error_eps", pass.error_eps);
+  row.add("source", source_of(named.run, named.result));
+  row.add("compile_ns", timing.compile_ns);
+  row.add("problem", named.result.problem);
+  row.add("shrunk_from", named.result.shrunk_from);
+  row.add("degenerate", named.result.degenerate);
+  row.add("notes", fmt::format("{}", fmt::join(named.result.notes, "; ")));
   return row;
 }
 
@@ -142,9 +157,12 @@ Row row_of(const NamedComparison& named) {
 std::string table_of_passes(Runs runs) {
   const auto key_of = [](const Run& run, const auto& measured, std::string_view pass,
                          const std::string& provider) {
-    return std::tuple(&run, measured.id, std::string(pass), measured.threads, provider);
+    return std::tuple(&run, measured.id, std::string(pass), measured.threads, measured.cache,
+                      provider);
   };
-  std::map<std::tuple<const Run*, std::string, std::string, int, std::string>, Comparison> ratios;
+  std::map<std::tuple<const Run*, std::string, std::string, int, std::string, std::string>,
+           Comparison>
+      ratios;
   for (const Run& run : runs) {
     for (const Comparison& c : run.comparisons)
       ratios[key_of(run, c, c.pass, c.candidate.provider)] = c;

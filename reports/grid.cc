@@ -6,7 +6,10 @@
 #include <functional>
 #include <set>
 
+#include "reports/lineup.h"
+#include "reports/remarks.h"
 #include "reports/shard_text.h"
+#include "reports/side_details.h"
 #include "reports/units.h"
 
 namespace opperf::reports {
@@ -66,12 +69,6 @@ std::string ceiling_text(const PassResult& pass) {
                      pass.bound == "memory" ? pass.ceiling.value_or("memory") : *pass.bound);
 }
 
-bool any_pass(const Run& run, bool (*holds)(const PassResult&)) {
-  return std::any_of(run.results.begin(), run.results.end(), [&](const CaseResult& result) {
-    return holds(result.forward) || holds(result.backward);
-  });
-}
-
 /// The weaker of the two passes' checks.
 std::string checks_text(const CaseResult& result) {
   for (const char* word : {"failed", "off", "sampled"}) {
@@ -91,29 +88,7 @@ std::string error_text(const CaseResult& result) {
                : "";
 }
 
-std::vector<Field> fields_for(const Run& run) {
-  std::vector<Field> fields = {
-      {{"operator"}, [](const CaseResult& r) { return r.op; }},
-      {{"case"}, [](const CaseResult& r) { return std::string(r.arguments()); }}};
-  const auto add_if_it_varies = [&](const Field& field) {
-    std::set<std::string> values;
-    for (const CaseResult& result : run.results) values.insert(field.text(result));
-    if (values.size() > 1) fields.push_back(field);
-  };
-  add_if_it_varies({{"provider"}, [](const CaseResult& r) { return r.side.value_or(r.provider); }});
-  add_if_it_varies({{"dtype"}, [](const CaseResult& r) { return r.dtype; }});
-  add_if_it_varies({{"ctx"}, [](const CaseResult& r) { return r.ctx; }});
-  add_if_it_varies(
-      {{"threads", true}, [](const CaseResult& r) { return std::to_string(r.threads); }});
-  add_if_it_varies({{"cache"}, [](const CaseResult& r) { return r.cache; }});
-
-  if (std::any_of(run.results.begin(), run.results.end(), is_overhead)) {
-    fields.push_back(
-        {{"measures"}, [](const CaseResult& r) { return is_overhead(r) ? "overhead" : ""; }});
-  }
-
-  const bool timed = run.command != "verify";
-  const bool placed = any_pass(run, [](const PassResult& p) { return p.of_ceiling.has_value(); });
+void add_forward_fields(const Run& run, bool timed, bool placed, std::vector<Field>& fields) {
   fields.push_back(
       {{"forward", true}, [](const CaseResult& r) { return outcome_text(r.forward); }});
   if (timed) {
@@ -134,25 +109,70 @@ std::vector<Field> fields_for(const Run& run) {
     fields.push_back(
         {{"ceiling", true, 2}, [](const CaseResult& r) { return ceiling_text(r.forward); }});
   }
+}
+
+void add_backward_fields(bool timed, bool placed, std::vector<Field>& fields) {
   fields.push_back(
       {{"backward", true}, [](const CaseResult& r) { return outcome_text(r.backward); }});
-  if (timed) {
+  if (!timed) return;
+  fields.push_back({{"+/-", true, 1}, [](const CaseResult& r) { return spread_text(r.backward); }});
+  if (placed) {
     fields.push_back(
-        {{"+/-", true, 1}, [](const CaseResult& r) { return spread_text(r.backward); }});
-    if (placed) {
-      fields.push_back(
-          {{"ceiling", true, 4}, [](const CaseResult& r) { return ceiling_text(r.backward); }});
-    }
+        {{"ceiling", true, 4}, [](const CaseResult& r) { return ceiling_text(r.backward); }});
+  }
+}
+
+std::vector<Field> fields_for(const Run& run) {
+  std::vector<Field> fields = {
+      {{name_title(run)}, [](const CaseResult& r) { return r.op; }},
+      {{"case"}, [](const CaseResult& r) { return std::string(r.arguments()); }}};
+  const auto add_if_it_varies = [&](const Field& field) {
+    std::set<std::string> values;
+    for (const CaseResult& result : run.results) values.insert(field.text(result));
+    if (values.size() > 1) fields.push_back(field);
+  };
+  add_if_it_varies({{"provider"}, [](const CaseResult& r) { return r.side.value_or(r.provider); }});
+  add_if_it_varies({{"dtype"}, [](const CaseResult& r) { return r.dtype; }});
+  add_if_it_varies({{"ctx"}, [](const CaseResult& r) { return r.ctx; }});
+  add_if_it_varies(
+      {{"threads", true}, [](const CaseResult& r) { return std::to_string(r.threads); }});
+  add_if_it_varies({{"cache"}, [](const CaseResult& r) { return r.cache; }});
+
+  const auto add_if_any = [&](const Field& field) {
+    if (std::any_of(run.results.begin(), run.results.end(),
+                    [&](const CaseResult& result) { return !field.text(result).empty(); }))
+      fields.push_back(field);
+  };
+  add_if_any({{"measures"}, [](const CaseResult& r) { return is_overhead(r) ? "overhead" : ""; }});
+  // A lineup has this column itself.
+  const bool has_lineup = is_lined_up(run);
+  if (!has_lineup) add_if_any({{"caveat"}, caveat_words});
+
+  const auto shows = [&](bool backward) {
+    return !has_lineup || std::any_of(run.results.begin(), run.results.end(), [&](const auto& r) {
+      return !is_absent(pass_of(r, backward).status);
+    });
+  };
+  const bool timed = run.command != "verify";
+  const bool placed = any_pass(run, [](const PassResult& p) { return p.of_ceiling.has_value(); });
+  if (shows(false)) add_forward_fields(run, timed, placed, fields);
+  if (shows(true)) add_backward_fields(timed, placed, fields);
+  if (timed) {
     fields.push_back({{"memory", true, 3}, [](const CaseResult& r) {
                         const std::optional<Memory>& memory = r.forward.memory;
                         return memory ? bytes_text(static_cast<double>(memory->peak_bytes)) : "";
                       }});
   }
+  add_if_any({{"compile", true, 4}, [](const CaseResult& r) {
+                return compile_ns_of(r) > 0 ? duration_text(compile_ns_of(r)) : "";
+              }});
   fields.push_back({{"check"}, checks_text});
   if (any_pass(run, [](const PassResult& p) { return p.error_eps.has_value(); }))
     fields.push_back({{"error/eps", true, timed ? 4 : 1}, error_text});
   fields.push_back({{"implementation", false, 5},
                     [](const CaseResult& r) { return r.forward.impl.value_or(""); }});
+  add_if_any(
+      {{"shrunk from", false, 5}, [](const CaseResult& r) { return r.shrunk_from.value_or(""); }});
   return fields;
 }
 
@@ -203,6 +223,53 @@ std::string outcome_text(const PassResult& pass) {
   return is_absent(pass.status) ? "-" : std::string(name_of(pass.status));
 }
 
+bool any_pass(const Run& run, bool (*holds)(const PassResult&)) {
+  return std::any_of(run.results.begin(), run.results.end(), [&](const CaseResult& result) {
+    return holds(result.forward) || holds(result.backward);
+  });
+}
+
+std::vector<std::string> time_marks(const Run& run) {
+  std::vector<std::string> lines;
+  if (any_pass(run, is_disturbed))
+    lines.emplace_back(
+        "! marks a time taken while threads waited for a CPU; it may be far too high");
+  if (any_pass(run, is_unheld)) {
+    lines.emplace_back(
+        "+ marks a call that waits for the GPU, or has too many kernels to queue, so that its time "
+        "includes their launches");
+  }
+  if (any_pass(run, is_throttled))
+    lines.emplace_back("% marks a time taken while the driver was lowering the GPU's clock");
+  if (any_pass(run, is_uneven)) {
+    lines.emplace_back(
+        "~ marks a median that is far below the mean: some calls take much longer than the rest");
+  }
+  return lines;
+}
+
+std::string name_title(const Run& run) {
+  const auto is_problem = [](const CaseResult& result) { return result.problem.has_value(); };
+  if (std::none_of(run.results.begin(), run.results.end(), is_problem)) return "operator";
+  return std::all_of(run.results.begin(), run.results.end(), is_problem) ? "problem" : "name";
+}
+
+void drop_columns_that_never_vary(const std::vector<std::string>& titles, Grid& grid) {
+  for (size_t i = grid.columns.size(); i-- > 0;) {
+    if (std::count(titles.begin(), titles.end(), grid.columns[i].title) == 0) continue;
+    std::set<std::string> values;
+    for (const Section& section : grid.sections) {
+      for (const std::vector<std::string>& row : section.rows) values.insert(row[i]);
+    }
+    if (values.size() > 1) continue;
+    const auto at = static_cast<ptrdiff_t>(i);
+    grid.columns.erase(grid.columns.begin() + at);
+    for (Section& section : grid.sections) {
+      for (std::vector<std::string>& row : section.rows) row.erase(row.begin() + at);
+    }
+  }
+}
+
 Grid make_grid(const Run& run) {
   Grid grid;
   grid.heading = heading_for(run);
@@ -214,26 +281,14 @@ Grid make_grid(const Run& run) {
     if (is_new) grid.sections.push_back({result.category});
     std::vector<std::string>& row = grid.sections[position->second].rows.emplace_back();
     for (const Field& field : fields) row.push_back(field.text(result));
-    for (std::string& line : remarks(result)) grid.remarks.push_back(std::move(line));
   }
-  if (const auto remark = remark_on_strides(run.results)) grid.remarks.push_back(*remark);
-  if (any_pass(run, is_disturbed)) {
-    grid.remarks.emplace_back(
-        "! marks a time taken while threads waited for a CPU; it may be far too high");
+  grid.remarks = notes_of(run);
+  for (std::string& line : reasons_of(run)) grid.remarks.push_back(std::move(line));
+  if (!is_lined_up(run)) {
+    for (std::string& line : time_marks(run)) grid.remarks.push_back(std::move(line));
   }
-  if (any_pass(run, is_unheld)) {
-    grid.remarks.emplace_back(
-        "+ marks a call that waits for the GPU, or has too many kernels to queue, so that its time "
-        "includes their launches");
-  }
-  if (any_pass(run, is_throttled))
-    grid.remarks.emplace_back("% marks a time taken while the driver was lowering the GPU's clock");
   if (any_pass(run, is_less_accurate))
     grid.remarks.emplace_back("* marks an error that is sound, but beyond opperf's own bounds");
-  if (any_pass(run, is_uneven)) {
-    grid.remarks.emplace_back(
-        "~ marks a median that is far below the mean: some calls take much longer than the rest");
-  }
   if (any_pass(run, is_above_ceiling)) {
     grid.remarks.emplace_back(
         "^ marks a rate above the ceiling: by a little, it is noise or an inner cache; by much, "

@@ -16,7 +16,7 @@ struct Column {
 };
 
 struct Section {
-  std::string category;
+  std::string category;  ///< empty in a grid that is not divided
   std::vector<std::vector<std::string>> rows;
 };
 
@@ -31,9 +31,21 @@ struct Grid {
   std::string summary;
 };
 
+/// A row for each result. If the run is lined up, a pass that no result has gets no columns, and
+/// the marks on times are left for the lineup to explain.
 Grid make_grid(const Run& run);
+
+/// Of the columns with these titles, removes those whose cells are all equal.
+void drop_columns_that_never_vary(const std::vector<std::string>& titles, Grid& grid);
+
+/// The title of a column of `CaseResult::op`.
+std::string name_title(const Run& run);
+
+bool any_pass(const Run& run, bool (*holds)(const PassResult&));
 
 /// The median, or what stands in its place.
 std::string outcome_text(const PassResult& pass);
+/// What the marks mean that `outcome_text` puts on this run's times.
+std::vector<std::string> time_marks(const Run& run);
 
 }  // namespace opperf::reports

@@ -6,7 +6,9 @@
 #include <algorithm>
 
 #include "reports/escape.h"
+#include "reports/html_views.h"
 #include "reports/json.h"
+#include "reports/lineup.h"
 
 namespace opperf::reports {
 namespace {
@@ -45,12 +47,12 @@ std::string to_html(Runs runs) {
   for (const Run& run : runs) by_age.push_back(&run);
   std::stable_sort(by_age.begin(), by_age.end(),
                    [](const Run* a, const Run* b) { return a->started < b->started; });
-  const Run& newest = *by_age.back();
+  const Run newest = without_idle_passes(*by_age.back());
   std::string history;
   for (const Run* run : by_age) history += (history.empty() ? "" : ",\n") + header_to_json(*run);
-  const std::string data =
-      fmt::format("{{\"run\":{},\"history\":[{}],\n\"trends\":[{}]}}", to_json(newest), history,
-                  runs.size() > 1 ? trends_of(runs, by_age) : "");
+  const std::string data = fmt::format(
+      "{{\"run\":{},\"views\":{},\n\"history\":[{}],\n\"trends\":[{}]}}", to_json(newest),
+      views_to_json(newest), history, runs.size() > 1 ? trends_of(runs, by_age) : "");
   return fmt::format(
       R"(<!DOCTYPE html>
 <html lang="en">

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "reports/json_document.h"
+#include "reports/scores.h"
 #include "reports/spelling.h"
 #include "reports/totals.h"
 
@@ -264,6 +265,7 @@ void fields(auto& io, Is<Total> auto& total) {
   io("provider", total.provider);
   io("side", total.side);
   io("threads", total.threads);
+  io("cache", total.cache);
   io("calls", total.calls);
   io("calls_without_time", total.calls_without_time);
   io("forward_ns", total.forward_ns);
@@ -271,6 +273,16 @@ void fields(auto& io, Is<Total> auto& total) {
   io("ratio", total.ratio);
   io("ci", total.ci);
   io("summary", total.summary);
+}
+
+void fields(auto& io, Is<Score> auto& score) {
+  io("provider", score.provider);
+  io("cache", score.cache);
+  io("threads", score.threads);
+  io("cases", score.cases);
+  io("fast_0", score.fast_0);
+  io("fast_1", score.fast_1);
+  io("fast_2", score.fast_2);
 }
 
 void fields(auto& io, Is<ShardCase> auto& member) {
@@ -320,8 +332,8 @@ template <class T>
 concept Record = Is<T, GpuTimes> || Is<T, Memory> || Is<T, PassResult> || Is<T, CaseResult> ||
     Is<T, Environment> || Is<T, MemoryLevel> || Is<T, Ceilings> || Is<T, Side> ||
     Is<T, Contestant> || Is<T, Comparison> || Is<T, Decision> || Is<T, ProfileRow> ||
-    Is<T, Profile> || Is<T, Total> || Is<T, ShardCase> || Is<T, Shard> || Is<T, MergedShard> ||
-    Is<T, Run> || Is<T, Bout>;
+    Is<T, Profile> || Is<T, Total> || Is<T, Score> || Is<T, ShardCase> || Is<T, Shard> ||
+    Is<T, MergedShard> || Is<T, Run> || Is<T, Bout>;
 template <class T>
 concept Records = Record<typename T::value_type> && Is<T, std::vector<typename T::value_type>>;
 using Pairs = std::vector<std::pair<std::string, std::string>>;
@@ -552,6 +564,8 @@ std::string to_json(const Run& run) {
   // These follow from the rest, so they are not read back.
   if (const std::vector<Total> totals = totals_of(run); !totals.empty())
     add_lines("totals", totals);
+  if (const std::vector<Score> scores = scores_of(run); !scores.empty())
+    add_lines("scores", scores);
   add_lines("results", run.results);
   if (run.decision || !run.comparisons.empty()) add_lines("comparisons", run.comparisons);
   return text + "}\n";

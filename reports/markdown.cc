@@ -4,18 +4,75 @@
 
 #include "reports/comparison_markdown.h"
 #include "reports/grid.h"
+#include "reports/lineup_view.h"
+#include "reports/remarks.h"
+#include "reports/scores.h"
+#include "reports/side_details.h"
 #include "reports/totals.h"
 
 namespace opperf::reports {
 namespace {
 
-std::string bullets(const std::vector<std::string>& lines) {
+std::string bullets(const std::vector<std::string>& lines, const std::string& indent = "") {
   std::string text;
-  for (const std::string& line : lines) text += "- " + markdown_escaped(line) + "\n";
+  for (const std::string& line : lines) text += indent + "- " + markdown_escaped(line) + "\n";
   return text;
 }
 
+std::string tables_of(const Grid& grid, const char* heading = "##") {
+  std::string header = "|";
+  std::string rule = "|";
+  for (const Column& column : grid.columns) {
+    header += " " + markdown_escaped(column.title) + " |";
+    rule += column.numeric ? "--:|" : "---|";
+  }
+  header += "\n" + rule + "\n";
+  std::string text;
+  for (const Section& section : grid.sections) {
+    if (!section.category.empty())
+      text += std::string("\n") + heading + " " + markdown_escaped(section.category) + "\n";
+    text += "\n" + header;
+    for (const auto& row : section.rows) {
+      text += "|";
+      for (const std::string& cell : row) text += " " + markdown_escaped(cell) + " |";
+      text += "\n";
+    }
+  }
+  return text;
+}
+
+std::string with_legend(const Grid& grid) {
+  return tables_of(grid) + (grid.remarks.empty() ? "" : "\n") + bullets(grid.remarks);
+}
+
+std::string notes_markdown(const Grid& grid) {
+  return grid.remarks.empty() ? "" : "\n## Notes\n\n" + bullets(grid.remarks);
+}
+
+std::string sides_markdown(const Run& run) {
+  std::string text;
+  for (const SideDetails& side : side_details_of(run))
+    text += bullets({side.label}) + bullets(side.lines, "  ");
+  return text.empty() ? text : folded("The sides, and how they differ", text);
+}
+
+/// All that follows the title of a run that is lined up.
+std::string lineup_markdown(const Run& run, const Grid& details) {
+  const LineupView view = view_lineup(run);
+  std::string means;
+  for (const Listing& listing : view.means) means += listing_markdown(listing);
+  return bullets(details.heading) + bullets(view.summaries) + bullets(caveats_of(run)) +
+         bullets(totals_text(run)) + with_legend(score_grid(run)) + with_legend(view.grid) +
+         notes_markdown(details) +
+         (means.empty() ? "" : folded("Geometric means by category", means)) +
+         folded("Details: rates, ceilings, errors and implementations", tables_of(details, "###"));
+}
+
 }  // namespace
+
+std::string folded(const std::string& summary, const std::string& body) {
+  return "\n<details><summary>" + summary + "</summary>\n\n" + body + "\n</details>\n";
+}
 
 // An underscore inside a word means nothing to Markdown, so it is left alone.
 std::string markdown_escaped(const std::string& text) {
@@ -38,27 +95,13 @@ std::string markdown_escaped(const std::string& text) {
 std::string to_markdown(const Run& run) {
   if (run.profile) return profile_markdown(run, *run.profile);
   if (run.decision) return decision_markdown(run, *run.decision);
-  const Grid grid = make_grid(run);
-  std::string header = "|";
-  std::string rule = "|";
-  for (const Column& column : grid.columns) {
-    header += " " + column.title + " |";
-    rule += column.numeric ? "--:|" : "---|";
-  }
-  header += "\n" + rule + "\n";
-
-  std::string text = "# opperf results\n\n" + grid.summary + "\n\n" + bullets(totals_text(run)) +
-                     bullets(grid.heading);
-  if (!grid.remarks.empty()) text += "\n## Notes\n\n" + bullets(grid.remarks);
-  for (const Section& section : grid.sections) {
-    text += "\n## " + markdown_escaped(section.category) + "\n\n" + header;
-    for (const auto& row : section.rows) {
-      text += "|";
-      for (const std::string& cell : row) text += " " + markdown_escaped(cell) + " |";
-      text += "\n";
-    }
-  }
-  return run.comparisons.empty() ? text : text + ratios_markdown(run);
+  const Run shown = without_idle_passes(run);
+  const Grid grid = make_grid(shown);
+  const std::string body = is_lined_up(run) ? lineup_markdown(shown, grid)
+                                            : grid.summary + "\n\n" + bullets(totals_text(run)) +
+                                                  bullets(grid.heading) + bullets(caveats_of(run)) +
+                                                  notes_markdown(grid) + tables_of(grid);
+  return "# opperf results\n\n" + body + sides_markdown(run);
 }
 
 }  // namespace opperf::reports

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "reports/remarks.h"
 #include "reports/totals.h"
 #include "reports/units.h"
 
@@ -132,10 +133,7 @@ ComparisonView view_profile(const Run& run, const Profile& profile, size_t most_
                    listing_of(title, profile, nodes, true)};
   if (!profile.unmapped.empty()) view.listings.push_back(unmapped_listing(profile));
   view.legend = profile.notes;
-  for (const CaseResult& result : run.results) {
-    for (std::string& line : remarks(result)) view.legend.push_back(std::move(line));
-  }
-  if (const auto remark = remark_on_strides(run.results)) view.legend.push_back(*remark);
+  for (std::string& line : reasons_of(run)) view.legend.push_back(std::move(line));
   const auto is_disturbed = [](const CaseResult& result) {
     return result.forward.timing && result.forward.timing->disturbed == true;
   };

@@ -82,26 +82,4 @@ std::optional<std::string> remark_on_strides(const std::vector<CaseResult>& resu
   return std::nullopt;
 }
 
-std::vector<std::string> remarks(const CaseResult& result) {
-  const auto line = [&](const PassResult& pass, const char* which) {
-    return std::string(name_of(pass.status)) + ": " + result.id + which + ": " +
-           pass.reason.value_or("");
-  };
-  const PassResult& forward = result.forward;
-  const PassResult& backward = result.backward;
-  if (forward.reason && forward.reason == backward.reason) return {line(forward, "")};
-  std::vector<std::string> lines;
-  if (forward.reason) lines.push_back(line(forward, " forward"));
-  // A backward pass that was skipped for the forward pass's fault has nothing to add.
-  const bool follows = is_fault(forward.status) && backward.status == Status::skipped;
-  if (backward.reason && !follows) lines.push_back(line(backward, " backward"));
-  for (const auto& [pass, which] : {std::pair(&forward, " forward"), {&backward, " backward"}}) {
-    for (const auto& [subject, example] : pass->conventions) {
-      std::string& text = lines.emplace_back("another convention: " + result.id);
-      text.append(which).append(", on ").append(subject).append(": ").append(example);
-    }
-  }
-  return lines;
-}
-
 }  // namespace opperf::reports

@@ -32,10 +32,6 @@ void qualify(std::vector<Named>& list, const std::vector<Conditions>& conditions
   }
 }
 
-bool is_weak(const std::optional<std::string>& check) {
-  return check == "off" || check == "sampled";
-}
-
 std::string remark_on(const PassResult& pass, const Timing& timing) {
   std::string text = pass.impl ? *pass.impl + ", " : "";
   text += has_only_a_mean(timing) ? "mean" : "median";
@@ -91,6 +87,10 @@ std::string implementations_of(const Comparison& comparison) {
   const std::optional<std::string>& after = comparison.candidate.impl;
   if (before && after && *before != *after) return *before + " -> " + *after;
   return after.value_or(before.value_or(""));
+}
+
+bool is_weak(const std::optional<std::string>& check) {
+  return check == "off" || check == "sampled";
 }
 
 std::optional<std::string> weak_check_of(const Comparison& comparison) {

@@ -54,6 +54,9 @@ std::vector<Figure> figures_of(Runs runs);
 /// Such as `avx2 -> sse4`, or the one implementation that is known, or nothing.
 std::string implementations_of(const Comparison& comparison);
 
+/// Whether a check, as `check_text` gives it, was off or sampled.
+bool is_weak(const std::optional<std::string>& check);
+
 /// Such as `the check was off`, if a ratio rests on less than a full check of the candidate.
 std::optional<std::string> weak_check_of(const Comparison& comparison);
 

@@ -30,9 +30,15 @@ class Counts {
   std::map<std::string, std::array<int64_t, 2>> counts_;
 };
 
-std::string name_of(const Total& total, bool names_threads) {
+std::string name_of(const Total& total, bool names_threads, bool names_cache) {
   return total.side.value_or(total.provider) +
-         (names_threads ? fmt::format(" on {} threads", total.threads) : "");
+         (names_threads ? fmt::format(" on {} threads", total.threads) : "") +
+         (names_cache ? fmt::format(" with {} caches", total.cache) : "");
+}
+
+bool is_part_of(const Total& total, const CaseResult& result) {
+  return result.provider == total.provider && result.side == total.side &&
+         result.threads == total.threads && result.cache == total.cache;
 }
 
 /// Lines for the few cases that make up most of a change, if any moved beyond doubt.
@@ -60,7 +66,9 @@ void add_ratio(const Run& run, const Counts& counts, const std::string& name, To
   int64_t unpaired = 0;
   std::vector<std::pair<double, const Comparison*>> changes;
   for (const Comparison& comparison : run.comparisons) {
-    if (comparison.threads != total.threads || counts.of(comparison) == 0) continue;
+    if (comparison.threads != total.threads || comparison.cache != total.cache ||
+        counts.of(comparison) == 0)
+      continue;
     if (total.side ? total.side != "candidate" : comparison.candidate.provider != total.provider)
       continue;
     if (!comparison.ratio || !comparison.baseline.median_ns) {
@@ -106,9 +114,7 @@ std::optional<std::string> doubt_of(const Run& run, const Total& total) {
   double disturbed_ns = 0;
   std::pair<double, std::string> worst;
   for (const CaseResult& result : run.results) {
-    if (result.provider != total.provider || result.side != total.side ||
-        result.threads != total.threads)
-      continue;
+    if (!is_part_of(total, result)) continue;
     const int64_t count = result.count.value_or(0);
     for (const auto& [pass, calls] : {std::pair(&result.forward, count),
                                       {&result.backward, result.backward_count.value_or(count)}}) {
@@ -135,12 +141,10 @@ std::vector<Total> totals_of(const Run& run) {
     const int64_t count = *result.count;
     counts.add(result, count);
     const int64_t backward_count = counts.of(result.id, true);
-    auto total = std::find_if(totals.begin(), totals.end(), [&](const Total& other) {
-      return other.provider == result.provider && other.side == result.side &&
-             other.threads == result.threads;
-    });
+    auto total = std::find_if(totals.begin(), totals.end(),
+                              [&](const Total& other) { return is_part_of(other, result); });
     if (total == totals.end())
-      total = totals.insert(total, {result.provider, result.side, result.threads});
+      total = totals.insert(total, {result.provider, result.side, result.threads, result.cache});
     total->calls += count;
     const auto lacks_time = [](const PassResult& pass) {
       return !pass.timing && !is_absent(pass.status);
@@ -155,8 +159,11 @@ std::vector<Total> totals_of(const Run& run) {
   const bool names_threads = std::any_of(totals.begin(), totals.end(), [&](const Total& total) {
     return total.threads != totals[0].threads;
   });
+  const bool names_cache = std::any_of(totals.begin(), totals.end(), [&](const Total& total) {
+    return total.cache != totals[0].cache;
+  });
   for (Total& total : totals) {
-    const std::string name = name_of(total, names_threads);
+    const std::string name = name_of(total, names_threads, names_cache);
     total.summary.push_back(
         fmt::format("{}: {} calls take {}{}", name, total.calls,
                     passes_text(total.forward_ns, total.backward_ns),

@@ -9,6 +9,7 @@ struct Total {
   std::string provider;
   std::optional<std::string> side;
   int threads = 0;
+  std::string cache;
   int64_t calls = 0;
   int64_t calls_without_time = 0;  ///< which the sums lack
   double forward_ns = 0;
@@ -25,7 +26,7 @@ std::string passes_text(double forward_ns, double backward_ns);
 /// Says so if disturbed passes make up a good part of the total.
 std::optional<std::string> doubt_of(const Run& run, const Total& total);
 
-/// One for each side and thread count; none if no case has a count.
+/// One for each side, thread count and cache mode; none if no case has a count.
 std::vector<Total> totals_of(const Run& run);
 /// All of their summaries.
 std::vector<std::string> totals_text(const Run& run);

@@ -23,6 +23,10 @@ std::string three_digits(double value) {
   return fmt::format("{:.{}f}", value, decimals);
 }
 
+std::string ratio_text(double ratio) {
+  return ratio >= 0.1 && ratio < 9.9995 ? fmt::format("{:.3f}", ratio) : three_digits(ratio);
+}
+
 std::string duration_text(double nanoseconds) {
   return scaled(nanoseconds, 1000, {"ns", "us", "ms", "s"});
 }

@@ -7,6 +7,8 @@
 namespace opperf::reports {
 
 std::string three_digits(double value);
+/// `1.042`, or three digits far from 1
+std::string ratio_text(double ratio);
 /// `412 us`
 std::string duration_text(double nanoseconds);
 /// `8.00 MiB`

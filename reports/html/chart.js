@@ -1,6 +1,6 @@
 // A chart on a canvas, so that twenty thousand points add nothing to the document.
 //
-// x, y:    {title, text(value), log, binary, whole, include: [values that must be in view]}
+// x, y:    {title, text(value), log, binary, whole, include: [values that must be in view], ticks}
 // points:  {x, y, low, high, colour, hollow, label, tip(), pick()}
 // lines:   {path: [[x, y], ...], colour, dashed}
 // guides:  (view) => lines that span the view, each with an optional label, which `leads` or else trails
@@ -30,6 +30,15 @@ function logTicks(low, high, most, binary) {
   return ticks.filter((tick) => tick >= low && tick <= high);
 }
 
+/** Those of the ascending values that are far enough apart to be named. */
+function spacedTicks(values, scale, spacing) {
+  const ticks = [];
+  for (const value of values) {
+    if (!ticks.length || Math.abs(scale(value) - scale(ticks.at(-1))) >= spacing) ticks.push(value);
+  }
+  return ticks;
+}
+
 /** Maps the values, with a margin, to the pixels from `start` to `end`. */
 function scaleFor(axis, values, start, end, spacing) {
   const [forward, back] = axis.log ? [Math.log, Math.exp] : [Number, Number];
@@ -44,9 +53,9 @@ function scaleFor(axis, values, start, end, spacing) {
   const scale = (value) => start + ((forward(value) - low) / (high - low)) * (end - start);
   [scale.low, scale.high] = [back(low), back(high)];
   const most = Math.max(2, Math.abs(end - start) / spacing);
-  scale.ticks = axis.log
-    ? logTicks(scale.low, scale.high, most, axis.binary)
-    : linearTicks(scale.low, scale.high, most, axis.whole);
+  if (axis.ticks) scale.ticks = spacedTicks(axis.ticks, scale, 0.6 * spacing);
+  else if (axis.log) scale.ticks = logTicks(scale.low, scale.high, most, axis.binary);
+  else scale.ticks = linearTicks(scale.low, scale.high, most, axis.whole);
   return scale;
 }
 

@@ -1,7 +1,7 @@
 // The columns of the two tables, and what a row unfolds to. A column that says nothing is left out.
 
-const argumentsOf = (id) =>
-  id.slice(id.indexOf("(") + 1, id.lastIndexOf(")")).replace(/,(?=\w+=)/g, " ");
+const spaced = (args) => args.replace(/,(?=\w+=)/g, " ");
+const argumentsOf = (id) => spaced(id.slice(id.indexOf("(") + 1, id.lastIndexOf(")")));
 const positive = (value) => (value > 0 ? value : null);
 
 /** As from MXNet's native profiler. */
@@ -37,6 +37,40 @@ function spreadOf({ median_ns: median, ci_ns: ci }) {
   return ci && median ? Math.max(median - ci[0], ci[1] - median) / median : null;
 }
 
+const caseFacts = (result) => [
+  ["id", h("code", result.id)],
+  ["problem", result.problem],
+  ["shrunk from", result.shrunk_from],
+  ["degenerate", result.degenerate && "its output hardly depends on its inputs"],
+];
+
+/** Marks for a case of which any of these results has a caveat. */
+const caveatColumn = (resultsOf) => ({
+  title: "Caveat",
+  value: (row) =>
+    [
+      resultsOf(row).some((result) => result.shrunk_from != null) && "shrunk",
+      resultsOf(row).some((result) => result.degenerate) && "degenerate",
+    ]
+      .filter(Boolean)
+      .join(" ") || null,
+  show: (words) => words?.split(" ").map((word) => badge(word, "warn")),
+});
+
+function nameTitle(results) {
+  if (!results.some((result) => result.problem)) return "Operator";
+  return results.every((result) => result.problem) ? "Problem" : "Name";
+}
+
+/** The median, or the status in its place. */
+function outcomeOf(pass) {
+  if (pass.median_ns == null) return badge(pass.status);
+  const text = duration(pass.median_ns);
+  return pass.disturbed
+    ? h("span.warn", { title: "Disturbed: threads waited for a CPU" }, `! ${text}`)
+    : text;
+}
+
 function passDetails({ result, pass, whose }) {
   const tensors = (named) =>
     Object.entries(named)
@@ -51,7 +85,7 @@ function passDetails({ result, pass, whose }) {
       .join(", ");
   const memory = pass.memory ?? {};
   return facts([
-    ["id", h("code", result.id)],
+    ...caseFacts(result),
     [pass.status, pass.reason && h("pre", pass.reason)],
     [
       "ran on",
@@ -76,6 +110,7 @@ function passDetails({ result, pass, whose }) {
           ["p90", pass.p90_ns],
           ["p99", pass.p99_ns],
           ["first call", pass.first_call_ns],
+          ["compiling", pass.compile_ns],
           ["tuning", pass.gpu?.tuning_ns || null],
           ["launch", pass.gpu?.launch_ns],
         ],
@@ -118,21 +153,20 @@ function passDetails({ result, pass, whose }) {
 function resultsTable(rows) {
   const { ifAny, ifVaried } = columnsFor(rows);
   const number = (title, value, show, help) => ifAny({ title, kind: "number", value, show, help });
-  const outcome = (median, { pass }) => {
-    if (median == null) return badge(pass.status);
-    return pass.disturbed
-      ? h("span.warn", { title: "Disturbed: threads waited for a CPU" }, `! ${duration(median)}`)
-      : duration(median);
-  };
   const isTimed = rows.some((row) => row.pass.median_ns != null);
   return new Table(
     [
-      { title: "Operator", kind: "name", value: (row) => row.result.op },
+      {
+        title: nameTitle(rows.map((row) => row.result)),
+        kind: "name.long",
+        value: (row) => row.result.op,
+      },
       {
         title: "Case",
         kind: "long.code",
         value: (row) => (row.case ??= argumentsOf(row.result.id)),
       },
+      ifAny(caveatColumn((row) => [row.result])),
       { title: "Pass", value: (row) => row.pass_name },
       ifVaried({ title: "Provider", kind: "long.brief", value: (row) => row.whose }),
       ifVaried({ title: "Dtype", value: (row) => row.result.dtype }),
@@ -143,7 +177,7 @@ function resultsTable(rows) {
         ? number(
             "Time",
             (row) => row.pass.median_ns,
-            outcome,
+            (_, row) => outcomeOf(row.pass),
             rows.some((row) => hasOnlyMean(row.pass))
               ? "The mean for one call"
               : "The median for one call",
@@ -187,7 +221,7 @@ function comparisonDetails(c) {
       .filter(Boolean)
       .join(", ");
   return facts([
-    ["id", h("code", c.id)],
+    ...caseFacts(c.result ?? c),
     ["reason", c.reason && h("pre", c.reason)],
     ["objection", c.objection],
     ["waived", c.waiver],
@@ -225,10 +259,12 @@ function comparisonsTable(rows, isJudged) {
     [
       { title: "Operator", kind: "name", value: (c) => c.op },
       { title: "Case", kind: "long.code", value: (c) => argumentsOf(c.id) },
+      ifAny(caveatColumn((c) => (c.result ? [c.result] : []))),
       { title: "Pass", value: (c) => c.pass },
       ifVaried({ title: "Provider", kind: "long.brief", value: (c) => c.candidate.provider }),
       ifVaried({ title: "Dtype", value: (c) => c.facets.dtype }),
       ifVaried({ title: "Threads", kind: "number", value: (c) => c.threads }),
+      ifVaried({ title: "Cache", value: (c) => c.cache }),
       isJudged && { title: "Verdict", value: (c) => c.standing, show: (word) => badge(word) },
       side("Baseline", "baseline"),
       side("Candidate", "candidate"),

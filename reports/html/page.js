@@ -1,7 +1,7 @@
 // Puts the page together: the summary, the filters, and the sections that follow the filters.
 
 /** One for each pass. `facets` are what the filters choose among, and `words` what they search. */
-function rowsOf(run) {
+function rowsOf(run, laneOf) {
   return run.results
     .flatMap((result) =>
       ["forward", "backward"]
@@ -10,13 +10,9 @@ function rowsOf(run) {
           const pass = result[name];
           const whose = result.side ?? result.provider;
           const rate = (amount) => (pass.median_ns > 0 ? positive(amount / pass.median_ns) : null);
-          const { category, dtype, threads } = result;
-          const outcome = isFault(pass.status)
-            ? "failed"
-            : pass.disturbed
-              ? "disturbed"
-              : pass.status;
-          const facets = { category, pass: name, provider: whose, dtype, threads, outcome };
+          const { category, dtype, threads, cache } = result;
+          const facets = { category, pass: name, provider: whose, dtype, threads, cache };
+          facets.outcome = outcomeWord(pass);
           const words = [result.id, category, name, whose, pass.status, pass.impl, pass.bound]
             .join(" ")
             .toLowerCase();
@@ -25,6 +21,7 @@ function rowsOf(run) {
             pass,
             pass_name: name,
             whose,
+            lane: laneOf(whose, result.cache),
             gbs: rate(pass.bytes),
             gflops: rate(pass.flops),
             facets,
@@ -36,7 +33,8 @@ function rowsOf(run) {
 }
 
 /** The worst first. */
-function comparisonsOf(run) {
+function comparisonsOf(run, laneOf) {
+  const results = new Map(run.results.map((result) => [result.id, result]));
   const rank = (c) => (run.decision ? standings.indexOf(c.standing) : 0);
   return run.comparisons
     .map((c) => {
@@ -46,6 +44,7 @@ function comparisonsOf(run) {
         pass: c.pass,
         dtype: c.id.match(/\/(\w+)$/)?.[1],
         threads: c.threads,
+        cache: c.cache,
       };
       Object.assign(
         facets,
@@ -54,7 +53,8 @@ function comparisonsOf(run) {
       const words = [c.id, c.category, c.pass, standing, implementationsOf(c)]
         .join(" ")
         .toLowerCase();
-      return { ...c, standing, facets, words };
+      const lane = laneOf(c.candidate.provider, c.cache);
+      return { ...c, result: results.get(c.id), lane, standing, facets, words };
     })
     .sort((a, b) => rank(a) - rank(b) || (b.ratio ?? 0) - (a.ratio ?? 0));
 }
@@ -88,7 +88,8 @@ class Filters {
       oninput: onchange,
     });
     this.menus = [];
-    for (const name of ["category", "pass", "provider", "dtype", "threads", "verdict", "outcome"]) {
+    const names = ["category", "pass", "provider", "dtype", "threads", "cache", "verdict", "outcome"];
+    for (const name of names) {
       const values = distinct(items, (item) => item.facets[name])
         .filter(Boolean)
         .map(String);
@@ -106,18 +107,19 @@ class Filters {
     this.element = h("div.filters", this.input, this.menus);
   }
 
-  /** A menu does not filter items that lack its facet. */
+  /** A menu does not filter items that lack its facet. An item may have a list of values for it. */
   apply(items) {
     const terms = this.input.value
       .toLowerCase()
       .split(/\s+/)
       .filter((term) => term && term !== "-");
     const chosen = this.menus.filter((menu) => menu.value).map(({ name, value }) => [name, value]);
+    const has = (facet, value) => [facet].flat().some((own) => String(own) === value);
     return items.filter(
       ({ words, facets }) =>
         terms.every((term) =>
           term[0] === "-" ? !words.includes(term.slice(1)) : words.includes(term),
-        ) && chosen.every(([name, value]) => !(name in facets) || String(facets[name]) === value),
+        ) && chosen.every(([name, value]) => !(name in facets) || has(facets[name], value)),
     );
   }
 }
@@ -183,24 +185,34 @@ function themeButton() {
 }
 
 function main(data) {
-  const { run, history } = data;
+  const { run, views, history } = data;
   run.comparisons ??= [];
-  const [rows, comparisons, trends] = [rowsOf(run), comparisonsOf(run), trendsOf(data)];
+  const lanes = views.lineup?.lanes ?? [];
+  const isLinedUp = lanes.length > 0;
+  const laneOf = (provider, cache) =>
+    lanes.find((lane) => lane.provider === provider && lane.cache === cache)?.title;
+  const [rows, comparisons] = [rowsOf(run, laneOf), comparisonsOf(run, laneOf)];
+  const [trends, lineup] = [trendsOf(data), isLinedUp ? lineupRowsOf(run, views.lineup) : []];
   const filters = new Filters([...rows, ...comparisons], refresh);
-  const groupOf = varies(rows, (row) => row.whose)
-    ? (row) => row.whose
-    : (row) => row.result.category;
-  const groups = [...groupBy(rows, groupOf)].sort((a, b) => b[1].length - a[1].length);
+  const groupOf =
+    isLinedUp || varies(rows, (row) => row.whose)
+      ? (row) => row.lane ?? row.whose
+      : (row) => row.result.category;
+  const groups = isLinedUp
+    ? lanes.map((lane) => [lane.title])
+    : [...groupBy(rows, groupOf)].sort((a, b) => b[1].length - a[1].length);
   const colours = new Map(groups.map(([name], i) => [name, paletteColour(i)]));
   const search = (text) => {
     filters.input.value = text;
     refresh();
   };
-  const page = { run, history, groupOf, colours, search };
+  const page = { run, history, isLinedUp, groupOf, colours, search };
   const tables = {
     results: resultsTable(rows),
     comparisons: comparisonsTable(comparisons, Boolean(run.decision)),
+    lineup: lineupTable(lineup, lanes),
   };
+  const [remarks, measure] = [remarksOf(views), measureSwitch(refresh)];
   const sections = h("main");
   const profile = run.profile && profileOf(run.profile);
 
@@ -208,18 +220,31 @@ function main(data) {
     const [shown, compared] = [filters.apply(rows), filters.apply(comparisons)];
     tables.results.show(shown);
     tables.comparisons.show(compared);
+    tables.lineup.show(filters.apply(lineup));
     const section = (id, title, note, content) =>
       content && h("section", { id }, title && h("h2", title, note && h("span", note)), content);
     const ceilings = [rooflinePlot(page, shown), bandwidthPlot(page, shown)].filter(Boolean);
     const hint = "Click a heading to sort, or a row for its details";
+    const plots = gallery(sweepPlots(page, shown, measure.isThroughput), isLinedUp ? 6 : 4);
+    const sweeps = section("sweeps", "Against size", measure.element, plots);
     sections.replaceChildren(
       ...[
         section("profile", run.profile?.model, hint, profile),
         section(
-          "comparisons",
-          "Against the baseline",
+          "lineup",
+          "Side by side",
           hint,
-          comparisons.length > 0 && [ratioPlot(page, compared), tables.comparisons.element],
+          lineup.length > 0 && [tables.lineup.element, lineupLegend(lineup, lanes)],
+        ),
+        remarks,
+        isLinedUp && sweeps,
+        section(
+          "comparisons",
+          isLinedUp ? `Against ${lanes[0].provider}` : "Against the baseline",
+          !isLinedUp && hint,
+          isLinedUp
+            ? ratioPlot(page, compared)
+            : comparisons.length > 0 && [ratioPlot(page, compared), tables.comparisons.element],
         ),
         section(
           "trends",
@@ -232,12 +257,7 @@ function main(data) {
           ],
         ),
         section("ceilings", null, null, ceilings.length > 0 && h("div.pair", ceilings)),
-        section(
-          "sweeps",
-          "Time against size",
-          "Size is the forward pass's bytes or FLOPs",
-          gallery(sweepPlots(page, shown), 4),
-        ),
+        !isLinedUp && sweeps,
         section("results", "Results", hint, rows.length > 0 && tables.results.element),
       ].filter(Boolean),
     );
@@ -261,9 +281,11 @@ function main(data) {
       "header",
       h("div.title", h("h1", run.label ?? `opperf ${run.command}`), themeButton()),
       h("p", where.filter(Boolean).join(" · ")),
-      environmentOf(run),
-      noticesOf(run),
-      h("div.tiles", tilesOf(run, rows, comparisons)),
+      environmentOf(run, views),
+      sidesOf(views),
+      noticesOf(run, views),
+      scoresOf(views),
+      h("div.tiles", tilesOf(page, rows, comparisons)),
     ),
     filters.element,
     sections,

@@ -1,11 +1,17 @@
 // The plots. Each takes the rows that pass the filters, and gives a card, or null if it has no point.
-// `page` has `run`, `history`, `groupOf(row)` and `colours` for the legend, and `search(text)`.
+// `page` has `run`, `history`, `isLinedUp`, `groupOf(row)` and `colours` for the legend, and `search(text)`.
 
 const paletteSize = 10;
 const paletteColour = (i) => (i < paletteSize ? `c${i}` : "muted");
 const timeAxis = { log: true, text: (ns) => duration(ns, plain) };
 const bytesAxis = { log: true, binary: true, text: (bytes) => size(bytes, plain) };
 const rateAxis = (title) => ({ title, log: true, text: plain });
+
+/** The entries of a map from lanes' titles, in the order of their colours. */
+function inLaneOrder(map, colours) {
+  const titles = [...colours.keys()];
+  return [...map].sort(([a], [b]) => titles.indexOf(a) - titles.indexOf(b));
+}
 
 const card = (title, note, ...content) =>
   h("figure.card", h("figcaption", h("b", { title }, title), note && h("span", note)), content);
@@ -161,111 +167,14 @@ function bandwidthPlot(page, all) {
   );
 }
 
-/** The lines of one operator: cases that differ in nothing but size, at three sizes or more. */
-function sweepsOf(rows) {
-  // A numeric parameter with many values, such as num_hidden or shape, is itself a size.
-  const isSize = (key) => {
-    const values = distinct(rows, (row) => row.result.params[key]);
-    return (
-      !/^ax[ie]s/.test(key) &&
-      values.length > 2 &&
-      values.every((value) => /^\(?\d/.test(value ?? "0"))
-    );
-  };
-  const keys = [...new Set(rows.flatMap((row) => Object.keys(row.result.params)))];
-  const traits = [
-    (row) => row.whose,
-    ({ result }) => result.dtype,
-    ({ result }) => result.ctx,
-    ({ result }) => counted(result.threads, "thread"),
-    ({ result }) => result.cache,
-    ...keys
-      .filter((key) => !isSize(key))
-      .map(
-        (key) =>
-          ({ result }) =>
-            key in result.params ? `${key}=${result.params[key]}` : "",
-      ),
-  ];
-  const nameBy = (some) => (row) =>
-    some
-      .map((trait) => trait(row))
-      .filter(Boolean)
-      .join(", ");
-  const swept = [...groupBy(rows, nameBy(traits.filter((trait) => varies(rows, trait)))).values()]
-    .filter(
-      (group) =>
-        distinct(
-          group.filter((row) => row.pass_name === group[0].pass_name),
-          (row) => row.pass.bytes,
-        ).length > 2,
-    )
-    .flat();
-  return groupBy(swept, nameBy(traits.filter((trait) => varies(swept, trait))));
-}
-
-/** A case's size is its forward pass's bytes, or its FLOPs where those tell far more: a batch beside a large weight. */
-function sizeAxisFor(rows) {
-  const span = (key) => {
-    const logs = rows.map((row) => Math.log(row.result.forward[key]));
-    return logs.reduce((a, b) => Math.max(a, b)) - logs.reduce((a, b) => Math.min(a, b));
-  };
-  if (!(Number.isFinite(span("flops")) && span("flops") > 2 * span("bytes")))
-    return ["bytes", bytesAxis];
-  return [
-    "flops",
-    {
-      log: true,
-      text: (flops) => scaled(flops, 1000, ["FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"], plain),
-    },
-  ];
-}
-
-/** Cards come as functions here, since only the first few are shown. */
-function sweepPlots(page, rows) {
-  const operators = [
-    ...groupBy(
-      rows.filter((row) => row.gbs && row.result.forward.bytes),
-      (row) => row.result.op,
-    ),
-  ];
-  const swept = operators
-    .map(([op, members]) => [op, sweepsOf(members)])
-    .filter(([, sweeps]) => sweeps.size);
-  return swept.map(([op, sweeps]) => () => {
-    const [points, lines, keys] = [[], [], []];
-    const [measure, x] = sizeAxisFor([...sweeps.values()].flat());
-    const sizeOf = (row) => row.result.forward[measure];
-    for (const [name, members] of sweeps) {
-      const colour = paletteColour(keys.length);
-      keys.push([name || members[0].pass_name, colour]);
-      for (const [passName, line] of groupBy(members, (row) => row.pass_name)) {
-        line.sort((a, b) => sizeOf(a) - sizeOf(b));
-        const path = line.map((row) => [sizeOf(row), row.pass.median_ns]);
-        lines.push({ path, colour, dashed: passName === "backward" });
-        line.forEach((row, i) => {
-          const [low, high] = row.pass.ci_ns ?? [];
-          points.push({ ...pointOf(page, row, ...path[i]), colour, low, high, label: null });
-        });
-      }
-    }
-    const spec = { x, y: timeAxis, points, lines };
-    return card(
-      op,
-      null,
-      chart(`Time against size for ${op}`, spec),
-      legend(keys.slice(0, paletteSize), points),
-    );
-  });
-}
-
 function ratioPlot(page, comparisons) {
   const rows = comparisons.filter((c) => c.ratio > 0 && c.baseline.median_ns > 0);
   if (!rows.length) return null;
-  const keyOf = (c) =>
-    page.run.decision
-      ? [c.standing, toneOf(c.standing)]
-      : [c.candidate.provider, page.colours.get(c.candidate.provider) ?? "c0"];
+  const keyOf = (c) => {
+    if (page.run.decision) return [c.standing, toneOf(c.standing)];
+    const name = c.lane ?? c.candidate.provider;
+    return [name, page.colours.get(name) ?? "c0"];
+  };
   // The worst come first, and are drawn last.
   const points = rows
     .map((c) => ({
@@ -278,7 +187,7 @@ function ratioPlot(page, comparisons) {
       label: ["regressed", "improved"].includes(c.verdict) ? c.op : null,
       tip: () => [
         c.id,
-        `${c.pass}: ${c.standing}`,
+        `${c.pass}: ${keyOf(c)[0]}`,
         `${times(c.ratio)} (${between(c.ci, times) || "no interval"})`,
         implementationsOf(c),
       ],
@@ -298,14 +207,15 @@ function ratioPlot(page, comparisons) {
       { path: level(y), dashed: true, label: `threshold ${plain(limit)}%` },
     ];
   };
-  const x = { ...timeAxis, title: "the baseline's time" };
+  const first = page.run.decision ? "the baseline" : rows[0].baseline.provider;
+  const x = { ...timeAxis, title: `the time of ${first}` };
   const y = {
-    title: "time over the baseline's",
+    title: `time over that of ${first}`,
     log: true,
     text: (ratio) => `${plain(ratio)}×`,
     include: [0.9, 1.1],
   };
-  const keys = new Map(rows.map(keyOf));
+  const keys = inLaneOrder(new Map(rows.map(keyOf)), page.colours);
   return card(
     "Ratios",
     "With their intervals; higher is slower",

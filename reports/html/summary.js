@@ -26,11 +26,12 @@ const pairsText = (map) =>
     .join(", ");
 const machineOf = ({ environment }) => environment.gpu ?? environment.cpu;
 
-function environmentOf(run) {
+function environmentOf(run, views) {
   const { environment: e } = run;
   const side = (s) => [
     s.role ?? "provider",
-    [s.provider, s.environment && machineOf(s), pairsText(s.libraries), pairsText(s.variables)]
+    [s.provider, s.source, s.environment && machineOf(s)]
+      .concat(pairsText(s.libraries), pairsText(s.variables))
       .filter(Boolean)
       .join("; "),
   ];
@@ -54,17 +55,61 @@ function environmentOf(run) {
       ["variables", pairsText(e.variables)],
       ["settings", pairsText(run.settings)],
       ["commit", run.commit],
-      ...run.sides.map(side),
+      ...(views.sides.length ? [] : run.sides.map(side)),
       ...(run.shard ? [run.shard] : (run.shards ?? [])).map(shard),
     ]),
   );
 }
 
-function noticesOf(run) {
+function sidesOf({ sides }) {
+  const lines = (side) => side.lines.map((line) => h("div", line));
+  return (
+    sides.length > 0 &&
+    h(
+      "details",
+      { id: "sides" },
+      h("summary", "The sides, and how they differ"),
+      facts(sides.map((side) => [side.label, lines(side)])),
+    )
+  );
+}
+
+function scoresOf({ scores }) {
+  if (!scores) return null;
+  const line = (tag, cells) =>
+    h(
+      "tr",
+      cells.map((cell, i) => h(scores.columns[i].numeric ? `${tag}.number` : tag, cell)),
+    );
+  const titles = scores.columns.map((column) => column.title);
+  const body = scores.rows.map((cells) => line("td", cells));
+  return h(
+    "div.card",
+    { id: "scores" },
+    h("table", h("thead", line("th", titles)), h("tbody", body)),
+    h("p.muted", scores.legend.join(" ")),
+  );
+}
+
+/** Notes and reasons. Many are folded away. */
+function remarksOf({ remarks }) {
+  const lines = remarks.map((line) => h("li", line));
+  return (
+    lines.length > 0 &&
+    h(
+      "details",
+      { id: "remarks", open: lines.length <= 8 },
+      h("summary", counted(lines.length, "remark")),
+      h("ul", lines),
+    )
+  );
+}
+
+function noticesOf(run, views) {
   const notice = (tone, title, lines) =>
     h(
       `div.notice.${tone}`,
-      h("b", title),
+      title && h("b", title),
       lines.map((line) => h("div", line)),
     );
   const differences = run.differences.map((line) => `The sides differ in ${line}`);
@@ -95,23 +140,22 @@ function noticesOf(run) {
         "The model's time",
         run.totals.flatMap((total) => total.summary),
       ),
-    !decision && differences.length > 0 && notice("muted", sides, differences),
+    views.caveats.length > 0 && notice("warn", null, views.caveats),
   ];
 }
 
-function tilesOf(run, rows, comparisons) {
+function tilesOf({ run, isLinedUp, colours }, rows, comparisons) {
   const tile = (figure, text, tone = "text") =>
     h("div.card.tile", h(`b.${tone}`, figure), h("span", text));
   const tally = (items, test, text, tone, always) => {
     const n = items.filter(test).length;
     return (n > 0 || always) && tile(count(n), text, n > 0 ? tone : "text");
   };
-  const means = [
-    ...groupBy(
-      comparisons.filter((c) => c.ratio > 0),
-      (c) => c.candidate.provider,
-    ),
-  ].map(([provider, group]) => {
+  const ratios = groupBy(
+    comparisons.filter((c) => c.ratio > 0),
+    (c) => c.lane ?? c.candidate.provider,
+  );
+  const means = inLaneOrder(ratios, colours).map(([provider, group]) => {
     const mean = Math.exp(group.reduce((sum, c) => sum + Math.log(c.ratio), 0) / group.length);
     return tile(
       times(mean),
@@ -135,11 +179,10 @@ function tilesOf(run, rows, comparisons) {
     .sort((a, b) => a - b);
   const middle = (shares[(shares.length - 1) >> 1] + shares[shares.length >> 1]) / 2;
   const operators = distinct(run.results, (result) => result.op).length;
+  const cases = isLinedUp ? distinct(run.results, (result) => result.id).length : run.results.length;
+  const kind = nameTitle(run.results) === "Problem" ? "problem" : "operator";
   return [
-    tile(
-      count(run.results.length),
-      `${run.results.length === 1 ? "case" : "cases"} of ${counted(operators, "operator")}`,
-    ),
+    tile(count(cases), `${cases === 1 ? "case" : "cases"} of ${counted(operators, kind)}`),
     tile(
       count(rows.filter((row) => row.pass.check === "passed").length),
       `of ${counted(rows.length, "pass", "passes")} checked and right`,
@@ -151,7 +194,7 @@ function tilesOf(run, rows, comparisons) {
       "unsupported or skipped",
     ),
     tally(rows, (row) => row.pass.disturbed, "disturbed by other processes", "warn"),
-    shares.length > 0 && tile(share(middle), "of the ceiling, at the median"),
+    !isLinedUp && shares.length > 0 && tile(share(middle), "of the ceiling, at the median"),
     means,
   ];
 }

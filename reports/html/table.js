@@ -5,10 +5,9 @@
 const collator = new Intl.Collator("en", { numeric: true });
 
 class Table {
-  static pageSize = 50;
-
   /** `details(row)` gives what a click on the row unfolds. */
-  constructor(columns, details) {
+  constructor(columns, details, pageSize = 50) {
+    this.pageSize = pageSize;
     this.columns = columns.filter(Boolean);
     this.details = details;
     this.body = h("tbody");
@@ -51,17 +50,17 @@ class Table {
 
   turnTo(first) {
     const total = this.rows.length;
-    const end = Math.min(first + Table.pageSize, total);
+    const end = Math.min(first + this.pageSize, total);
     this.body.replaceChildren(...this.rows.slice(first, end).map((row) => this.line(row)));
     const button = (text, disabled, to) =>
       h("button", { disabled, onclick: () => this.turnTo(to) }, text);
-    const span = total > Table.pageSize ? `${count(first + 1)} to ${count(end)} of ` : "";
+    const span = total > this.pageSize ? `${count(first + 1)} to ${count(end)} of ` : "";
     this.pager.replaceChildren(
       h("span", total ? span + counted(total, "row") : "Nothing matches the filters"),
     );
     if (span) {
       this.pager.append(
-        button("Previous", first === 0, first - Table.pageSize),
+        button("Previous", first === 0, first - this.pageSize),
         button("Next", end === total, end),
       );
     }

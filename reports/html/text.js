@@ -67,6 +67,10 @@ function facts(pairs) {
 
 const isFault = (status) => ["wrong", "crashed", "timeout", "error"].includes(status);
 
+/** What the filter `outcome` calls a pass. */
+const outcomeWord = (pass) =>
+  isFault(pass.status) ? "failed" : pass.disturbed ? "disturbed" : pass.status;
+
 /** The colour of a status or a verdict, by its name in the style sheet. */
 function toneOf(word) {
   if (isFault(word) || ["regressed", "missing", "failed"].includes(word)) return "bad";

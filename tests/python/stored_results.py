@@ -1,5 +1,6 @@
 """Made-up stored results with known figures, and `opperf report` to render them."""
 
+import itertools
 import json
 import subprocess
 
@@ -150,6 +151,30 @@ def failed_gate(**more):
         comparison("fresh", "new", baseline=None),
     ]
     return gate(comparisons, 3, "failed: 3 faults", differences=["onednn: 2.6 -> 3.1"], **more)
+
+
+def problems_run(caches=("warm",), label="mine", **more):
+    """Two problems at two sizes, on the reference and on a side that gets only `add_norm` right."""
+    results, comparisons = [], []
+    for op, size, cache in itertools.product(("add_norm", "swish"), (16, 256), caches):
+        name = f"{op}(B={size},D=64)/float32"
+        shared = {"id": name, "category": "problem", "cache": cache}
+        facts = shared | {"problem": f"{op}.py", "notes": [f"{op} has no dropout"]}
+        if op == "swish":
+            facts |= {"shrunk_from": "B=4096", "degenerate": True}
+        ns = size * (100 if cache == "warm" else 200)
+        own = timed(ns / 4, compile_ns=2e9) if op == "add_norm" else failed("wrong")
+        for provider, forward in (("reference", timed(ns)), (label, own)):
+            backward = failed("unsupported", "no gradient")
+            sizes = {"B": str(size), "D": "64"}
+            results.append(case(op, [8], forward, backward, sizes, provider=provider, **facts))
+        if op == "add_norm":
+            ratio = comparison(op, "improved", 0.25, **shared)
+            ratio["baseline"]["provider"], ratio["candidate"]["provider"] = "reference", label
+            comparisons.append(ratio)
+    sides = [{"provider": "reference"}, {"provider": label, "source": "kernels.py:run"}]
+    differences = [f"{label}: triton: unset -> 3.1"]
+    return run(results, sides=sides, comparisons=comparisons, differences=differences, **more)
 
 
 def opperf(folder, *arguments):

@@ -17,6 +17,7 @@ from stored_results import (
     gate,
     opperf,
     plain_run,
+    problems_run,
     render,
     run,
     store,
@@ -123,6 +124,80 @@ def test_a_gate_shows_the_worst_first_with_intervals(tmp_path):
     assert seen["picked"] == ["1.250×"] and seen["command"] == "opperf gate 'slow' && true"
 
 
+def test_several_sides_open_on_one_table_and_a_plot(tmp_path):
+    steps = """
+      seen.sections = all("section").map(({ id }) => id).slice(0, 2);
+      seen.titles = texts("#lineup th");
+      seen.rows = [1, 3].map((i) => texts(`#lineup tbody tr:nth-child(${i}) td`));
+      seen.scores = texts("#scores td");
+      seen.caveats = texts(".notice.warn div");
+      seen.sides = [all("#sides")[0].open, ...texts("#sides dd div")];
+      seen.notes = texts("#remarks li").filter((line) => line.startsWith("note")).length;
+      seen.passes = [...new Set(column("#results", "Pass"))];
+      seen.axis = all("#sweeps canvas")[0].painter.spec.x.title;
+      seen.times = plotted("#sweeps")[0];
+      press("#sweeps button", "Throughput");
+      seen.rates = plotted("#sweeps")[0];
+      enter("select[name=outcome]", "failed", "change");
+      seen.failed = column("#lineup", "Problem");
+      all("#lineup tbody tr")[0].click();
+      seen.details = texts("#lineup dd").slice(1, 3);
+      seen.elements = all("img, [src], [href]").length;
+    """
+    seen = read(tmp_path, [problems_run(label=AWKWARD)], steps)
+    shrunk, degenerate = seen.pop("caveats")
+    assert shrunk.startswith("2 of 4 cases were shrunk") and degenerate.endswith(": swish")
+    assert seen == {
+        "sections": ["lineup", "sweeps"],
+        "titles": ["Problem", "Case", "Caveat", "reference", AWKWARD, "Ratio"],
+        "rows": [
+            ["add_norm", "B=16 D=64", "", "1.60 µs", "400 ns", "0.250×0.230 to 0.280"],
+            ["swish", "B=16 D=64", "shrunkdegenerate", "1.60 µs", "wrong", ""],
+        ],
+        "scores": [AWKWARD, "4", "50.0%", "50.0%", "50.0%"],
+        "sides": [
+            False,
+            "source: kernels.py:run",
+            "compiling: 4.00 s in all",
+            "differs from reference in triton: unset -> 3.1",
+        ],
+        "notes": 4,
+        "passes": ["forward"],
+        "axis": "B",
+        "times": [[16, 1600], [256, 25600], [16, 400], [256, 6400]],
+        "rates": [[16, 5], [256, 0.3125], [16, 20], [256, 1.25]],
+        "failed": ["swish", "swish"],
+        "details": ["swish.py", "B=4096"],
+        "elements": 0,
+    }
+
+
+def test_warm_and_cold_are_neighbours(tmp_path):
+    steps = (
+        'seen.titles = texts("#lineup th").slice(3); seen.lines = texts("#sweeps .legend span");'
+    )
+    seen = read(tmp_path, [problems_run(("warm", "cold"))], steps)
+    lanes = ["reference warm", "reference cold", "mine warm", "mine cold"]
+    assert seen["titles"] == [*lanes[:3], "Ratio", lanes[3], "Ratio"]
+    assert seen["lines"][:4] == lanes
+
+
+def test_an_operator_is_plotted_against_what_varies(tmp_path):
+    def sized(op, shape, **params):
+        return case(op, shape, timed(100, bytes=8 * shape[0] * shape[-1]), params=params)
+
+    cases = [sized("square", [n, n]) for n in (8, 32)]
+    cases += [sized("topk", [64], k=k) for k in ("1", "5")]
+    cases += [sized("ragged", shape) for shape in ([8, 100], [50, 4])]
+    steps = """seen.axes = all("#sweeps canvas").map(({ painter: { spec } }) =>
+      [spec.x.title, ...spec.points.map(({ x }) => x)]);"""
+    assert read(tmp_path, [run(cases)], steps)["axes"] == [
+        ["data[0] = data[1]", 8, 32],
+        ["k", 1, 5],
+        ["bytes of the forward pass", 1600, 6400],
+    ]
+
+
 def test_sweeps_and_trends(tmp_path):
     def sweep(day, scale):
         cases = [case("relu", [n], timed(n * scale, bytes=8 * n)) for n in (400, 100, 200)]
@@ -131,7 +206,7 @@ def test_sweeps_and_trends(tmp_path):
     gates = [gate([comparison("a", "unchanged", r)], started="2025") for r in (1.0, 1.03)]
     steps = 'seen.sweeps = plotted("#sweeps"); seen.trends = plotted("#trends");'
     seen = read(tmp_path, [sweep(3, 4), sweep(1, 1), sweep(2, 2), *gates], steps)
-    assert seen["sweeps"] == [[[800, 400], [1600, 800], [3200, 1600]]]
+    assert seen["sweeps"] == [[[100, 400], [200, 800], [400, 1600]]]
     assert seen["trends"][0] == [[2, 100], [3, 200], [4, 400]]
     assert seen["trends"][3:] == [[[0, 1], [1, 1.03]], [[2, 7], [3, 7], [4, 7]]]
 

@@ -7,6 +7,7 @@ import re
 import jsonschema
 import pytest
 from side_runs import opperf
+from stored_results import problems_run, render
 
 ROOT = pathlib.Path(__file__).parents[2]
 FILES = ROOT / "tests" / "files"
@@ -57,6 +58,17 @@ def test_real_output_fits(command):
     document = json.loads(done.stdout)
     assert document["command"] == command.split()[0]
     assert errors("result", document) == []
+
+
+def test_problems_and_their_scores_fit(tmp_path):
+    document = json.loads(render(tmp_path, "json", problems_run()))
+    assert errors("result", document) == []
+    shares = {"fast_0": 0.5, "fast_1": 0.5, "fast_2": 0.5}
+    where = {"provider": "mine", "cache": "warm", "threads": 2}
+    assert document["scores"] == [where | {"cases": 4} | shares]
+    document["scores"][0]["fast_0"] = 50
+    document["results"][0]["notes"] = "one"
+    assert len(errors("result", document)) == 2
 
 
 def test_an_emitted_suite_fits(tmp_path):

@@ -3,6 +3,7 @@
 #include "reports/comparison_markdown.h"
 #include "reports/markdown.h"
 #include "reports/table.h"
+#include "tests/reports/in_order.h"
 #include "tests/tools/program.h"
 
 namespace opperf::test {
@@ -52,14 +53,6 @@ reports::Run gate_run() {
   return run;
 }
 
-void expect_in_order(const std::string& text, const std::vector<std::string>& parts) {
-  size_t position = 0;
-  for (const std::string& part : parts) {
-    position = text.find(part, position);
-    ASSERT_NE(position, std::string::npos) << part << " is absent or too early in:\n" << text;
-  }
-}
-
 TEST(ComparisonTable, ShowsTheWorstFirstAndTheDecisionLast) {
   const std::string text = to_table(gate_run());
   expect_in_order(text, {"candidate: mine.so K=V", "differs: onednn", "broken(", "gone(",
@@ -95,23 +88,11 @@ TEST(ComparisonMarkdown, FitsACommentHoweverLargeTheSuite) {
                          "more left out", kCommand, "501 unchanged", "same(", "</details>"});
 }
 
-TEST(Ratios, OfSeveralProvidersHaveMeansAndNoFailures) {
-  reports::Run run{.command = "run", .complete = true};
-  run.comparisons = {timed("a", Verdict::regressed, 8), timed("b", Verdict::improved, 0.5),
-                     timed("c", Verdict::regressed, 16), untimed("d", Status::unsupported),
-                     timed("a", Verdict::unchanged, 1)};
-  run.comparisons[2].category = "gemm";
-  run.comparisons[2].pass = "backward";
-  run.comparisons[4].candidate.provider = "torch";
-  const std::string table = to_table(run);
-  expect_in_order(
-      table,
-      {"0 cases", "[mine.so over native]", "8.000  7.990 to 8.010",
-       "16.0        -      16.0       1  gemm", "2.000    2.000         -       2  unary",
-       "4.000    2.000      16.0       3  overall", "[torch over native]", "no ratio for 1 pass"});
-  EXPECT_FALSE(has(table, "missing"));
-  EXPECT_FALSE(has(table, "regressed"));
-  EXPECT_TRUE(has(to_markdown(run), "| 4.000 | 2.000 | 16.0 | 3 | overall |"));
+TEST(ComparisonTable, SaysWhichCasesWereShrunk) {
+  reports::Run run = gate_run();
+  run.results = {{.id = "fast(data=8)/float32", .shrunk_from = "N=4096", .notes = {"Look."}}};
+  for (const std::string& text : {to_table(run), to_markdown(run)})
+    expect_in_order(text, {"1 of 1 case was shrunk", "fast(", "shrunk from N=4096", "Look."});
 }
 
 }  // namespace

@@ -40,6 +40,24 @@ TEST(Totals, SayWhenADisturbedCaseDominates) {
   EXPECT_TRUE(doubt.starts_with("90% of that total") && doubt.ends_with("part is a")) << doubt;
 }
 
+TEST(Totals, KeepWarmAndColdApart) {
+  reports::Run run{.results = {counted("a", 3, 0, 100, 1), counted("a", 3, 0, 500, 1)}};
+  run.results[1].cache = "cold";
+  run.comparisons = {{.id = "a",
+                      .pass = "forward",
+                      .threads = 1,
+                      .cache = "cold",
+                      .baseline = {.median_ns = 250},
+                      .candidate = {"native"},
+                      .ratio = 2}};
+  const std::vector<Total> totals = totals_of(run);
+  ASSERT_EQ(totals.size(), 2);
+  EXPECT_EQ(totals[0].forward_ns, 300);
+  EXPECT_FALSE(totals[0].ratio);
+  EXPECT_EQ(totals[1].ratio, 2);
+  EXPECT_EQ(totals[1].summary.at(0), "native with cold caches: 3 calls take 1.50 us forward");
+}
+
 TEST(Totals, AreAbsentWithoutCounts) {
   reports::Run run{.results = {counted("a", 3, 3, 100, 200)}};
   run.results[0].count.reset();
