@@ -71,6 +71,23 @@ def test_problems_and_their_scores_fit(tmp_path):
     assert len(errors("result", document)) == 2
 
 
+def test_merged_shards_are_scored_as_a_whole(tmp_path):
+    whole = problems_run()
+    ids = list(dict.fromkeys(result["id"] for result in whole["results"]))
+    files = [tmp_path / f"shard{index}.json" for index in range(2)]
+    for index, own in enumerate((ids[:1], ids[1:])):
+        part = {
+            key: [m for m in whole[key] if m["id"] in own] for key in ("results", "comparisons")
+        }
+        cases = [{"id": name, "position": ids.index(name)} for name in own]
+        shard = {"index": index, "count": 2, "plan": "p", "suite_cases": 4, "cases": cases}
+        files[index].write_text(json.dumps(whole | part | {"shard": shard}))
+    merged = opperf("merge", *files, *JSON)
+    assert merged.returncode == 3, merged.stderr
+    [score] = json.loads(merged.stdout)["scores"]
+    assert (score["cases"], score["fast_0"], score["fast_2"]) == (4, 0.5, 0.5)
+
+
 def test_an_emitted_suite_fits(tmp_path):
     opperf("profile", *MODEL, "--dry-run", "--emit-suite", tmp_path / "suite.json")
     assert errors("suite", json.loads((tmp_path / "suite.json").read_text())) == []
