@@ -64,9 +64,14 @@ Grid cases_of(const Run& run, const Lineup& lineup) {
 /// passes, with the empty text for both.
 std::vector<std::string> add_mean_rows(const std::vector<Comparisons>& ratios, Grid& grid) {
   std::set<std::string, std::greater<>> timed;
+  std::set<std::tuple<std::string, std::string, int>> cases;
   for (const Comparisons& comparisons : ratios) {
-    for (const Comparison* comparison : comparisons) timed.insert(comparison->pass);
+    for (const Comparison* comparison : comparisons) {
+      timed.insert(comparison->pass);
+      cases.emplace(comparison->id, comparison->ctx, comparison->threads);
+    }
   }
+  if (cases.size() < 2) return {};
   std::vector<std::string> passes(timed.begin(), timed.end());
   if (passes.size() > 1) passes.emplace_back();
   for (const std::string& pass : passes) {
@@ -198,7 +203,7 @@ LineupView view_lineup(const Run& run) {
     if (means && means->entries.size() > 2) view.means.push_back(std::move(*means));
   }
   add_caveats(lineup, view.grid);
-  view.grid.remarks = legend_of(run, lineup, !mean_passes.empty());
+  view.grid.remarks = legend_of(run, lineup, !std::ranges::all_of(ratios, &Comparisons::empty));
   if (lineup.rows.empty()) view.grid.sections.clear();
   return view;
 }

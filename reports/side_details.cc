@@ -51,7 +51,12 @@ std::vector<SideDetails> side_details_of(const Run& run) {
     if (run.sides.size() == 1 && !side.source) break;
     SideDetails& details = sides.emplace_back(SideDetails{side.provider});
     if (side.source) details.lines.push_back("source: " + *side.source);
-    add_pairs("versions", side.libraries, " ", details);
+    const Side& first = *std::ranges::find(run.sides, side.libraries, &Side::libraries);
+    if (&first == &side || side.libraries.size() < 2) {
+      add_pairs("versions", side.libraries, " ", details);
+    } else {
+      details.lines.push_back("versions: as " + first.provider);
+    }
     add_pairs("variables", side.variables, "=", details);
     add_compile_time(run, details);
   }

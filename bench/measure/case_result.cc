@@ -96,28 +96,34 @@ std::optional<reports::GpuTimes> gpu_times_of(const worker::GpuNotes& notes) {
 
 }  // namespace
 
-reports::Timing timing_of(const worker::Reply& reply, double first_call_ns) {
+void take_figures(const worker::Reply& reply, reports::Timing& timing) {
   std::vector<double> sorted = reply.samples_ns;
   std::sort(sorted.begin(), sorted.end());
   if (sorted.empty() || !(sorted[0] > 0))
     throw Fault(Status::error, "the clock gave no positive time");
   for (double& sample : sorted) sample = std::round(sample * 1000) / 1000;
   const auto tidy = [](double ns) { return std::round(ns * 1000) / 1000; };
-  return {.samples = std::ssize(sorted),
-          .calls_per_sample = reply.calls_per_sample,
-          .median_ns = tidy(worker::quantile(sorted, 0.5)),
-          .ci_ns = worker::median_interval(sorted),
-          .mean_ns = tidy(std::accumulate(sorted.begin(), sorted.end(), 0.0) /
-                          static_cast<double>(sorted.size())),
-          .min_ns = sorted[0],
-          .p90_ns = tidy(worker::quantile(sorted, 0.9)),
-          .p99_ns = tidy(worker::quantile(sorted, 0.99)),
-          .first_call_ns = first_call_ns,
-          .disturbed = reply.waiting_share < 0 ? std::nullopt : std::optional(is_disturbed(reply)),
-          .gpu = gpu_times_of(reply.gpu),
-          .operand_sets = reply.pace.sets,
-          .renewed_by = std::string(kCrewNames.at(static_cast<size_t>(reply.pace.crew))),
-          .warming = std::string(kWarmingNames.at(static_cast<size_t>(reply.pace.warming)))};
+  timing.samples = std::ssize(sorted);
+  timing.calls_per_sample = reply.calls_per_sample;
+  timing.median_ns = tidy(worker::quantile(sorted, 0.5));
+  timing.ci_ns = worker::median_interval(sorted);
+  timing.mean_ns =
+      tidy(std::accumulate(sorted.begin(), sorted.end(), 0.0) / static_cast<double>(sorted.size()));
+  timing.min_ns = sorted[0];
+  timing.p90_ns = tidy(worker::quantile(sorted, 0.9));
+  timing.p99_ns = tidy(worker::quantile(sorted, 0.99));
+  if (reply.waiting_share >= 0) timing.disturbed = is_disturbed(reply);
+}
+
+reports::Timing timing_of(const worker::Reply& reply, double first_call_ns) {
+  reports::Timing timing{
+      .first_call_ns = first_call_ns,
+      .gpu = gpu_times_of(reply.gpu),
+      .operand_sets = reply.pace.sets,
+      .renewed_by = std::string(kCrewNames.at(static_cast<size_t>(reply.pace.crew))),
+      .warming = std::string(kWarmingNames.at(static_cast<size_t>(reply.pace.warming)))};
+  take_figures(reply, timing);
+  return timing;
 }
 
 worker::Pace pace_of(const reports::Timing& timing) {

@@ -14,6 +14,8 @@ reports::CaseResult blank_result(const Case& described, const RunOptions& option
 bool is_disturbed(const worker::Reply& reply);
 /// Throws `Fault` if the samples are not positive.
 reports::Timing timing_of(const worker::Reply& reply, double first_call_ns);
+/// Replaces what a timing says of its samples.
+void take_figures(const worker::Reply& reply, reports::Timing& timing);
 /// How a timed pass went through its operands.
 worker::Pace pace_of(const reports::Timing& timing);
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "bench/machine/ceilings.h"
+#include "bench/measure/case_result.h"
 #include "bench/measure/turns.h"
 #include "bench/verdict/decision.h"
 #include "bench/worker/contention.h"
@@ -59,6 +60,12 @@ double rounded(double value, double step) {
   return std::round(value / step) / std::round(1 / step);
 }
 
+double waiting_share_of(std::span<const reports::Bout> bouts) {
+  std::vector<double> shares;
+  for (const reports::Bout& bout : bouts) shares.push_back(bout.waiting_share);
+  return worker::quantile_of(shares, 0.5);
+}
+
 VerdictRules rules_of(const Contest& contest, const std::vector<Item>& items) {
   VerdictRules rules{contest.policy.false_alarm_percent / 100, contest.policy.most_pairs};
   rules.confirms = contest.decides;
@@ -79,6 +86,22 @@ VerdictRules rules_of(const Contest& contest, const std::vector<Item>& items) {
   return rules;
 }
 
+/// A side's time alone is from another moment than the ratios that it stands beside.
+void take_times_from_turns(const Contest& contest, Item& item) {
+  if (item.duel->misses_alike || contest.runner.options().sampling.samples > 0) return;
+  for (const size_t side : {0, 1}) {
+    std::optional<reports::Timing>& timing = item.pass(side).timing;
+    worker::Reply& pooled = item.pooled.at(side);
+    if (!timing || pooled.samples_ns.empty()) continue;
+    pooled.waiting_share = waiting_share_of(item.bouts);
+    if (is_disturbed(pooled)) continue;
+    take_figures(pooled, *timing);
+    for (const reports::Ceilings& ceilings : contest.store.run().ceilings)
+      place_against(ceilings, item.duel->results.at(side));
+    contest.store.add(item.duel->results.at(side));
+  }
+}
+
 void add_finding(const Item& item, const Finding& finding, const Estimate& estimate,
                  reports::Comparison& comparison) {
   const auto ratio = [](double log_ratio) {
@@ -89,10 +112,7 @@ void add_finding(const Item& item, const Finding& finding, const Estimate& estim
   comparison.ratio = ratio(estimate.centre);
   comparison.ci = {ratio(estimate.lower(0.025)), ratio(estimate.upper(0.025))};
   comparison.pairs = finding.pairs;
-  std::vector<double> shares;
-  for (const reports::Bout& bout : std::span(item.bouts).last(finding.pairs))
-    shares.push_back(bout.waiting_share);
-  if (const double share = worker::quantile_of(shares, 0.5); share >= 0)
+  if (const double share = waiting_share_of(std::span(item.bouts).last(finding.pairs)); share >= 0)
     comparison.disturbed = share > worker::kDisturbedShare;
   if (finding.verdict != Verdict::inconclusive) return;
   comparison.detectable_percent = rounded(100 * std::expm1(finding.detectable), 0.1);
@@ -126,6 +146,7 @@ std::vector<reports::Comparison> compare_in_turns(const Contest& contest,
 
   Turns turns(contest, items);
   const std::vector<Finding> findings = find_verdicts(thresholds, rules_of(contest, items), turns);
+  for (Item& item : items) take_times_from_turns(contest, item);
 
   std::vector<reports::Comparison> comparisons;
   size_t next = 0;

@@ -110,7 +110,14 @@ std::pair<reports::Bout, Both<worker::Reply>> ProcessPair::take_turns(
         static_cast<double>(*waited - *waited_before) - 2 * schedule.turns * kWakingNs;
     bout.waiting_share = std::max(0.0, excess_ns / active_ns);
   }
-  return {bout, ask_both({{{.kind = Kind::finish}, {.kind = Kind::finish}}})};
+  Both<worker::Reply> finished = ask_both({{{.kind = Kind::finish}, {.kind = Kind::finish}}});
+  for (const size_t side : {0, 1}) {
+    std::vector<double>& samples = finished.at(side).samples_ns;
+    for (const worker::Reply& turn : turns.at(side))
+      samples.insert(samples.end(), turn.samples_ns.begin(), turn.samples_ns.end());
+    finished.at(side).calls_per_sample = turns.at(side)[0].calls_per_sample;
+  }
+  return {bout, finished};
 }
 
 }  // namespace opperf::bench

@@ -152,10 +152,25 @@ class Trial {
     draw(flavour);
     if (oracle_ && chosen_.problem) {
       if (flavour != Flavour::redrawn && !oracle_->stays_finite(call_)) return;
-      // Its modules are built anew, from the seed of the other weights.
-      if (flavour == Flavour::redrawn) attempt(Pass::forward, [&] { prepare_worker(); });
+      if (flavour == Flavour::redrawn && !takes_other_weights()) return;
     }
     evaluate_passes();
+  }
+
+  /// The side builds its modules anew, from the seed of the other weights.
+  bool takes_other_weights() {
+    bool takes = true;
+    layout_.spec().quantity = "other weights";
+    attempt(Pass::forward, [&] {
+      try {
+        prepare_worker();
+      } catch (const Fault& fault) {
+        if (fault.status() != Status::unsupported) throw;
+        add_note(cat(worker_.side().name, ": ", fault.what()));
+        takes = false;
+      }
+    });
+    return takes;
   }
 
   void draw(Flavour flavour) {

@@ -149,6 +149,12 @@ void Turns::measure_pass(ProcessPair& pair, const Both<Layout>& layouts, Item& i
   bout.backward = item.backward;
   contest_.store.add(bout);
   item.bouts.push_back(bout);
+  for (const size_t side : contest_.decides ? std::vector<size_t>() : std::vector<size_t>{0, 1}) {
+    worker::Reply& pooled = item.pooled.at(side);
+    const std::vector<double>& samples = finished.at(side).samples_ns;
+    pooled.samples_ns.insert(pooled.samples_ns.end(), samples.begin(), samples.end());
+    pooled.calls_per_sample = finished.at(side).calls_per_sample;
+  }
 }
 
 void Turns::examine(const Layout& layout, Item& item, size_t side, const worker::Reply& finished) {

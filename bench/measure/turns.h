@@ -27,6 +27,8 @@ struct Item {
   std::vector<reports::Bout> bouts;
   /// The time per call of each side's fastest call that has been checked, or 0 before the turns.
   Both<double> checked_ns{};
+  /// The samples of all of each side's turns, unless the contest decides.
+  Both<worker::Reply> pooled;
 
   reports::PassResult& pass(size_t side) const;
   bool has_times() const { return pass(0).timing && pass(1).timing; }

@@ -4,7 +4,7 @@
 
 namespace opperf::bench {
 
-/// The side, if `name` is `torch[:PYTHON]`, `mxnet[:PYTHON]` or `FILE.py:FUNCTION[:PYTHON]`.
+/// The side, if `name` is a framework, a Python file, or something in Python that answers problems.
 std::optional<Side> parse_python_side(const std::string& name,
                                       const std::optional<ProblemSetting>& problems);
 

@@ -9,49 +9,15 @@ import threading
 import traceback
 from collections.abc import Iterable
 from ctypes import POINTER, byref, c_char_p, c_uint, c_void_p
-from pathlib import Path
 from typing import Any, ClassVar
 
-
-def library_path() -> Path:
-    """OPPERF_LIBRARY, or that of pip's package, of an installed tree, or of the checkout's build."""
-    package = Path(__file__).resolve().parent
-    places = [package / "lib" / "libopperf.so", package.parents[1] / "build/lib/libopperf.so"]
-    if package.match("share/opperf/python/opperf"):
-        places = [package.parents[3] / "lib" / "libopperf.so"]
-    if os.environ.get("OPPERF_LIBRARY"):
-        places = [Path(os.environ["OPPERF_LIBRARY"]).absolute()]
-    for place in places:
-        if place.is_file():
-            return place
-    raise ImportError(
-        f"there is no {places[-1]}; build it with tools/opperf, or set OPPERF_LIBRARY to its path"
-    )
-
+from ._errors import OpperfError, UnsupportedError
+from ._program import library_path
 
 _PROCESS = os.getpid()
 LIBRARY = ctypes.CDLL(str(library_path()))
 for _name in ("MXGetLastError", "OpperfGetLastErrorKind", "OpperfGetLastErrorTraceback"):
     getattr(LIBRARY, _name).restype = c_char_p
-
-
-class OpperfError(RuntimeError):
-    """An error of the runtime, or of a callback that it ran.
-
-    The latter is also an instance of the built-in class that the callback raised, if it raised one.
-    """
-
-    kind = "Error"
-    traceback = ""
-
-    def __str__(self) -> str:
-        return str(self.args[0]) if self.args else ""
-
-
-class UnsupportedError(OpperfError, NotImplementedError):
-    """A valid request that there is no kernel for."""
-
-    kind = "Unsupported"
 
 
 class CallbackTraceback(Exception):

@@ -1,29 +1,18 @@
 """MXNet opperf's benchmark functions, measured and checked by the command line."""
 
 import json
-import os
 import re
-import subprocess
 import tempfile
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from . import _dtypes, _registry, nd
-from ._library import OpperfError, UnsupportedError, library_path
+from . import _dtypes, _program, _registry, nd
+from ._errors import OpperfError, UnsupportedError
 from .context import Context, as_context
 
 Op = str | Callable[..., Any]
-
-
-def _program() -> Path:
-    program = Path(os.environ.get("OPPERF_PROGRAM") or library_path().parents[1] / "bin" / "opperf")
-    if not program.is_file():
-        raise OpperfError(
-            f"there is no {program}; build it with tools/opperf, or set OPPERF_PROGRAM"
-        )
-    return program
 
 
 def _shape_of(value: Any) -> Any:
@@ -70,14 +59,11 @@ def _options(dtype: Any, ctx: Context, profiler: str, warmup: int, runs: int) ->
 def _run(folder: str, arguments: list[str]) -> tuple[Any, list[str]]:
     """The JSON that the command writes, and the lines in which it reports faults."""
     results = Path(folder, "results.json")
-    command = [str(_program()), *arguments, "-o", str(results)]
-    finished = subprocess.run(
-        command, capture_output=True, text=True, errors="replace", check=False
-    )
-    # With status 3 the cases that did not fail are still written.
-    if finished.returncode not in (0, 3):
-        message = finished.stderr.replace(f"{folder}/inputs.json: ", "")
-        raise OpperfError(message.rpartition("opperf: ")[2].strip())
+    try:
+        # With status 3 the cases that did not fail are still written.
+        finished = _program.run([*arguments, "-o", str(results)], (0, 3))
+    except OpperfError as error:
+        raise OpperfError(str(error).replace(f"{folder}/inputs.json: ", "")) from None
     faults = re.findall(r"\b(?:wrong|crashed|timeout|error): .*", finished.stderr)
     return json.loads(results.read_text()), faults
 

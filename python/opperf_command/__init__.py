@@ -1,6 +1,6 @@
 """The `opperf` command that pip installs, which becomes the program inside the package.
 
-It must not import `opperf`. That loads OpenMP, which under OMP_PROC_BIND pins the process to one
+It must not load the runtime. That loads OpenMP, which under OMP_PROC_BIND pins the process to one
 CPU, and the program would inherit the pinning.
 """
 

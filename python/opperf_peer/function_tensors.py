@@ -4,6 +4,7 @@ import abc
 import ctypes
 import functools
 import importlib.util
+import math
 import sys
 from types import ModuleType
 from typing import Any
@@ -116,7 +117,7 @@ class Arrays(_Kind):
     def new(self, slot: Slot) -> Any:
         width = np.dtype(slot.dtype).itemsize
         last = sum((size - 1) * stride for size, stride in zip(slot.shape, slot.strides))
-        block = np.empty(max(slot.bytes, (last + 1) * width) + _ALIGNMENT, np.uint8)
+        block = np.empty(max(math.prod(slot.shape), last + 1) * width + _ALIGNMENT, np.uint8)
         strides = tuple(stride * width for stride in slot.strides) or None
         return ndarray(slot.shape, slot.dtype, block, -block.ctypes.data % _ALIGNMENT, strides)
 

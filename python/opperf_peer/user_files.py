@@ -1,6 +1,7 @@
 """Imports a user's files, and says where in them an error arose."""
 
 import ast
+import functools
 import gc
 import importlib.util
 import os
@@ -8,6 +9,8 @@ import random
 import sys
 import traceback
 import types
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -113,10 +116,35 @@ def _execute(path: str, package: str) -> types.ModuleType:
     while name in sys.modules:
         name += "_"
     spec = importlib.util.spec_from_file_location(name, path)
-    assert spec and spec.loader
+    assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    tree = syntax_of(path)
+    if _put_off_sides(tree):
+        vars(module)[Later.__name__ + "__"] = Later
+    exec(compile(tree, path, "exec"), vars(module))
     return module
+
+
+class Later:
+    """A member of a file's `sides`, which only the process that runs it need make."""
+
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self.get = functools.cache(make)
+
+
+def _put_off_sides(tree: ast.Module) -> bool:
+    """If the file ends with them. `torch.compile` alone takes seconds to import its compiler."""
+    uses = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id == "sides"]
+    last = tree.body[-1] if len(uses) == 1 else None
+    if not isinstance(last, ast.Assign) or last.targets != uses:
+        return False
+    if not isinstance(last.value, ast.Dict) or None in last.value.keys:
+        return False
+    for i, value in enumerate(last.value.values):
+        wrapper: Any = ast.parse(f"{Later.__name__}__(lambda: 0)", mode="eval").body
+        wrapper.args[0].body = value
+        last.value.values[i] = wrapper
+    return True
 
 
 def files_beside(path: str) -> list[str]:

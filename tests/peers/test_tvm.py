@@ -13,7 +13,7 @@ from tvm import te
 
 import opperf
 from opperf import OpperfError, nd, packed
-from opperf._library import library_path
+from opperf._program import library_path
 
 ROOT = pathlib.Path(__file__).parents[2]
 

@@ -9,7 +9,7 @@ import tvm
 from tvm import te
 
 import opperf
-from opperf._library import library_path
+from opperf._program import library_path
 
 
 def kernel(shape, inputs, formula, name):

@@ -5,7 +5,7 @@ import os
 import pathlib
 import subprocess
 
-from opperf._library import library_path
+from opperf._program import library_path
 
 EXAMPLES = pathlib.Path(__file__).parents[2] / "examples"
 PROGRAM = os.environ.get("OPPERF_PROGRAM") or library_path().parents[1] / "bin" / "opperf"

@@ -10,7 +10,7 @@ import pytest
 
 import opperf
 from opperf import OpperfError, nd, packed
-from opperf._library import library_path
+from opperf._program import library_path
 
 echo = packed.convert(lambda value: value)
 

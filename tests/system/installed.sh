@@ -32,9 +32,9 @@ quietly "$python" examples/python_tour.py
 import sys
 from pathlib import Path
 
-from opperf import _library, benchmark
+from opperf import _program, benchmark
 
-assert _library.library_path().samefile(Path(sys.argv[1], "lib/libopperf.so"))
+assert _program.library_path().samefile(Path(sys.argv[1], "lib/libopperf.so"))
 [result] = benchmark.run_performance_test("relu", {"data": (64,)}, warmup=1, runs=3)
 assert result["relu"][0]["avg_time_forward_relu"] > 0
 PYTHON

@@ -48,9 +48,10 @@ void announce(const Experiment& experiment, const std::vector<Job>& jobs) {
     seconds += estimated_pairing_seconds(jobs, experiment.sides, experiment.decides());
   if (seconds < 10) return;
   const size_t sides = experiment.sides.size();
-  say(cat((jobs.size() + sides - 1) / sides, " cases",
-          sides > 1 ? cat(" on ", sides, " sides") : "", ", which will take about ",
-          reports::wait_text(seconds), experiment.policy ? " on a quiet machine" : ""));
+  const size_t cases = (jobs.size() + sides - 1) / sides;
+  say(cat(cases, cases == 1 ? " case" : " cases", sides > 1 ? cat(" on ", sides, " sides") : "",
+          ", which will take about ", reports::wait_text(seconds),
+          experiment.policy ? " on a quiet machine" : ""));
 }
 
 /// Runs the jobs in order, and shows the progress.

@@ -52,13 +52,15 @@ void add_problems(const RunArguments& arguments, std::vector<bench::SideRequest>
   const auto source = start_source(setting, options.timeout_seconds);
   // Sides that are known start while the problems load.
   const bool are_given = !requests.empty();
-  if (are_given) lineup.sides = open_providers(arguments, requests, setting);
+  if (!are_given) requests = {{"reference"}};
+  lineup.sides = open_providers(arguments, requests, setting);
   bench::ProblemList list = bench::list_problems(query, source, say);
-  if (!are_given) {
-    requests = {{"reference"}};
+  if (!are_given && !list.sides.empty()) {
+    requests.clear();
     for (const std::string& name : list.sides)
       requests.push_back({.text = name, .is_problems_own = true});
-    lineup.sides = open_providers(arguments, requests, setting);
+    for (bench::Side& side : open_providers(arguments, requests, setting))
+      lineup.sides.push_back(std::move(side));
   }
   require_known_names(lineup.sides, list);
   lineup.cases = std::move(list.cases);

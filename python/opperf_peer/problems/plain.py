@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import io
 import os
 import pickle
 import sys
@@ -14,16 +15,22 @@ from ..provider import BadProvider
 from .problem import Problem, Variant, like
 
 
+def _made(name: str, side: Any) -> Any:
+    if not callable(side := side.get() if isinstance(side, user_files.Later) else side):
+        raise BadProvider(f"the side {name} is a {type(side).__name__}, which cannot be called")
+    return side
+
+
 class PlainProblem(Problem):
     def __init__(self, path: str, name: str) -> None:
         super().__init__(path, name)
         self.module = user_files.import_file(path)
         sides = getattr(self.module, "sides", {})
-        if not isinstance(sides, dict) or not all(map(callable, sides.values())):
+        if not isinstance(sides, dict):
             raise BadProvider("sides must be a dictionary from names to functions")
         if "reference" in sides:
             raise BadProvider("sides cannot have the name reference, which the reference has")
-        self.sides = {str(name): functools.partial(sides.get, name) for name in sides}
+        self.sides = {str(name): functools.partial(_made, name, sides[name]) for name in sides}
         operator, kept = (getattr(self.module, key, "") for key in ("operator", "as_drawn"))
         self.operator = operator if isinstance(operator, str) else ""  # and not Python's module
         self.as_drawn = kept.split() if isinstance(kept, str) else list(kept)
@@ -83,8 +90,14 @@ class PickledProblem(Problem):
 
     def _loaded(self, name: str) -> Any:
         if name not in self._functions:
-            self._functions[name] = pickle.loads(self._parts["sides"][name])
+            reader = pickle.Unpickler(io.BytesIO(self._parts["sides"][name]))
+            reader.persistent_load = self._part_of_reference  # type: ignore[method-assign]
+            self._functions[name] = reader.load()
         return self._functions[name]
+
+    def _part_of_reference(self, name: str) -> Any:
+        """A side that calls the reference's layers must see the weights that they are given."""
+        return functools.reduce(getattr, name.split(".")[1:], self.reference({}))
 
     def size_names(self) -> list[str]:
         return []

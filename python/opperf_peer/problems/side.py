@@ -55,8 +55,8 @@ class _Side:
             return Answer("inductor" if self.kind == "compiled" else "reference", None)
         require(self.name in problem.sides, f"the problem has no side {self.name}")
         function = problem.sides[self.name]()
-        name = getattr(function, "__name__", "")
-        is_own = name and getattr(problem.module, name, None) is function
+        name = getattr(function, "__name__", type(function).__name__)
+        is_own = problem.module is None or getattr(problem.module, name, None) is function
         return Answer(name if is_own else self.name, function, problem.module)
 
     def prepare(self, case: Case) -> Workload:
@@ -68,6 +68,8 @@ class _Side:
                 answer = self.answer_to(instance.problem)
                 _set_up_torch()
                 self._latest = key, Built(instance, answer, case, self.kind == "compiled")
+            if case.quantity == "other weights":
+                self._latest[1].require_other_weights()
             return AnswerWorkload(case, self._latest[1])
         except (Exception, SystemExit) as error:
             raise user_files.explained(error) from None

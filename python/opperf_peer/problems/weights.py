@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 from ..function_tensors import dtype_name
+from .arguments import is_torch
 
 
 def is_module(value: Any) -> bool:
@@ -37,11 +38,23 @@ def convert(function: Any, dtypes: dict[str, str], device: Any = None) -> None:
     function._apply(converted)
 
 
+def tensors_in(function: Any) -> list[Any]:
+    """A module's weights, and the tensors that it keeps as plain attributes."""
+    if not is_module(function):
+        return []
+    kept = [value for module in function.modules() for value in vars(module).values()]
+    return [*weights_of(function).values(), *filter(is_torch, kept)]
+
+
+def is_constant(weight: Any) -> bool:
+    return weight.numel() > 0 and bool(weight.min() == weight.max())
+
+
 def other_than(weight: Any, is_redrawn: bool) -> Any:
     """A norm's weights start as ones and zeros, which would hide a kernel that ignores them."""
     torch = sys.modules["torch"]
     wide = weight.detach().double()
-    if wide.numel() > 0 and bool(wide.min() == wide.max()):
+    if is_constant(wide):
         return wide + (torch.rand_like(wide) - 0.5) * (float(wide.abs().max()) or 1)
     return wide if is_redrawn else wide * (torch.rand_like(wide) + 0.5)
 

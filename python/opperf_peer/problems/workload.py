@@ -46,10 +46,29 @@ class Built:
         if names and not self.takes_weights and not weights.is_module(function):
             holder = instance.reference(case.weights_seed)
         self.weights = self._place(instance, holder, is_fresh, case)
+        self._unreachable = self._unreachable_weights(instance, holder, case)
         on_torch = self.facts["on_torch"] if answer.on_torch is None else answer.on_torch
         require(on_torch or not compiles, "torch.compile is for a reference in PyTorch")
         function = compiling.compiled(function) if compiles else function
         self.kernel: Kernel = kernel_in(answer.module, answer.name, function, on_torch)
+
+    def _unreachable_weights(self, instance: Instance, holder: Any, case: Case) -> list[str]:
+        """Those that it may hold in a form of its own, such as transposed or folded."""
+        held = [value for value in weights.tensors_in(holder) if arguments.is_floating(value)]
+        if all(any(x is matched for matched in self.weights.values()) for x in held):
+            return []
+        theirs = weights.weights_of(instance.reference(case.weights_seed))
+        # An answer that is built anew from the same seed gets the random ones that way.
+        return [
+            name
+            for name in self.facts["weights"]
+            if name not in self.weights
+            and (not instance.problem.rebuilds or weights.is_constant(theirs[name]))
+        ]
+
+    def require_other_weights(self) -> None:
+        names = ", ".join(self._unreachable)
+        require(not names, f"other weights were not tried, as it has no plain copy of {names}")
 
     def _place(self, instance: Instance, holder: Any, is_fresh: bool, case: Case) -> dict[str, Any]:
         """Gives the module the case's dtype and device, and finds its tensor for each weight."""
