@@ -94,7 +94,8 @@ std::pair<reports::Bout, Both<worker::Reply>> ProcessPair::take_turns(
   const std::optional<int64_t> waited_before = waited_ns();
   const double spent_before = limits_[0].spent + limits_[1].spent;
   // Or work that comes with every n-th call could always fall on samples that do not count.
-  const int64_t first_settling = schedule.first_settling + static_cast<int64_t>(random_() % 10);
+  const int64_t first_settling =
+      schedule.first_settling + static_cast<int64_t>(random_() % schedule.offsets);
   for (const size_t first : firsts) {
     for (const size_t side : {first, 1 - first}) {
       worker::Turn turn = schedule.sides.at(side);

@@ -16,6 +16,10 @@ constexpr double kTinyCallNs = 30'000;
 /// The turns, and the samples in each. The machine's speed changes from one millisecond to the
 /// next, so short turns pair best. Extra work on every tenth call needs ten calls to show.
 std::pair<int, int64_t> turns_for(double call_ns, bool is_cold, int effort) {
+  if (effort == 0) {
+    if (call_ns > kShortCallNs || is_cold) return {2, 1};
+    return call_ns > 1e5 ? std::pair(2, 3) : std::pair(call_ns > kTinyCallNs ? 2 : 4, 10);
+  }
   if (call_ns > 1e8 || is_cold) return {effort > 1 ? 10 : 4, 1};
   if (call_ns > kShortCallNs) return {effort > 2 ? 20 : 10, 1};
   if (call_ns > 1e5) return effort > 1 ? std::pair(2 * effort, 10) : std::pair(4, 5);
@@ -28,6 +32,7 @@ Schedule schedule_for(const Both<double>& call_ns, bool is_cold, bool is_on_gpu,
   const auto [fastest, slowest] = std::ranges::minmax(call_ns);
   const auto [turns, samples] = turns_for(slowest, is_cold, effort);
   Schedule schedule{turns, {}, slowest > 1e8 ? 0 : (slowest > kTinyCallNs || is_cold ? 1 : 40)};
+  if (effort == 0) schedule.offsets = 2;
   for (size_t side = 0; side < call_ns.size(); ++side) {
     // Sides of similar speed must be treated alike.
     const bool settles =

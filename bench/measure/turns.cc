@@ -13,6 +13,9 @@ constexpr double kSuspiciousShare = 0.8;
 /// In one of so many bouts, a side's call is checked whatever its time.
 constexpr unsigned kBoutsPerAudit = 24;
 
+/// About so many calls' time goes to a side's full turns in one pair, with renewing the operands.
+constexpr double kCallsPerBout = 50;
+
 /// A pass that these leave undecided gets longer turns.
 constexpr size_t kFirstLookPairs = 8;
 
@@ -35,6 +38,12 @@ Turns::Turns(const Contest& contest, std::vector<Item>& items)
       budget_(contest.policy.time_budget_seconds) {
   for (const reports::Bout& bout : contest.store.bouts())
     journalled_[{bout.key, bout.backward}].push_back(bout);
+  double seconds = 0;
+  for (const Item& item : items) {
+    const double call_ns = item.timing(0).median_ns + item.timing(1).median_ns;
+    seconds += contest.policy.most_pairs * std::max(0.02, 1e-9 * kCallsPerBout * call_ns);
+  }
+  is_brief_ = !contest.decides && seconds > kMostFullSeconds;
 }
 
 std::vector<std::optional<double>> Turns::measure_pair(const std::vector<size_t>& wanted) {
@@ -142,7 +151,7 @@ void Turns::measure_pass(ProcessPair& pair, const Both<Layout>& layouts, Item& i
   const Schedule schedule =
       schedule_for({item.timing(0).median_ns, item.timing(1).median_ns},
                    item.duel->chosen->cache != CacheState::warm, options_.device.is_gpu(),
-                   is_confirming_ ? 4 : (needs_more ? 2 : 1));
+                   is_brief_ ? 0 : (is_confirming_ ? 4 : (needs_more ? 2 : 1)));
   auto [bout, finished] = pair.take_turns(readying, schedule);
   for (const size_t side : {1, 0}) examine(layouts.at(side), item, side, finished.at(side));
   bout.key = item.duel->results[1].key();

@@ -37,6 +37,9 @@ struct Item {
   }
 };
 
+/// A contest that decides nothing gets brief turns if full ones would take longer than this.
+inline constexpr double kMostFullSeconds = 6;
+
 class Turns : public PairSource {
  public:
   Turns(const Contest& contest, std::vector<Item>& items);
@@ -63,6 +66,7 @@ class Turns : public PairSource {
   std::optional<Countdown> countdown_;
   std::mt19937_64 random_{std::random_device()()};
   std::optional<double> budget_;
+  bool is_brief_ = false;
   bool ran_out_ = false;
   bool is_confirming_ = false;
 };

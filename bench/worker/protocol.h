@@ -101,7 +101,7 @@ struct CaseSpec {
   /// What the reference gives: `values`, the size of the `terms` behind them, or a `judgement` of
   /// the results that lie in the first record. That of a problem gives `values`, those `rounded` as
   /// it computes them in the case's dtype, or as its outputs the `inputs`, perhaps `with other
-  /// weights`.
+  /// weights`. A tested side is told when it is about to get `other weights`.
   std::string quantity = "values";
   /// For the reference: the inputs' dtypes in the case, if their slots are wider.
   std::vector<std::string> case_dtypes;

@@ -83,7 +83,7 @@ class _Callbacks:
         self.armed.pop(number, None)
         del self.sets[number]
         if not self.sets:
-            process.release_memory()
+            process.release_memory(sum(slot.bytes for slot in self.slots.values()))
 
     def load(self, number: int, group: int, position: int, address: int) -> None:
         slot = self.slots[group, position]

@@ -69,9 +69,10 @@ def settle_heap(call: Callable[[], object]) -> None:
             return
 
 
-def release_memory() -> None:
+def release_memory(case_bytes: int) -> None:
+    """A small case's pages stay, since taking them anew would cost more than its calls."""
     gc.collect()
-    if hasattr(_LIBC, "malloc_trim"):
+    if case_bytes > 32 << 20 and hasattr(_LIBC, "malloc_trim"):
         _LIBC.malloc_trim(0)
 
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bench/machine/machine.h"
+#include "bench/measure/turns.h"
 #include "bench/verdict/shards/place.h"
 #include "bench/verdict/shards/split.h"
 #include "reports/format.h"
@@ -15,6 +16,8 @@ namespace {
 
 /// A framework's calls and their set-up take about so many times as long as ours.
 constexpr double kPythonFactor = 2;
+/// Full turns take so many times as long as brief ones.
+constexpr double kBriefFactor = 4;
 /// With those that confirm a suspect, or settle what the first look left open.
 constexpr double kGatePairs = 14;
 
@@ -129,6 +132,9 @@ double estimated_pairing_seconds(const std::vector<Job>& jobs,
     seconds +=
         static_cast<double>(contests) * (job.side->starts_slowly() ? kPythonFactor * turns : turns);
   }
+  const double most_full = bench::kMostFullSeconds * static_cast<double>(sides.size() - 1);
+  if (!decides && seconds > most_full && !jobs[0].chosen->problem)
+    seconds = std::max(most_full, seconds / kBriefFactor);
   // A gate's pairs start both processes at once.
   return seconds + (decides && !jobs.empty()
                         ? kGatePairs * std::max(sides[0].start_seconds, sides[1].start_seconds)
