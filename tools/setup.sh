@@ -130,7 +130,7 @@ set_up() {
 
 # Installs what the Python tests and linters need into a virtual environment, which `python_tools` names.
 set_up_python() {
-  local packages=(numpy pytest jsonschema ruff mypy)
+  local packages=(numpy cloudpickle pytest jsonschema ruff mypy)
   python_tools=$build_folder/python-tools
   [[ $(cat "$python_tools/packages" 2>/dev/null) != "${packages[*]}" ]] || return 0
   install_packages python3 python3-venv

@@ -60,7 +60,9 @@ reports::CaseResult blank_result(const Case& described, const RunOptions& option
       result.inputs.back().cold = true;
   }
   if (described.passes == Passes::forward) result.backward.status = Status::not_asked;
-  if (!has_backward(plan)) result.backward.status = Status::not_differentiable;
+  // Whether a problem has a gradient is not looked into unless it is asked for.
+  const bool is_unknown = described.problem && described.passes == Passes::forward;
+  if (!has_backward(plan) && !is_unknown) result.backward.status = Status::not_differentiable;
   if (described.unsupported) return result;
   for (size_t i = 0; i < plan.out.size(); ++i)
     result.outputs.push_back(info(plan.output_name(i), plan.out[i]));

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ._library import UnsupportedError
+from ._errors import UnsupportedError
 
 DType = np.dtype[Any]
 

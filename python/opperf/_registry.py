@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import _dtypes
-from ._library import OpperfError, c_text, c_texts, call, get, get_names
+from ._errors import OpperfError
+from ._library import c_text, c_texts, call, get, get_names
 
 F = TypeVar("F")
 

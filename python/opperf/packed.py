@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import _dtypes, _tvm, ndarray
-from ._library import Handle, OpperfError, c_array, c_text, call, get, get_names, report
+from ._errors import OpperfError
+from ._library import Handle, c_array, c_text, call, get, get_names, report
 from .context import Context
 from .symbol import Symbol
 

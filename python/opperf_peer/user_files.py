@@ -76,7 +76,7 @@ def defined_names(path: str) -> list[str]:
 
 
 def imported_packages(path: str) -> set[str]:
-    names = set()
+    names: set[str] = set()
     for node in ast.walk(syntax_of(path)):
         if isinstance(node, ast.Import):
             names.update(alias.name for alias in node.names)

@@ -165,8 +165,9 @@ def test_a_case_is_compiled_once_runs_on_its_threads_and_needs_the_cpu(name, pyt
         from opperf_peer.{name.removesuffix("runtime")}_side.side import open_provider
 
         def case(size, ctx="cpu(0)"):
-            slot = Slot("data", (size,), "float32", 4 * size, 0, False, "default", ())._asdict()
+            slot = Slot("data", (size,), "float32", 4 * size, 0, False, "default", (), False)._asdict()
             spec = dict(op="identity", is_random=False, params=[], all_params=[], ctx=ctx)
+            spec |= dict(aliases=[], problem="", quantity="values", weights_seed=0)
             return Case(dict(spec, slots=[[slot], [slot], [], []]))
 
         def compiles(size):

@@ -18,9 +18,10 @@ COMMANDS = [line for line in "".join(BLOCKS).splitlines() if not line.startswith
 def test_a_command_works(tmp_path, command):
     (tmp_path / "tools").mkdir()
     (tmp_path / "tools/opperf").symlink_to(PROGRAM)
-    (tmp_path / "tests").symlink_to(ROOT / "tests")
+    for folder in ("tests", "examples"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
     path, is_gate = os.environ["PATH"], " gate " in command
-    if "torch" in command.partition("#")[0]:
+    if "torch" in command:
         python = pathlib.Path(os.environ.get("OPPERF_TORCH_PYTHON", ""))
         if not python.is_file():
             pytest.skip("OPPERF_TORCH_PYTHON names no file; tools/peers sets it up")
@@ -28,7 +29,8 @@ def test_a_command_works(tmp_path, command):
             (tmp_path / name).symlink_to(python.parents[1])
         path = f"{python.parent}:{path}"
         # Each pair of processes imports PyTorch anew, and a wide threshold needs the fewest.
-        command = command.partition("#")[0] + "--set data=64x64" + " --threshold 200" * is_gate
+        sizes = "--set B=4" if "--problem" in command else "--set data=64x64"
+        command = command.partition("#")[0] + sizes + " --threshold 200" * is_gate
     done = subprocess.run(
         command,
         shell=True,
@@ -40,7 +42,7 @@ def test_a_command_works(tmp_path, command):
     # A gate's verdict depends on the machine's noise, which no test may.
     assert done.returncode in ((0, 1, 4) if is_gate else (0,)), done.stderr
     written = [file.read_text() for file in tmp_path.iterdir() if file.is_file()]
-    assert re.search("softmax|Convolution", "".join([done.stdout, *written]))
+    assert re.search("softmax|Convolution|add_norm", "".join([done.stdout, *written]))
 
 
 def test_there_are_commands():

@@ -5,9 +5,9 @@ from functools import partial
 import jax.numpy as jnp
 import numpy as np
 
+from .. import meanings
 from ..case import Case
-from ..onnx_side import meanings
-from ..onnx_side.compiled import Array, Conversion, as_index
+from ..compiled_workload import Array, Conversion, as_index
 from ..provider import Function, require
 from .table import TABLE, Call, in_float32
 

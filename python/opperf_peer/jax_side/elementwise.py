@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import lax, nn
 from jax.scipy import special
 
+from .. import meanings
 from ..case import Case
-from ..onnx_side import meanings
-from ..onnx_side.compiled import AS_MASK, Array
+from ..compiled_workload import AS_MASK, Array
 from ..provider import Function, require
 from .table import TABLE, Call, in_float32
 

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from .. import meanings
 from ..case import Case
-from ..onnx_side import meanings
-from ..onnx_side.compiled import Array
+from ..compiled_workload import Array
 from ..provider import Function, require
 from .table import TABLE, Call, in_float32, widened
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from ..case import Case
-from ..onnx_side.compiled import Array
+from ..compiled_workload import Array
 from ..provider import Function, listed, require
 from .table import TABLE, Call
 

@@ -10,7 +10,7 @@ import jaxlib
 
 from .. import process
 from ..case import Case, Group
-from ..onnx_side.compiled import Array, CompiledWorkload, aligned, once_per_case
+from ..compiled_workload import Array, CompiledWorkload, aligned, once_per_case
 from ..provider import Bound, Function, Provider, Unsupported, overhead_ns, reason_of, require
 from . import arrays, elementwise, layers, transformer  # noqa: F401 (they fill the table)
 from .program import KEY_DTYPE, KEY_SHAPE, Backward, Program, compiled

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from ..case import Case
-from ..onnx_side.compiled import Array, Conversion, Table
+from ..compiled_workload import Array, Conversion, Table
 from ..provider import Function, listed
 
 TABLE = Table()

@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 from jax import lax, nn
 
+from .. import meanings
 from ..case import Case
-from ..onnx_side import meanings
-from ..onnx_side.compiled import Array
+from ..compiled_workload import Array
 from ..provider import Function
 from .table import TABLE, in_float32
 

@@ -1,4 +1,1 @@
-"""The side `onnxruntime`: a workload, and a table of small graphs.
-
-`compiled` and `meanings` import no framework, and serve the side `jax` too.
-"""
+"""The side `onnxruntime`: a workload, and a table of small graphs."""

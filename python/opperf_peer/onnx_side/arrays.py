@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from .. import meanings
 from ..case import Case
+from ..compiled_workload import Conversion, as_index
 from ..provider import require
-from . import meanings
-from .compiled import Conversion, as_index
 from .graph import TABLE, Graph
 
 _REDUCTIONS = {name: f"Reduce{name.capitalize()}" for name in ("sum", "mean", "prod", "max", "min")}

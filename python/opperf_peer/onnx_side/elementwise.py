@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 from ..case import Case
+from ..compiled_workload import AS_MASK
+from ..meanings import binary_forms, condition_shape, require_floating, scalar_of
 from ..provider import require
-from .compiled import AS_MASK
 from .graph import TABLE, Graph, element_type
-from .meanings import binary_forms, condition_shape, require_floating, scalar_of
 
 _CAPITALISED = "abs ceil cos cosh erf exp floor identity log reciprocal relu sigmoid sign sin sinh"
 _UNARY = {name: name.capitalize() for name in f"{_CAPITALISED} softsign sqrt tan tanh".split()}

@@ -11,8 +11,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ..case import Case
+from ..compiled_workload import Array, Conversion, Table
 from ..provider import require
-from .compiled import Array, Conversion, Table
 
 TABLE = Table()
 OPSET = 23  # the first with Attention, RMSNormalization and RotaryEmbedding

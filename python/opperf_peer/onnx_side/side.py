@@ -11,6 +11,7 @@ import onnxruntime as ort
 
 from .. import process
 from ..case import Case, Group, Slot
+from ..compiled_workload import Array, CompiledWorkload, aligned, once_per_case
 from ..provider import (
     Bound,
     Function,
@@ -22,7 +23,6 @@ from ..provider import (
     require,
 )
 from . import arrays, elementwise, layers, transformer  # noqa: F401 (they fill the table)
-from .compiled import Array, CompiledWorkload, aligned, once_per_case
 from .graph import OPSET, TABLE, Graph, element_type, serialised
 
 _NO_KERNEL = ("NOT_IMPLEMENTED", "Type Error")

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from .. import meanings
 from ..case import Case
 from ..provider import require
-from . import meanings
 from .graph import TABLE, Graph
 
 

@@ -101,7 +101,7 @@ def put_together(tree: Tree, tensors: list[Any]) -> list[Any]:
             return getattr(sys.modules["torch"], node["dtype"])
         if "value" in node:
             return node["value"]
-        members = [value_of(member) for member in node.get("list", node.get("tuple"))]
+        members = [value_of(member) for member in node["list" if "list" in node else "tuple"]]
         return members if "list" in node else tuple(members)
 
     return [value_of(node) for node in tree]

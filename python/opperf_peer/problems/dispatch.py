@@ -83,7 +83,7 @@ def _product_flops(name: str, args: Any, result: Any) -> int | None:
         data, weight, is_transposed = args[0], args[1], args[6]
         return int(2 * (data if is_transposed else result).numel() * math.prod(weight.shape[1:]))
     if name == "convolution_backward":
-        gradient, data, weight, is_transposed, wanted = *args[:3], args[7], args[-1]
+        (gradient, data, weight), is_transposed, wanted = args[:3], args[7], args[-1]
         each = 2 * (data if is_transposed else gradient).numel() * math.prod(weight.shape[1:])
         return int(each * sum(wanted[:2]))
     if name.startswith("_scaled_dot_product"):

@@ -68,7 +68,8 @@ class KernelBenchProblem(Problem):
         return list(self._module(variant["sizes"]).get_inputs())
 
     def reference(self, variant: Variant) -> Any:
-        return self.build(self._module(variant["sizes"]).Model, variant)
+        module = self._module(variant["sizes"])
+        return module.Model(*module.get_init_inputs())
 
     def build(self, answer: type, variant: Variant) -> Any:
         module = self._module(variant["sizes"])

@@ -50,7 +50,7 @@ class PlainProblem(Problem):
                 place = user_files.place_of(self.module.inputs)
                 raise BadProvider(f"inputs has no default for {name}{place}; give --set {name}=...")
         # Any other default, such as a device, is the function's own affair.
-        plain = int | float | str | tuple | list
+        plain = (int, float, str, tuple, list)
         return [{"sizes": {k: v for k, v in sizes.items() if isinstance(v, plain)}}]
 
     def draw(self, variant: Variant, dtype: str | None) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Answers the harness's question of which cases a problem file has; bench/problem/problems.cc asks."""
+"""Answers the harness's question of which cases a problem file has; bench/problem/problem_list.cc asks."""
 
 import json
 import os
@@ -132,5 +132,5 @@ def survey(question: dict[str, Any]) -> dict[str, Any]:
     except NoProblem as error:
         return {"no_problem": str(error)}
     except (Exception, SystemExit) as error:
-        case = {"dtype": question["dtype"] or "float32", "sizes": []} | _refusal(error)
+        case = _refusal(error) | {"dtype": question["dtype"] or "float32", "sizes": []}
         return answer | {"cases": [case], "keys": list(question["settings"])}

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..case import Case
-from ..provider import require
+from .case import Case
+from .provider import require
 
 RESHAPES = ("reshape", "reshape_like", "flatten", "expand_dims", "squeeze")
 BROADCASTS = ("broadcast_to", "broadcast_axis", "broadcast_like")

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 import ml_dtypes  # noqa: F401 (it teaches NumPy bfloat16; both frameworks bring it)
 import numpy as np
 
-from ..case import Case, Group, Slot
-from ..provider import Function, Workload, Wrong, require
+from .case import Case, Group, Slot
+from .provider import Function, Workload, Wrong, require
 
 Array = Any
 _ALIGNMENT = 64
