@@ -132,5 +132,6 @@ def survey(question: dict[str, Any]) -> dict[str, Any]:
     except NoProblem as error:
         return {"no_problem": str(error)}
     except (Exception, SystemExit) as error:
-        case = _refusal(error) | {"dtype": question["dtype"] or "float32", "sizes": []}
+        case = _refusal(error)
+        case.update(dtype=question["dtype"] or "float32", sizes=[])
         return answer | {"cases": [case], "keys": list(question["settings"])}
