@@ -102,7 +102,7 @@ def test_a_definition_runs_its_workloads_against_solutions(tmp_path, monkeypatch
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     definition = write(tmp_path / "definition.json", json.dumps(DEFINITION))
     inputs = {"x": {"type": "random"}, "factor": {"type": "scalar", "value": 1.5}}
-    bare, traced = ({"axes": {"rows": rows}, "inputs": inputs} for rows in (3, 5))
+    bare, traced = ({"axes": {"rows": rows}, "inputs": inputs} for rows in (3.0, "5"))
     lines = [bare, {"definition": "scaled", "workload": traced}, {"definition": "", "workload": {}}]
     workloads = tmp_path / "sizes.jsonl"
     workloads.write_text("\r\n".join(map(json.dumps, lines)) + "\r\n\r\n", encoding="utf-8-sig")

@@ -29,6 +29,12 @@ def field(record: Any, key: str, whose: str) -> Any:
     return record[key]
 
 
+def _whole(size: Any, place: str) -> int:
+    if not (digits := str(size).removesuffix(".0")).isdecimal():
+        raise BadProvider(f"{place} as {json.dumps(size)}, which is no whole number")
+    return int(digits)
+
+
 def _read_workloads(path: str, name: str) -> list[dict[str, Any]]:
     """A line is a workload, or a trace that holds one."""
     data = pathlib.Path(path).read_bytes()
@@ -45,7 +51,9 @@ def _read_workloads(path: str, name: str) -> list[dict[str, Any]]:
             if record.get("definition", name) != name:
                 continue
             record = record["workload"]
-        found.append({"sizes": field(record, "axes", place), "inputs": record.get("inputs", {})})
+        axes = field(record, "axes", place).items()
+        sizes = {axis: _whole(size, f"{place} gives {axis}") for axis, size in axes}
+        found.append({"sizes": sizes, "inputs": record.get("inputs", {})})
     if not found:
         raise BadProvider(f"{path} has no workload for {name}")
     return found
@@ -109,6 +117,7 @@ class Definition(Problem):
             sources = workload.get("inputs", {})
             numbers = {k: v["value"] for k, v in sources.items() if v.get("type") == "scalar"}
             chosen = workload["sizes"] | numbers | sizes
+            chosen = {name: chosen[name] for name in self.size_names() if name in chosen}
             if missing := [name for name in self._variables() if name not in chosen]:
                 raise BadProvider(
                     f"{missing[0]} has no value; give --workloads or --set {missing[0]}=..."
