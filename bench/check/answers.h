@@ -45,6 +45,8 @@ class Answers {
 
   /// Of the slot at that index in the group.
   Tensor values(Group group, size_t index) const;
+  /// As it was before the call.
+  Tensor input(size_t index) const { return layout_.operand(layout_.slots(Group::inputs)[index]); }
   /// The size of the terms behind the values, which is computed when it is first asked for. A
   /// problem's reference gives its values in the case's dtype instead.
   Tensor terms(Group group, size_t index);

@@ -284,10 +284,11 @@ void Oracle::weigh(Pass pass, const TestedCall& call, Place place, Answers& answ
   Outcome outcome = compare(comparison);
   // Terms only ever widen the tolerance, so they are computed once a result needs them.
   std::vector<double> losses;
-  if (outcome.mismatches > 0 && checked_.problem && !options_.rtol && !options_.atol) {
+  const bool follows_loss = (!options_.rtol && !options_.atol) || call.flavour == Flavour::huge;
+  if (outcome.mismatches > 0 && checked_.problem && follows_loss) {
     const Tensor rounded = answers.terms(group, index);
     comparison.expected = answers.values(group, index);
-    losses = allow_for_loss(comparison, rounded, checked_.dtype, call.flavour);
+    losses = allow_for_loss(comparison, rounded, checked_.dtype, call.flavour, pass);
     outcome = compare(comparison);
   } else if (outcome.mismatches > 0 && is_exact_ && comparison.tolerance.of_terms > 0) {
     comparison.terms = answers.terms(group, index);
@@ -313,6 +314,9 @@ void Oracle::weigh(Pass pass, const TestedCall& call, Place place, Answers& answ
   };
   conclude(pass, call, comparison, std::move(outcome), is_exact_ ? Hearing(appeal) : nullptr,
            remarks);
+  if (checked_.problem && group == Group::inputs && call.flavour == Flavour::ordinary &&
+      !options_.rtol && !options_.atol)
+    require_right_change(comparison, answers, index);
 }
 
 /// `outcome` is that under our own bounds.

@@ -123,7 +123,7 @@ Domain storable(Domain domain, DType dtype) {
 }  // namespace
 
 std::string_view describe(Flavour flavour) {
-  static constexpr std::array<std::string_view, 11> kPhrases = {
+  static constexpr std::array<std::string_view, 12> kPhrases = {
       "",
       "with whole numbers as inputs",
       "with large inputs",
@@ -134,6 +134,7 @@ std::string_view describe(Flavour flavour) {
       "with negated inputs",
       "with larger inputs",
       "with smaller inputs",
+      "with much larger inputs",
       "with another seed and other weights"};
   return kPhrases.at(static_cast<size_t>(flavour));
 }

@@ -25,6 +25,7 @@ enum class Flavour : uint8_t {
   negated,
   larger,
   smaller,
+  huge,
   redrawn
 };
 

@@ -11,8 +11,9 @@ namespace {
 
 using Kind = worker::Request::Kind;
 
-/// Enough to reach a clamp or an overflowing exp, and to make a norm's epsilon count.
+/// Enough to reach a clamp, to overflow an exp, and to make a norm's epsilon count.
 constexpr double kLarger = 8;
+constexpr double kHuge = 128;
 constexpr double kSmaller = 1.0 / 256;
 
 /// The inputs come back as the outputs of a call that has none.
@@ -53,7 +54,8 @@ void fetch(const Problem& problem, const Layout& layout, bool has_other_weights,
 std::vector<Flavour> problem_flavours(bool is_thorough) {
   // Other weights come last, since a side's module may have kept something made from the first.
   if (!is_thorough) return {Flavour::signs, Flavour::negated, Flavour::larger, Flavour::redrawn};
-  return {Flavour::signs, Flavour::negated, Flavour::larger, Flavour::smaller, Flavour::redrawn};
+  return {Flavour::signs,   Flavour::negated, Flavour::larger,
+          Flavour::smaller, Flavour::huge,    Flavour::redrawn};
 }
 
 void draw_problem_inputs(const Problem& problem, Layout& layout, Flavour flavour, uint64_t seed) {
@@ -69,7 +71,9 @@ void draw_problem_inputs(const Problem& problem, Layout& layout, Flavour flavour
     } else if (flavour == Flavour::negated) {
       return scale_finite(tensor, -1);  // a second would undo it in a product
     } else {
-      scale_finite(tensor, flavour == Flavour::larger ? kLarger : kSmaller);
+      scale_finite(tensor, flavour == Flavour::smaller
+                               ? kSmaller
+                               : (flavour == Flavour::huge ? kHuge : kLarger));
     }
   }
 }

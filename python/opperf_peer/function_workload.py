@@ -72,7 +72,7 @@ def _convention(function: Function, case: Case, reads: int, writes: int) -> tupl
             return keywords, count - reads
     named = f", and any of the keywords ({', '.join(case.params)})" if case.params else ""
     raise BadProvider(
-        f"a function of {signature} does not fit {case.op}, which passes {reads} tensors, or "
+        f"a function of {signature} does not fit {case.op}, which passes {reads} arguments, or "
         f"{reads + writes} with the results{named}{user_files.place_of(function)}"
     )
 
@@ -106,6 +106,13 @@ class FunctionWorkload(Workload):
     def leaf(self, slot: Slot) -> Any:
         """The tensor at which the input's gradient is taken."""
         return self.own[Group.INPUTS][slot.position].detach().requires_grad_()
+
+    def wanted(self, results: list[Any]) -> list[Any]:
+        """Those of the forward call's results that are outputs."""
+        return results
+
+    def forward_steps(self, operands: list[Any], results: list[Any]) -> list[Function | None]:
+        return self.kind.steps_for(operands, results)
 
     def in_slot_order(self, outputs: list[Any]) -> list[Any]:
         return outputs
@@ -206,7 +213,8 @@ class FunctionWorkload(Workload):
 
         if fills:
             return Bound(call, keep)
-        return Bound(call, keep, functools.partial(self.kind.steps_for, operands))
+        steps_for = self.kind.steps_for if backward else self.forward_steps
+        return Bound(call, keep, functools.partial(steps_for, operands))
 
     def _record(self) -> tuple[list[Any], ...]:
         keywords, fills = self._forward_convention
@@ -228,7 +236,7 @@ class FunctionWorkload(Workload):
                 raise Unsupported(reason) from None
         if not self.tensors[Group.OUTPUTS]:
             self.keep(Group.OUTPUTS, self._adopted(results, Group.OUTPUTS))
-        pairs = zip(self.in_slot_order(results), self.case.out_grads)
+        pairs = zip(self.in_slot_order(self.wanted(results)), self.case.out_grads)
         heads = {slot.position: x for x, slot in pairs if getattr(x, "requires_grad", False)}
         require(heads, f"{lack}, and autograd does not follow {self.kernel.name}")
         gradients = [self.own[Group.OUT_GRADS][i].reshape(x.shape) for i, x in heads.items()]
@@ -270,7 +278,9 @@ class FunctionWorkload(Workload):
     def _adopted(self, results: list[Any], group: Group) -> list[Any]:
         slots, backward = self.case.slots[group], group == Group.IN_GRADS
         place = user_files.place_of(self.kernel.backward if backward else self.kernel.forward)
-        if backward and len(results) == len(self.case.inputs):
+        if not backward:
+            results = self.wanted(results)
+        elif len(results) == len(self.case.inputs):
             results = [results[slot.position] for slot in slots]
         least = len([slot for slot in slots if not slot.is_optional])
         if not least <= len(results) <= len(slots):

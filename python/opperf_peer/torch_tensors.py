@@ -80,6 +80,13 @@ def _written_out(tensor: Any) -> Any:
     return plain
 
 
+def laid_out(strides: list[int], tensor: Any) -> Any:
+    """A copy with those strides, or without any a compact one."""
+    if not strides:
+        return tensor.clone(memory_format=torch.contiguous_format)
+    return tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
+
+
 def _address(tensor: Any) -> int:
     return int(tensor.untyped_storage().data_ptr())
 

@@ -99,6 +99,55 @@ def test_a_modules_weights_are_inputs_and_change(tmp_path):
     assert "other weights were not tried" in results["transposed"]["notes"][0]
 
 
+def test_a_folded_module_and_a_flash_backward_are_right(tmp_path):
+    folded = """
+        import torch
+        from torch.nn.utils import fuse_conv_bn_eval
+        def inputs(): return torch.randn(2, 3, 8, 8)
+        reference = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), torch.nn.BatchNorm2d(4)).eval()
+        reference[1].running_var.uniform_(2, 3)
+        sides = {"mine": torch.nn.Sequential(fuse_conv_bn_eval(*reference))}
+    """
+    attention = """
+        import torch
+        def inputs(): return [torch.randn(2, 4, 64, 64) for _ in "qkv"]
+        def reference(q, k, v):
+            return (q @ k.mT / 8 + torch.full((64, 64), -torch.inf).triu(1)).softmax(-1) @ v
+        def mine(q, k, v):
+            return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        sides = {"mine": mine}
+    """
+    write(tmp_path / "folded.py", folded)
+    write(tmp_path / "attention.py", attention)
+    run = solve(tmp_path, "--provider", "mine", python=torch_python())
+    assert outcomes(run, key="op") == {"attention": "ok", "folded": "ok"}
+    assert outcomes(run, "backward", "op") == {"attention": "ok", "folded": "unsupported"}
+
+
+@pytest.mark.parametrize(("flops", "copies"), [(0, [False, True]), (1, [False, False])])
+def test_a_side_that_skips_a_change_of_layout_pays_for_it(tmp_path, flops, copies):
+    problem = f"""
+        import torch
+        def inputs(): return torch.randn(2, 3, 4, 5)
+        def reference(x): return (x * 2 if {flops} else x).contiguous(memory_format=torch.channels_last)
+
+        def watched(name, function):
+            def side(x):
+                result = function(x)
+                def seen(*sizes):
+                    open({str(tmp_path)!r} + "/" + name, "w").close()
+                    return torch.empty_strided(*sizes)
+                result.new_empty_strided = seen
+                return result
+            return side
+
+        sides = {{"same": watched("same", reference), "plain": watched("plain", lambda x: x * (1 + {flops}))}}
+    """
+    run = solve(write(tmp_path / "p.py", problem), "--pass", "forward", python=torch_python())
+    assert set(outcomes(run).values()) == {"ok"}
+    assert [(tmp_path / name).exists() for name in ("same", "plain")] == copies
+
+
 def test_bench_takes_modules_closures_over_them_and_compiled_functions(tmp_path):
     script = """
 import json, torch, opperf

@@ -99,6 +99,56 @@ def test_the_tolerance_follows_what_the_reference_loses(tmp_path):
     assert found == {"reference": "ok", "reversed": "ok", "stable": "ok", "deviation": "wrong"}
 
 
+def test_values_that_underflow_do_not_excuse_the_others(tmp_path):
+    problem = """
+        import numpy as np
+        def inputs(): return np.random.rand(8, 600).astype("f")
+        def reference(x): return x.cumprod(1)
+        sides = {"zeros": lambda x: 0 * x, "near": lambda x: reference(x) * np.float32(1.01)}
+    """
+    found = outcomes(solve(write(tmp_path / "p.py", problem)))
+    assert found == {"reference": "ok", "zeros": "wrong", "near": "wrong"}
+
+
+def test_an_update_in_place_is_held_to_the_size_of_its_change(tmp_path):
+    problem = """
+        import numpy as np
+        def inputs(): return np.random.randn(500).astype("f"), np.random.randn(500).astype("f")
+        def reference(weight, gradient):
+            weight -= 1e-5 * gradient
+            return weight
+        def silent(weight, gradient): weight -= gradient / 1e5
+        sides = {"silent": silent, "idle": lambda weight, gradient: weight}
+    """
+    run = solve(write(tmp_path / "p.py", problem))
+    assert outcomes(run) == {"reference": "ok", "silent": "ok", "idle": "wrong"}
+    assert not run["results"][0]["outputs"] and not run["results"][0]["degenerate"]
+
+
+def test_verify_finds_an_exp_that_overflows(tmp_path):
+    problem = """
+        import numpy as np
+        def inputs(): return np.random.randn(8, 50).astype("f")
+        def naive(x): return np.exp(x) / np.exp(x).sum(1, keepdims=True)
+        def reference(x): return naive(x - x.max(1, keepdims=True))
+        sides = {"naive": naive}
+    """
+    run = solve(write(tmp_path / "p.py", problem), command="verify")
+    assert outcomes(run) == {"reference": "ok", "naive": "wrong"}
+
+
+def test_inputs_by_name_all_arrive_or_are_refused(tmp_path):
+    problem = """
+        import collections, numpy as np
+        Pair = collections.namedtuple("Pair", "low high")
+        def inputs(): return {"bounds": Pair(0, 1), "x": np.random.randn(9)}
+        def reference(x, bounds=None): return x.clip(bounds.low, bounds.high), None
+    """
+    assert outcomes(solve(write(tmp_path / "p.py", problem))) == {"reference": "ok"}
+    [result] = solve(write(tmp_path / "p.py", problem.replace("x, b", "x, *, b")))["results"]
+    assert "bounds by keyword only" in result["forward"]["reason"]
+
+
 def test_strides_integers_masks_and_numbers_arrive_as_they_were_drawn(tmp_path):
     problem = """
         import numpy as np

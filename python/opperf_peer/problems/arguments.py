@@ -1,5 +1,6 @@
 """Takes a call's arguments apart into tensors and a description of the rest, and back."""
 
+import collections
 import sys
 from typing import Any
 
@@ -47,6 +48,13 @@ def strides_of(tensor: Any) -> list[int] | None:
     return [] if is_compact else [abs(stride) for stride in _strides(tensor)]
 
 
+def outputs_among(results: list[Any], facts: dict[str, Any]) -> list[Any]:
+    """Without `None`, and the inputs that the reference updates and hands back."""
+    if len(results) == facts["result_count"] or not facts["kept"]:
+        return [results[index] for index in facts["kept"]]
+    return results
+
+
 def take_apart(arguments: list[Any], names: list[str]) -> tuple[Tree, dict[str, Any]]:
     """A tensor that is given twice is one input. A broadcast one is as large as its memory."""
     tensors: dict[str, Any] = {}
@@ -59,6 +67,8 @@ def take_apart(arguments: list[Any], names: list[str]) -> tuple[Tree, dict[str, 
             return seen[id(value)]
         if isinstance(value, list | tuple):
             members = [node_of(member, f"{name}{i}") for i, member in enumerate(value)]
+            if hasattr(value, "_fields"):
+                return {"tuple": members, "fields": value._fields}
             return {"tuple" if isinstance(value, tuple) else "list": members}
         if isinstance(value, dict):
             return {
@@ -102,6 +112,8 @@ def put_together(tree: Tree, tensors: list[Any]) -> list[Any]:
         if "value" in node:
             return node["value"]
         members = [value_of(member) for member in node["list" if "list" in node else "tuple"]]
+        if "fields" in node:
+            return collections.namedtuple("Inputs", node["fields"])(*members)
         return members if "list" in node else tuple(members)
 
     return [value_of(node) for node in tree]

@@ -113,6 +113,7 @@ class ExactWorkload(Workload):
         user_files.seed_all(self.seed)
         with self._computing():
             results = listed(function(*arguments.put_together(self.facts["tree"], inputs)))
+        results = arguments.outputs_among(results, self.facts)
         if len(results) == len(self.facts["outputs"]):
             results = [results[output["index"]] for output in self.facts["outputs"]]
         self._require_shapes("outputs", results)

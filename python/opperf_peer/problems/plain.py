@@ -21,6 +21,10 @@ def _made(name: str, side: Any) -> Any:
     return side
 
 
+def _in_order(signature: inspect.Signature) -> list[str]:
+    return [p.name for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+
 class PlainProblem(Problem):
     def __init__(self, path: str, name: str) -> None:
         super().__init__(path, name)
@@ -64,6 +68,11 @@ class PlainProblem(Problem):
                 getattr(self.module.reference, "forward", self.module.reference)
             )
             call = bound.bind(**drawn)
+            if others := drawn.keys() - _in_order(bound):
+                raise BadProvider(
+                    f"the reference takes {min(others)} by keyword only, and sides get all "
+                    "their arguments by position"
+                )
             call.apply_defaults()
             return list(call.args)
         return list(drawn) if isinstance(drawn, list | tuple) else [drawn]

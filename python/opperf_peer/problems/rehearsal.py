@@ -83,12 +83,20 @@ class Rehearsal:
             results = listed(
                 function(*arguments.put_together(self.drawn.tree, [*tensors.values()]))
             )
+        return arguments.outputs_among(results, self.facts) if "kept" in self.facts else results
+
+    def _keep_outputs(self, function: Any) -> None:
+        updated = [self.operands[name] for name in self.updated - self.own_weights.keys()]
+        # A definition's solutions are given all the outputs that it declares.
+        omitted = [None] if self.instance.problem.declared_outputs() else [None, *updated]
+        kept = [i for i, x in enumerate(self.results) if not any(x is y for y in omitted)]
+        self.facts.update(kept=kept, result_count=len(self.results))
+        self.results = [self.results[index] for index in kept]
         place = user_files.place_of(function)
-        for result in results or [None]:
+        for result in self.results or ([] if updated else [None]):
             if not arguments.is_array(result) and not isinstance(result, np.generic):
                 kind = type(result).__name__
                 raise BadProvider(f"the reference returned a {kind}, and not a tensor{place}")
-        return results
 
     def _counting(self) -> Any:
         if not self.facts["on_torch"]:
@@ -108,8 +116,9 @@ class Rehearsal:
         with self._counting() as counted:
             self.results = self._call(function, self.operands)
         self.updated = {name for name, x in self.operands.items() if _state(x) != before[name]}
+        self._keep_outputs(function)
         self.is_random = str(np.random.get_state()[1:3]) != str(numpy_state)  # type: ignore[index]
-        self.largest_bytes = max(map(_bytes, self.results))
+        self.largest_bytes = max(map(_bytes, self.results), default=0)
         if counted:
             self.flops, self.is_random = counted.flops, self.is_random or counted.is_random
             self.largest_bytes = max(self.largest_bytes, counted.largest_bytes)
@@ -168,6 +177,14 @@ class Rehearsal:
             "is_stored": name in self.facts["files"],
         }
 
+    def _strides(self, result: Any) -> list[int]:
+        """Compact for a view of an input or one with gaps, as a timed call makes those."""
+        if not arguments.is_torch(result):
+            return []
+        is_view = any(x is result or x is result._base for x in self.operands.values())
+        has_gaps = result.untyped_storage().nbytes() != _bytes(result)
+        return [] if is_view or has_gaps else arguments.strides_of(result) or []
+
     def describe(self, with_backward: bool) -> None:
         """Follows `forward`."""
         if unknown := set(self.instance.problem.as_drawn) - set(self.tensors):
@@ -191,11 +208,12 @@ class Rehearsal:
             require(dtype in _DTYPES, f"{name} is {dtype}, and opperf has {', '.join(_DTYPES)}")
             outputs.append(
                 {"name": name, "shape": list(result.shape), "dtype": dtype, "index": i}
-                | {"gradient": bool(leaves) and i in heads}
+                | {"gradient": bool(leaves) and i in heads, "strides": self._strides(result)}
             )
         self.facts.update(
             inputs=[self._input(name, name in leaves) for name in names],
             outputs=sorted(outputs, key=lambda output: not output["gradient"]),
             weights=[name for name in names if name in self.own_weights],
             widens=self._widens(),
+            computes=self.flops > 0,
         )

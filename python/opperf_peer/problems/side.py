@@ -62,15 +62,16 @@ class _Side:
     def prepare(self, case: Case) -> Workload:
         try:
             instance = instance_of(case.problem)
-            key = case.problem, case.weights_seed if instance.problem.rebuilds else 0, case.gpu
-            if self._latest is None or self._latest[0] != key:
-                self._latest = None
+            key, (known, built) = (case.problem, case.gpu), self._latest or (None, None)
+            if known != key or built is None or built.seed not in (None, case.weights_seed):
+                self._latest = built = None
                 answer = self.answer_to(instance.problem)
                 _set_up_torch()
-                self._latest = key, Built(instance, answer, case, self.kind == "compiled")
+                built = Built(instance, answer, case, self.kind == "compiled")
+                self._latest = key, built
             if case.quantity == "other weights":
-                self._latest[1].require_other_weights()
-            return AnswerWorkload(case, self._latest[1])
+                built.require_other_weights()
+            return AnswerWorkload(case, built)
         except (Exception, SystemExit) as error:
             raise user_files.explained(error) from None
 

@@ -76,7 +76,9 @@ def match(theirs: dict[str, Any], own: dict[str, Any], by_name: bool) -> dict[st
 
     tests = [lambda a, b: is_namesake(a, b) and is_equal(a, b), is_equal]
     matches: dict[str, str] = {}
-    for test in [is_namesake, is_equal] if by_name else tests:
+    # One that lacks some of them may have folded those into the others.
+    is_twin = by_name and all(name in own and is_namesake(name, name) for name in theirs)
+    for test in [is_namesake] if is_twin else tests:
         for name in theirs:
             free = (other for other in own if other not in matches.values())
             if name not in matches and (found := next((o for o in free if test(name, o)), None)):

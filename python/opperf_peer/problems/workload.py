@@ -1,5 +1,6 @@
 """A side's answer to a problem, as a workload."""
 
+import functools
 from typing import Any
 
 from .. import compiling, function_tensors, user_files
@@ -45,6 +46,9 @@ class Built:
         holder = function
         if names and not self.takes_weights and not weights.is_module(function):
             holder = instance.reference(case.weights_seed)
+        self.seed = (
+            case.weights_seed if is_fresh or problem.rebuilds else None
+        )  # that it was built from
         self.weights = self._place(instance, holder, is_fresh, case)
         self._unreachable = self._unreachable_weights(instance, holder, case)
         on_torch = self.facts["on_torch"] if answer.on_torch is None else answer.on_torch
@@ -113,6 +117,32 @@ class AnswerWorkload(FunctionWorkload):
             return super().leaf(slot)
         require(name in self.built.weights, f"it has no parameter that holds {name}")
         return self.built.weights[name].requires_grad_()
+
+    def wanted(self, results: list[Any]) -> list[Any]:
+        return arguments.outputs_among(results, self.facts)
+
+    def forward_steps(self, operands: list[Any], results: list[Any]) -> list[Function | None]:
+        """A result has the reference's layout. It may also be compact, unless all that the
+        reference does is to change a layout."""
+        steps: list[Function | None] = [None] * len(results)
+        places, outputs = self.wanted(list(range(len(results)))), self.wanted(results)
+        for place, step in zip(places, self.kind.steps_for(operands, outputs)):
+            steps[place] = step
+        if not self.on_torch or len(places) != len(self.facts["outputs"]):
+            return steps
+        tensors = function_tensors.torch_tensors()
+        lazy = tensors.copiers(operands, outputs, takes_any_order=True)
+        for output in self.facts["outputs"]:
+            index, strides = output["index"], output["strides"]
+            result = outputs[index]
+            if lazy[index] or not arguments.is_torch(result) or [*result.shape] != output["shape"]:
+                continue
+            own = arguments.strides_of(result)
+            axes = zip(result.stride(), strides, result.shape)
+            fits = (strides or not own) and all(a == b or size == 1 for a, b, size in axes)
+            fits = fits or (not own and self.facts["computes"])
+            steps[places[index]] = None if fits else functools.partial(tensors.laid_out, strides)
+        return steps
 
     def in_slot_order(self, outputs: list[Any]) -> list[Any]:
         facts = self.facts["outputs"]
