@@ -17,7 +17,7 @@ void run_on_the_pretend_gpu() {
   replace_gpu_backend(gpu);
   const KernelLibrary library(std::filesystem::read_symlink("/proc/self/exe").parent_path() /
                                   "../lib/libdeclaring_plugin.so",
-                              false);
+                              false, false);
   worker::CaseSpec spec{.op = "pick_rows", .params = {{"scale", "3"}}, .ctx = "gpu", .threads = 1};
   spec[Group::inputs] = {{"rows", {1}, "int32", 0, 4, 0}, {"table", {2, 1}, "float32", 0, 8, 1}};
   spec[Group::outputs] = {{"output", {1, 1}, "float32", 0, 4, 0}};

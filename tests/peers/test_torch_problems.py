@@ -191,7 +191,7 @@ safetensors.torch.save_file(tensors, "m.safetensors")
             result["outputs"]["output"]["shape"] == [6, 3]
             and result["backward"]["check"] == "passed"
         )
-    assert "a, layer.weight" in opperf("relu", "--set", f"data={file}:b").stderr
+    assert 'it has no "b"' in opperf("relu", "--set", f"data={file}:b").stderr
 
 
 @pytest.mark.parametrize("is_scalar", [False, True])
