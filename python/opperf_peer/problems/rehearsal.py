@@ -44,6 +44,9 @@ class Rehearsal:
         self.notes: list[str] = []
         self.flops = self.backward_flops = self.largest_bytes = 0
         self.is_random = False
+        self.operands: dict[str, Any] = {}
+        self.results: list[Any] = []
+        self.updated: set[str] = set()
         torch = sys.modules.get("torch")
         with torch.device("meta") if torch and device == "meta" else contextlib.nullcontext():
             self.drawn = instance.draw(0, 0)
