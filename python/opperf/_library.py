@@ -132,3 +132,8 @@ def _finish() -> None:
     if os.getpid() == _PROCESS:
         LIBRARY.MXNotifyShutdown()
     Handle._is_ending = True
+
+
+# Loaded by an exit handler, which is too late to register another.
+if threading.current_thread() is threading.main_thread() and not threading.main_thread().is_alive():
+    _finish()

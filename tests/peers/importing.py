@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from opperf.benchmark import _program
+from opperf._program import program_path
 
 IMPORTER = pathlib.Path(__file__).parents[2] / "python" / "opperf_import" / "__main__.py"
 
@@ -35,7 +35,7 @@ def cases_of(model):
 
 
 def _opperf(*arguments):
-    done = subprocess.run([_program(), *arguments], capture_output=True, text=True, timeout=600)
+    done = subprocess.run([program_path(), *arguments], capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     return done.stdout
 

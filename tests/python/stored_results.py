@@ -4,7 +4,7 @@ import itertools
 import json
 import subprocess
 
-from opperf.benchmark import _program
+from opperf._program import program_path
 
 # Markup of each format, a formula, and characters that XML cannot hold.
 AWKWARD = "=1+1 </script><img src=x> \"q\" 'a', ]]> &amp; | *b* \x1b[31m \uffff é\nsecond line"
@@ -178,7 +178,7 @@ def problems_run(caches=("warm",), label="mine", **more):
 
 
 def opperf(folder, *arguments):
-    return subprocess.run([_program(), *arguments], cwd=folder, capture_output=True, check=False)
+    return subprocess.run([program_path(), *arguments], cwd=folder, capture_output=True, check=False)
 
 
 def store(folder, runs):

@@ -5,7 +5,8 @@ import pytest
 from stored_results import opperf
 
 from opperf import OpperfError
-from opperf.benchmark import _program, run_category_benchmarks
+from opperf._program import program_path
+from opperf.benchmark import run_category_benchmarks
 
 SMALL = "flatten(data=10x10)/float32"
 
@@ -27,7 +28,7 @@ def test_the_default_file_has_every_alias_and_is_never_replaced(tmp_path):
 
 def test_the_defaults_are_25_and_100_runs(tmp_path):
     # The journal of an unfinished run is the only place that states them.
-    command = [_program(), "compat", SMALL, "--category", "shape", "*"]
+    command = [program_path(), "compat", SMALL, "--category", "shape", "*"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE) as process:
         next(line for line in process.stderr if line.startswith(b"["))
         process.terminate()
@@ -73,7 +74,7 @@ def test_a_category_runs_in_one_call():
 
 def test_a_fault_in_a_category_is_a_warning(tmp_path, monkeypatch):
     hurried = tmp_path / "opperf"
-    hurried.write_text(f'#!/bin/sh\nexec "{_program()}" "$@" --timeout 0.001\n')
+    hurried.write_text(f'#!/bin/sh\nexec "{program_path()}" "$@" --timeout 0.001\n')
     hurried.chmod(0o755)
     monkeypatch.setenv("OPPERF_PROGRAM", str(hurried))
     with pytest.warns(RuntimeWarning, match="timeout: cast_storage"):

@@ -90,7 +90,7 @@ def test_gradients_may_be_returned_for_every_input(side):
         ("def relu(x): return 3", "wrong", "no DLPack tensor"),
         ("def relu(x): return x.astype(float)", "wrong", "float64 (256, 256), and not float32"),
         ("def relu(x): return x[0]", "wrong", "(256,), and not"),
-        ("def relu(a, b, c): pass", "error", "passes 1 tensors, or 2"),
+        ("def relu(a, b, c): pass", "error", "passes 1 arguments, or 2"),
         ("def relu(x): return 1 / 0", "error", "division by zero (kernels.py, line 2)"),
         ("def relu(x): raise SystemExit(4)", "error", "SystemExit"),
         ("def relu(x): raise NotImplementedError('too wide')", "unsupported", "too wide"),
@@ -205,7 +205,7 @@ def test_a_gate_takes_turns_with_a_function():
         ("torch:/", "is not a file"),
         ("torch:", "interpreter after the colon is missing"),
         ("absent.py:relu", "cannot read absent.py"),
-        (f"{EXAMPLES}/numpy_kernels.py", "name the function too"),
+        (f"{EXAMPLES}/numpy_kernels.py:/", "is not a file"),
         (f"{EXAMPLES}/numpy_kernels.py:rleu:{sys.executable}", "no function rleu; it has softmax"),
     ],
 )
