@@ -120,13 +120,15 @@ std::vector<double> allow_for_loss(Comparison& comparison, const Tensor& rounded
     const auto own = read_block(rounded, start, count, blocks[1]);
     const auto actual = read_block(comparison.actual, start, count, blocks[2]);
     for (int64_t i = 0; i < count; ++i) {
-      if (flavour == Flavour::huge && std::isfinite(actual[i])) {
-        accept(start + i);  // such inputs only show whether a kernel overflows
+      // Huge inputs only show whether a kernel overflows.
+      const bool is_enough = flavour == Flavour::huge && std::isfinite(actual[i]);
+      const bool overflows_too =
+          !std::isfinite(own[i]) && (flavour != Flavour::ordinary || !std::isfinite(actual[i]));
+      if (is_enough || overflows_too) {
+        accept(start + i);
       } else if (std::isfinite(own[i])) {
         terms[start + i] = floor + share * (std::abs(exact[i]) + typical) +
                            kOwnFactor * std::abs(own[i] - exact[i]);
-      } else if (flavour != Flavour::ordinary || !std::isfinite(actual[i])) {
-        accept(start + i);  // the reference itself overflows there
       }
     }
   });

@@ -178,7 +178,9 @@ def problems_run(caches=("warm",), label="mine", **more):
 
 
 def opperf(folder, *arguments):
-    return subprocess.run([program_path(), *arguments], cwd=folder, capture_output=True, check=False)
+    return subprocess.run(
+        [program_path(), *arguments], cwd=folder, capture_output=True, check=False
+    )
 
 
 def store(folder, runs):
