@@ -11,9 +11,10 @@
 #include <cstdlib>
 #include <ctime>
 #include <filesystem>
-#include <fstream>
 #include <set>
 
+#include "bench/machine/control_group.h"
+#include "bench/machine/system_files.h"
 #include "runtime/gpu.h"
 #include "runtime/libraries.h"
 #include "runtime/text.h"
@@ -26,29 +27,6 @@ cpu_set_t cpus_at_start;
 // The pre-initialisation array runs before any shared library's constructor.
 void note_cpus() { sched_getaffinity(0, sizeof(cpus_at_start), &cpus_at_start); }
 __attribute__((section(".preinit_array"), used)) void (*const kNoteCpus)() = note_cpus;
-
-/// The rest of the first line of the file that starts with `key`, without the separator.
-std::string field(const std::string& path, std::string_view key) {
-  std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) {
-    if (!line.starts_with(key)) continue;
-    return line.substr(std::min(line.find_first_not_of(" \t:=", key.size()), line.size()));
-  }
-  return "";
-}
-
-/// The number that the text starts with, or 0.
-int64_t leading_number(const std::string& text) { return std::strtoll(text.c_str(), nullptr, 10); }
-
-/// This process's control group and its ancestors, any of which may set a limit.
-std::vector<std::string> control_groups(const std::string& version1_controller) {
-  std::vector<std::string> folders = {"/sys/fs/cgroup/" + version1_controller};
-  std::filesystem::path group = field("/proc/self/cgroup", "0::");
-  for (; group.has_relative_path(); group = group.parent_path())
-    folders.push_back("/sys/fs/cgroup" + group.string());
-  folders.emplace_back("/sys/fs/cgroup");
-  return folders;
-}
 
 std::optional<std::string> first_line(const std::string& path) {
   std::string line = field(path, "");
@@ -115,20 +93,6 @@ std::string cpu_list() {
   return join(ranges, ",");
 }
 
-std::optional<double> cpu_quota() {
-  std::optional<double> least;
-  for (const std::string& group : control_groups("cpu")) {
-    std::string limit = field(group + "/cpu.max", "");
-    if (limit.empty())
-      limit =
-          field(group + "/cpu.cfs_quota_us", "") + " " + field(group + "/cpu.cfs_period_us", "");
-    const auto quota = static_cast<double>(leading_number(limit));
-    const auto period = static_cast<double>(leading_number(limit.substr(limit.find(' ') + 1)));
-    if (quota > 0 && period > 0) least = std::min(least.value_or(quota / period), quota / period);
-  }
-  return least;
-}
-
 int most_threads() {
   return omp_get_max_active_levels() == 0 ? 1 : std::min(omp_get_thread_limit(), CPU_SETSIZE);
 }
@@ -145,20 +109,7 @@ int default_threads() {
 int64_t available_memory() {
   int64_t bytes = leading_number(field("/proc/meminfo", "MemAvailable")) * 1024;
   if (bytes == 0) bytes = sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  for (const std::string& group : control_groups("memory")) {
-    const auto either = [&](const char* version2, const char* version1) {
-      return leading_number(field(group + version2, "")) +
-             leading_number(field(group + version1, ""));
-    };
-    const int64_t limit = either("/memory.max", "/memory.limit_in_bytes");
-    // Cached files count as used, but give way.
-    const int64_t cached = leading_number(field(group + "/memory.stat", "inactive_file")) +
-                           leading_number(field(group + "/memory.stat", "active_file"));
-    const int64_t used =
-        std::max<int64_t>(0, either("/memory.current", "/memory.usage_in_bytes") - cached);
-    if (limit > 0) bytes = std::min(bytes, std::max<int64_t>(0, limit - used));
-  }
-  return bytes;
+  return std::min(bytes, memory_left().value_or(bytes));
 }
 
 std::vector<Cache> data_caches() {

@@ -19,8 +19,6 @@ const cpu_set_t& initial_cpus();
 int cpu_count();
 /// Those CPUs, such as `0-3,8`.
 std::string cpu_list();
-/// The CPUs' worth of time that the control group allows, if it sets a limit.
-std::optional<double> cpu_quota();
 /// The largest team that OpenMP grants.
 int most_threads();
 /// OMP_NUM_THREADS if it is set; else the CPUs, as far as the control group's quota allows.

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "bench/machine/ceilings.h"
+#include "bench/machine/control_group.h"
 #include "bench/machine/measure.h"
 #include "bench/operands/inputs.h"
 #include "ops/common/simd.h"

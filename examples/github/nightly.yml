@@ -1,7 +1,7 @@
 # Charts each night's ratio to a pinned release. Runners differ from night to night, so their times
 # make no trend; a ratio measured in turns on one runner does.
-# Copy it to .github/workflows/, create a gh-pages branch, and set the repository variables
-# OPPERF_REPOSITORY (OWNER/NAME) and OPPERF_REF (a tag or commit).
+# Copy it to .github/workflows/, create a gh-pages branch, and replace OWNER and REF with where opperf
+# lives and a tag or commit of it.
 name: Performance trend
 on:
   schedule:
@@ -12,6 +12,8 @@ permissions:
   contents: write
 
 env:
+  OPPERF_REPOSITORY: OWNER/opperf
+  OPPERF_REF: REF
   RELEASE: v1.0.0
   BUILD: make libkernels.so
   ARTIFACT: libkernels.so
@@ -29,14 +31,14 @@ jobs:
           fetch-depth: 0
       - uses: actions/checkout@v4
         with:
-          repository: ${{ vars.OPPERF_REPOSITORY }}
-          ref: ${{ vars.OPPERF_REF }}
+          repository: ${{ env.OPPERF_REPOSITORY }}
+          ref: ${{ env.OPPERF_REF }}
           path: .opperf
           persist-credentials: false
       - uses: actions/cache@v4
         with:
           path: .ccache
-          key: opperf-nightly-${{ runner.arch }}-${{ vars.OPPERF_REF }}
+          key: opperf-nightly-${{ runner.arch }}-${{ env.OPPERF_REF }}
 
       - name: Measure
         id: gate

@@ -1,17 +1,22 @@
 # The gate of pull-request.yml, spread over four runners. Each builds and measures both sides.
-# Copy it to .github/workflows/, and set the repository variables OPPERF_REPOSITORY (OWNER/NAME)
-# and OPPERF_REF (a tag or commit).
+# Copy it to .github/workflows/, and replace OWNER and REF with where opperf lives and a tag or commit of it.
 name: Sharded performance gate
-on: pull_request
+on:
+  pull_request:
+  # A pull request can use a cache that its base saved, but not one of another pull request.
+  push:
+    branches: [main]
 
 permissions:
   contents: read
 
 concurrency:
   group: opperf-sharded-${{ github.ref }}
-  cancel-in-progress: true
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 env:
+  OPPERF_REPOSITORY: OWNER/opperf
+  OPPERF_REF: REF
   BUILD: make libkernels.so
   ARTIFACT: libkernels.so
 
@@ -24,14 +29,14 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          repository: ${{ vars.OPPERF_REPOSITORY }}
-          ref: ${{ vars.OPPERF_REF }}
+          repository: ${{ env.OPPERF_REPOSITORY }}
+          ref: ${{ env.OPPERF_REF }}
           path: opperf
           persist-credentials: false
       - uses: actions/cache@v4
         with:
           path: ccache
-          key: opperf-${{ runner.arch }}-${{ vars.OPPERF_REF }}
+          key: opperf-${{ runner.arch }}-${{ env.OPPERF_REF }}
       - run: opperf/tools/package packages
       - uses: actions/upload-artifact@v4
         with:
@@ -41,6 +46,7 @@ jobs:
 
   shard:
     needs: package
+    if: github.event_name == 'pull_request'
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     strategy:
@@ -80,7 +86,7 @@ jobs:
   verdict:
     needs: shard
     # After a failed shard too: a skipped job would count as a passed check.
-    if: ${{ !cancelled() }}
+    if: ${{ !cancelled() && github.event_name == 'pull_request' }}
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/download-artifact@v4

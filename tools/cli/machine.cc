@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "bench/machine/control_group.h"
 #include "bench/machine/gpu_probes.h"
 #include "bench/machine/measure.h"
 #include "bench/machine/store.h"
