@@ -134,7 +134,10 @@ class Calibration:
     def bursts(self) -> bool:
         return self.detection(10, period=10)
 
-    def detection(self, percent: int, period: int = 1) -> bool:
+    def fine(self) -> bool:
+        return self.detection(3, threshold=1.5)
+
+    def detection(self, percent: int, period: int = 1, threshold: float = 5) -> bool:
         count = self.gates or 10
         caught = blamed = 0
         ratios = []
@@ -146,6 +149,7 @@ class Calibration:
                 f"--baseline-env=OPPERF_PLANT={op}:0",
                 f"--candidate-env=OPPERF_PLANT={op}:{percent}:{period}",
                 f"--suite={self.suite}",
+                f"--threshold={threshold}",
             )
             planted = [
                 c for c in gate.result["comparisons"] if c["op"] == op and c["pass"] == "forward"
@@ -158,7 +162,7 @@ class Calibration:
             f"{percent}% more work, on one call in {period}: caught in {caught} of {count} gates, "
             f"another case blamed in {blamed}; ratios {min(ratios):.3f} to {max(ratios):.3f}"
         )
-        return percent < 10 or (10 * caught >= 9 * count and blamed == 0)
+        return percent < 2 * threshold or (10 * caught >= 9 * count and blamed == 0)
 
     def isa(self) -> bool:
         gate = self.gate(
@@ -183,7 +187,7 @@ class Calibration:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    usual = ["quiet", "10", "bursts", "5", "15", "25", "busy", "isa"]
+    usual = ["quiet", "10", "bursts", "fine", "5", "15", "25", "busy", "isa"]
     parser.add_argument(
         "experiments",
         nargs="*",
