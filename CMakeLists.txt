@@ -37,18 +37,25 @@ file(GLOB worker_sources CONFIGURE_DEPENDS bench/worker/*.cc)
 add_library(opperf_worker SHARED ${worker_sources})
 target_link_libraries(opperf_worker PRIVATE benchmark::benchmark nlohmann_json::nlohmann_json)
 
+# `opperf explain` preloads it. A compiler that knew malloc or memcpy would turn its own into calls of them.
+add_library(opperf_counter SHARED bench/counter/counter.cc)
+target_compile_options(opperf_counter PRIVATE -fno-builtin)
+target_link_libraries(opperf_counter PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(opperf_counter PRIVATE -Wl,--as-needed)
+
 file(GLOB reports_sources CONFIGURE_DEPENDS reports/*.cc)
 opperf_embed_page(${PROJECT_BINARY_DIR}/page.cc)
 add_library(opperf_reports STATIC ${reports_sources} ${PROJECT_BINARY_DIR}/page.cc)
 target_link_libraries(opperf_reports PUBLIC fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
 
 file(GLOB_RECURSE bench_sources CONFIGURE_DEPENDS bench/*.cc)
-list(REMOVE_ITEM bench_sources ${worker_sources})
+list(REMOVE_ITEM bench_sources ${worker_sources} ${PROJECT_SOURCE_DIR}/bench/counter/counter.cc)
 opperf_embed_configs(${PROJECT_BINARY_DIR}/configs.cc)
 add_library(opperf_bench STATIC ${bench_sources} ${PROJECT_BINARY_DIR}/configs.cc)
 target_link_libraries(opperf_bench
   PUBLIC opperf_runtime opperf_worker opperf_reports
   PRIVATE opperf_kernel_libraries nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+add_dependencies(opperf_bench opperf_counter)
 
 file(GLOB tools_sources CONFIGURE_DEPENDS tools/cli/*.cc)
 list(REMOVE_ITEM tools_sources ${PROJECT_SOURCE_DIR}/tools/cli/main.cc)
@@ -58,8 +65,9 @@ target_link_libraries(opperf_tools PUBLIC opperf_bench PRIVATE CLI11::CLI11)
 set_source_files_properties(bench/machine/machine.cc tools/cli/command_line.cc PROPERTIES COMPILE_DEFINITIONS
   "OPPERF_VERSION=\"${PROJECT_VERSION}\";OPPERF_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
 # Their speed matters less than the time that they take to compile.
+file(GLOB cause_sources bench/explain/*.cc bench/history/*.cc)
 set_source_files_properties(
-  ${reports_sources} ${tools_sources} bench/worker/protocol.cc bench/problem/suite_file.cc
+  ${cause_sources} ${reports_sources} ${tools_sources} bench/worker/protocol.cc bench/problem/suite_file.cc
   bench/problem/json_reading.cc bench/verdict/policy_file.cc bench/problem/model.cc bench/measure/graph_run.cc
   bench/problem/planned_graph.cc bench/problem/problem_case.cc bench/problem/problem_list.cc
   PROPERTIES COMPILE_OPTIONS -O1)

@@ -5,7 +5,7 @@ function(opperf_embed_page output)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder}/page.css)
   set(script "")
   # Each uses only those before it.
-  foreach(name text chart table plots sweeps listings lineup summary profile page)
+  foreach(name text chart table plots sweeps listings lineup summary profile causes page)
     file(READ ${folder}/${name}.js text)
     string(APPEND script "${text}")
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder}/${name}.js)

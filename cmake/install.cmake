@@ -1,6 +1,6 @@
 # The installed tree can be moved: its parts find one another by relative paths. So the folders are
 # fixed, and not those of GNUInstallDirs.
-set(installed_targets opperf opperf_runtime opperf_worker)
+set(installed_targets opperf opperf_runtime opperf_worker opperf_counter)
 if(OPPERF_CUDA)
   list(APPEND installed_targets opperf_cuda)
 endif()

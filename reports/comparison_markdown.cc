@@ -7,7 +7,6 @@
 
 #include "reports/escape.h"
 #include "reports/markdown.h"
-#include "reports/profile_view.h"
 #include "reports/totals.h"
 
 namespace opperf::reports {
@@ -73,7 +72,8 @@ std::string section_of(const Listing& listing, size_t room) {
   size_t shown = 0;
   for (const Entry& entry : listing.entries) {
     const std::string row = row_of(entry, has_notes);
-    const std::string command = entry.command ? fenced(*entry.command) : "";
+    const std::string command =
+        entry.command ? fenced(*entry.command + (entry.explain ? "\n" + *entry.explain : "")) : "";
     if (kFrameBytes + body.size() + commands.size() + row.size() + command.size() > room) break;
     body += row;
     commands += command;
@@ -108,10 +108,9 @@ std::string decision_markdown(const Run& run, const Decision& decision) {
   return text + ending;
 }
 
-std::string profile_markdown(const Run& run, const Profile& profile) {
-  constexpr size_t kMostNodes = 100;
-  const ComparisonView view = view_profile(run, profile, kMostNodes);
-  std::string text = "## opperf profile\n\n" + bullets(view.heading) + bullets(view.legend);
+std::string view_markdown(const Run& run, const ComparisonView& view) {
+  std::string text =
+      "## opperf " + text_of(run.command) + "\n\n" + bullets(view.heading) + bullets(view.legend);
   for (const Listing& listing : view.listings) text += listing_markdown(listing);
   return text;
 }

@@ -13,7 +13,7 @@ inline constexpr size_t kMostCommentBytes = 64000;
 /// A whole comment for a pull request, never longer than `kMostCommentBytes`.
 std::string decision_markdown(const Run& run, const Decision& decision);
 
-std::string profile_markdown(const Run& run, const Profile& profile);
+std::string view_markdown(const Run& run, const ComparisonView& view);
 
 /// Under its title, and whole.
 std::string listing_markdown(const Listing& listing);

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <set>
 
+#include "reports/cause_view.h"
 #include "reports/means.h"
 #include "reports/remarks.h"
 #include "reports/series.h"
@@ -139,6 +140,7 @@ Entry judged_entry(const Run& run, const Entries& entries, const Comparison& com
   }
   if (comparison.verdict == Verdict::regressed || comparison.verdict == Verdict::missing)
     entry.command = comparison.reproduce;
+  entry.explain = comparison.explain;
   return entry;
 }
 
@@ -221,6 +223,7 @@ ComparisonView view_comparisons(const Run& run) {
   if (run.command != "compare") view.heading = make_grid(run).heading;
   for (const Side& side : run.sides) view.heading.push_back(side_text(run, side));
   for (std::string& line : caveats_of(run)) view.heading.push_back(std::move(line));
+  if (run.bisection) view.listings.push_back(bisection_listing(*run.bisection));
   add_verdicts(run, Entries(run), view);
   for (const std::string& line : run.differences) view.heading.push_back("differs: " + line);
   view.legend.emplace_back(

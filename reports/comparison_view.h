@@ -13,6 +13,7 @@ struct Entry {
   std::vector<std::string> cells;
   std::vector<std::string> notes;
   std::optional<std::string> command;  ///< to be shown exactly as it is
+  std::optional<std::string> explain;  ///< likewise
 };
 
 struct Listing {

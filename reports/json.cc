@@ -207,6 +207,7 @@ void fields(auto& io, Is<Comparison> auto& comparison) {
   io("waiver", comparison.waiver);
   io("reproduce", comparison.reproduce);
   io("objection", comparison.objection);
+  io("explain", comparison.explain);
 }
 
 void fields(auto& io, Is<Bout> auto& bout) {
@@ -259,6 +260,38 @@ void fields(auto& io, Is<Profile> auto& profile) {
   io("operators", profile.operators);
   io("unmapped", profile.unmapped);
   io("nodes", profile.nodes);
+}
+
+void fields(auto& io, Is<Amount> auto& amount) {
+  io("name", amount.name);
+  io("baseline", amount.baseline);
+  io("candidate", amount.candidate);
+}
+
+void fields(auto& io, Is<Explanation> auto& explanation) {
+  io("id", explanation.id);
+  io("pass", explanation.pass);
+  io("findings", explanation.findings);
+  io("notes", explanation.notes);
+  io("counts", explanation.counts);
+  io("functions", explanation.functions);
+  io("stacks", explanation.stacks);
+}
+
+void fields(auto& io, Is<BisectionStep> auto& step) {
+  io("commit", step.commit);
+  io("subject", step.subject);
+  io("position", step.position);
+  io("against", step.against);
+  io("ratio", step.ratio);
+  io("ci", step.ci);
+  io("skipped", step.skipped);
+}
+
+void fields(auto& io, Is<Bisection> auto& bisection) {
+  io("outcome", bisection.outcome);
+  io("suspects", bisection.suspects);
+  io("steps", bisection.steps);
 }
 
 void fields(auto& io, Is<Total> auto& total) {
@@ -333,7 +366,8 @@ concept Record = Is<T, GpuTimes> || Is<T, Memory> || Is<T, PassResult> || Is<T, 
     Is<T, Environment> || Is<T, MemoryLevel> || Is<T, Ceilings> || Is<T, Side> ||
     Is<T, Contestant> || Is<T, Comparison> || Is<T, Decision> || Is<T, ProfileRow> ||
     Is<T, Profile> || Is<T, Total> || Is<T, Score> || Is<T, ShardCase> || Is<T, Shard> ||
-    Is<T, MergedShard> || Is<T, Run> || Is<T, Bout>;
+    Is<T, MergedShard> || Is<T, Run> || Is<T, Bout> || Is<T, Amount> || Is<T, Explanation> ||
+    Is<T, BisectionStep> || Is<T, Bisection>;
 template <class T>
 concept Records = Record<typename T::value_type> && Is<T, std::vector<typename T::value_type>>;
 using Pairs = std::vector<std::pair<std::string, std::string>>;
@@ -561,6 +595,8 @@ std::string to_json(const Run& run) {
     text += "\n]";
   };
   if (run.profile) text += ",\n\"profile\":" + one_line(encode(run.profile));
+  if (run.explanation) text += ",\n\"explanation\":" + one_line(encode(run.explanation));
+  if (run.bisection) text += ",\n\"bisection\":" + one_line(encode(run.bisection));
   // These follow from the rest, so they are not read back.
   if (const std::vector<Total> totals = totals_of(run); !totals.empty())
     add_lines("totals", totals);
@@ -584,6 +620,8 @@ Run run_from_document(const Json& json) {
   reader.has("pending") ? reader("results", run.results) : reader.essential("results", run.results);
   reader("comparisons", run.comparisons);
   reader("profile", run.profile);
+  reader("explanation", run.explanation);
+  reader("bisection", run.bisection);
   reader("shard", run.shard);
   reader("shards", run.shards);
   for (CaseResult& result : run.results) {

@@ -93,6 +93,7 @@ Test test_of(const NamedComparison& named) {
       test.details.push_back("the sides differ in " + line);
   }
   if (c.reproduce) test.details.push_back("reproduce: " + *c.reproduce);
+  if (c.explain) test.details.push_back("explain: " + *c.explain);
   return test;
 }
 

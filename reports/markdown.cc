@@ -2,9 +2,11 @@
 
 #include <cctype>
 
+#include "reports/cause_view.h"
 #include "reports/comparison_markdown.h"
 #include "reports/grid.h"
 #include "reports/lineup_view.h"
+#include "reports/profile_view.h"
 #include "reports/remarks.h"
 #include "reports/scores.h"
 #include "reports/side_details.h"
@@ -93,7 +95,9 @@ std::string markdown_escaped(const std::string& text) {
 }
 
 std::string to_markdown(const Run& run) {
-  if (run.profile) return profile_markdown(run, *run.profile);
+  constexpr size_t kMostNodes = 100;
+  if (run.profile) return view_markdown(run, view_profile(run, *run.profile, kMostNodes));
+  if (run.explanation) return view_markdown(run, view_explanation(run, *run.explanation));
   if (run.decision) return decision_markdown(run, *run.decision);
   const Run shown = without_idle_passes(run);
   const Grid grid = make_grid(shown);

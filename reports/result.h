@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "reports/causes.h"
+
 namespace opperf::reports {
 
 enum class Status : uint8_t {
@@ -232,6 +234,7 @@ struct Comparison {
   std::optional<std::string> reproduce;  ///< a shell command
   /// How the candidate's results, though not wrong, fall behind the baseline's.
   std::optional<std::string> objection;
+  std::optional<std::string> explain;  ///< a shell command
 
   /// Both sides are wrong, but they agree, and so were compared all the same.
   bool misses_alike() const { return ratio && baseline.is_faulty(); }
@@ -332,7 +335,7 @@ struct MergedShard {
 };
 
 struct Run {
-  std::string command;  ///< run, verify, gate, compare or profile
+  std::string command;  ///< such as run or gate
   bool complete = false;
   std::string started;
   std::optional<std::string> label;
@@ -350,6 +353,8 @@ struct Run {
   std::vector<Comparison> comparisons;
   std::optional<Shard> shard;
   std::vector<MergedShard> shards;  ///< of a merged run, by index
+  std::optional<Explanation> explanation;
+  std::optional<Bisection> bisection;
 };
 
 /// `passed`, `failed`, `off`, or `sampled` for a check that passed on some rows.

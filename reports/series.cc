@@ -75,7 +75,8 @@ std::vector<NamedComparison> named_comparisons(Runs runs) {
 }
 
 bool is_judged(const Run& run) {
-  return run.decision || run.command == "gate" || run.command == "compare";
+  return run.decision || run.command == "gate" || run.command == "compare" ||
+         run.command == "explain";
 }
 
 bool has_only_a_mean(const Timing& timing) {

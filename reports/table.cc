@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "reports/comparison_view.h"
+#include "reports/cause_view.h"
 #include "reports/grid.h"
 #include "reports/lineup_view.h"
 #include "reports/profile_view.h"
@@ -151,6 +151,7 @@ std::string lay_out(const Listing& listing) {
     text += line_of(entry.cells, listing.columns, widths) + lines_of(entry.notes, "    ");
     if (entry.command)
       text += "    to reproduce:\n      " + harmless(*entry.command, "\n\t") + "\n";
+    if (entry.explain) text += "    to explain:\n      " + harmless(*entry.explain, "\n\t") + "\n";
   }
   return text;
 }
@@ -186,6 +187,7 @@ std::string lineup_text(const Run& run, const Grid& details, size_t width) {
 std::string to_table_within(const Run& run, size_t width) {
   constexpr size_t kMostNodes = 20;
   if (run.profile) return text_of(view_profile(run, *run.profile, kMostNodes));
+  if (run.explanation) return text_of(view_explanation(run, *run.explanation));
   const std::string totals = lines_of(totals_text(run));
   if (run.decision) {
     return text_of(view_comparisons(run)) + totals + lines_of(run.decision->warnings, "warning: ") +

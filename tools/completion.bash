@@ -24,7 +24,7 @@ _opperf() {
     *)
       if [[ $word == -* ]]; then
         choices=$("$program" "$command" --help 2>/dev/null | grep -oE '^ +(-[a-z], *)?--[a-z0-9-]+' | sed 's/.*--/--/')
-      elif [[ $command =~ ^(run|verify|gate|compat|list|describe|new-plugin)$ ]]; then
+      elif [[ $command =~ ^(run|verify|gate|explain|compat|list|describe|new-plugin)$ ]]; then
         choices=$("$program" list 2>/dev/null | awk 'NR > 1 && $3 ~ /^(yes|no)$/ { print $1 }')
         ((COMP_CWORD > 1)) || choices+=" $commands"
       fi

@@ -14,7 +14,9 @@
 #include <set>
 
 #include "bench/machine/control_group.h"
+#include "bench/machine/program.h"
 #include "bench/machine/system_files.h"
+#include "runtime/error.h"
 #include "runtime/gpu.h"
 #include "runtime/libraries.h"
 #include "runtime/text.h"
@@ -188,13 +190,19 @@ std::vector<std::string> loaded_libraries() {
   return paths;
 }
 
+std::string loaded_library(std::string_view stem) {
+  for (const std::string& path : loaded_libraries()) {
+    if (std::string_view(path).substr(path.rfind('/') + 1).starts_with(stem)) return path;
+  }
+  return "";
+}
+
 std::optional<std::string> working_commit() {
-  FILE* git = popen("git rev-parse --verify --quiet HEAD 2>/dev/null", "re");
-  if (git == nullptr) return std::nullopt;
-  std::array<char, 100> line{};
-  const bool read = std::fgets(line.data(), line.size(), git) != nullptr;
-  if (pclose(git) != 0 || !read) return std::nullopt;
-  return std::string(trim(line.data()));
+  try {
+    return std::string(trim(output_of({"git", "rev-parse", "--verify", "--quiet", "HEAD"})));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 std::string current_time() {

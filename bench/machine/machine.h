@@ -49,6 +49,8 @@ Conditions read_conditions();
 reports::Environment describe_environment(Device device, int threads);
 /// The paths of the shared libraries in this process.
 std::vector<std::string> loaded_libraries();
+/// The one whose name starts so, or nothing.
+std::string loaded_library(std::string_view stem);
 
 /// The commit of the working directory, if it is in a git repository.
 std::optional<std::string> working_commit();

@@ -8,6 +8,7 @@
 
 #include "bench/machine/ceilings.h"
 #include "bench/machine/control_group.h"
+#include "bench/machine/folders.h"
 #include "bench/machine/measure.h"
 #include "bench/operands/inputs.h"
 #include "ops/common/simd.h"
@@ -73,15 +74,9 @@ bool makes_sense(const reports::Ceilings& ceilings) {
 }  // namespace
 
 std::optional<std::string> ceilings_file(Device device, int threads) {
-  fs::path folder;
-  if (const char* cache = std::getenv("XDG_CACHE_HOME"); cache != nullptr && *cache == '/') {
-    folder = cache;
-  } else if (const char* home = std::getenv("HOME"); home != nullptr && *home != '\0') {
-    folder = fs::path(home) / ".cache";
-  } else {
-    return std::nullopt;
-  }
-  return folder / "opperf" /
+  const std::optional<fs::path> folder = cache_folder();
+  if (!folder) return std::nullopt;
+  return *folder /
          fmt::format("ceilings-{:016x}-{}.json", derive_seed(0, identity(device)), threads);
 }
 

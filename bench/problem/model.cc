@@ -1,16 +1,11 @@
 #include "bench/problem/model.h"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstring>
 #include <fstream>
 #include <map>
 
+#include "bench/machine/program.h"
 #include "bench/problem/json_reading.h"
 #include "bench/problem/planned_graph.h"
 #include "bench/side/python_side.h"
@@ -39,49 +34,6 @@ bool is_symbol_file(const std::string& path) {
          earliest({"traceEvents", "schemaVersion", "deviceProperties"});
 }
 
-/// What a program prints.
-class Captured {
- public:
-  Captured() : descriptor_(memfd_create("opperf-output", MFD_CLOEXEC)) {}
-  Captured(const Captured&) = delete;
-  Captured& operator=(const Captured&) = delete;
-  ~Captured() { close(descriptor_); }
-
-  int descriptor() const { return descriptor_; }
-  std::string text() const { return reports::read_file(cat("/proc/self/fd/", descriptor_)); }
-
- private:
-  int descriptor_;
-};
-
-/// Throws the last line of the program's standard error if it fails.
-std::string output_of(std::vector<std::string> words) {
-  std::vector<char*> arguments(words.size() + 1);
-  std::transform(words.begin(), words.end(), arguments.begin(),
-                 [](std::string& word) { return word.data(); });
-  const Captured output;
-  const Captured errors;
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, errors.descriptor(), STDERR_FILENO);
-  pid_t pid = 0;
-  const int error_number =
-      posix_spawnp(&pid, arguments[0], &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error_number != 0) {
-    fail("it is no symbol file, and other models need Python, but ", words[0],
-         " cannot be run: ", std::strerror(error_number));
-  }
-  int status = 0;
-  while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
-  }
-  if (status == 0) return output.text();
-  const std::string message(trim(errors.text()));
-  fail(message.empty() ? cat(words[0], " failed without a word")
-                       : message.substr(message.rfind('\n') + 1));
-}
-
 ModelCall call_of(const Json& entry, std::map<std::string, Case>& planned) {
   ModelCall call{.node = entry.at("node"), .source = entry.at("source")};
   if (entry.value("reason", Json()).is_string()) call.reason = entry["reason"];
@@ -108,9 +60,8 @@ ModelCall call_of(const Json& entry, std::map<std::string, Case>& planned) {
 Model import_model(const std::string& path, const ParamStrings& inputs, const std::string& python) {
   std::vector<std::string> words = {python, python_entry("opperf_import"), path};
   for (const auto& [name, shape] : inputs) words.push_back(cat(name, "=", parse_shape(shape)));
-  const std::string text = output_of(words);
   try {
-    const Json json = Json::parse(text);
+    const Json json = Json::parse(output_of(words));
     Model model{.format = json.at("format"),
                 .views = json.at("views"),
                 .notes = json.at("notes").get<std::vector<std::string>>()};
@@ -119,6 +70,8 @@ Model import_model(const std::string& path, const ParamStrings& inputs, const st
     return model;
   } catch (const Json::exception& error) {
     fail("the importer's answer is malformed: ", error.what());
+  } catch (const Unsupported& error) {
+    fail("it is no symbol file, and other models need Python, but ", error.what());
   }
 }
 

@@ -19,14 +19,6 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
-/// The file of a library that this process has loaded, or nothing if it is linked in.
-std::string loaded_library(std::string_view stem) {
-  for (const std::string& path : loaded_libraries()) {
-    if (fs::path(path).filename().string().starts_with(stem)) return path;
-  }
-  return "";
-}
-
 /// Links are left as they are, since a virtual environment is known by the link's place.
 std::string find_interpreter(const std::string& name) {
   if (name.empty()) fail("the interpreter after the colon is missing");

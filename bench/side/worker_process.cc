@@ -20,6 +20,7 @@
 #include "bench/machine/machine.h"
 #include "bench/side/worker_watch.h"
 #include "bench/worker/contention.h"
+#include "reports/files.h"
 
 namespace opperf::bench {
 namespace {
@@ -156,6 +157,14 @@ void WorkerProcess::suspend() {
   siginfo_t change{};
   while (waitid(P_PID, pid_, &change, WSTOPPED | WEXITED | WNOWAIT) < 0 && errno == EINTR) {
   }
+}
+
+std::string WorkerProcess::dismiss() {
+  shutdown(socket_, SHUT_RDWR);
+  siginfo_t change{};
+  while (alive() && waitid(P_PID, pid_, &change, WEXITED | WNOWAIT) < 0 && errno == EINTR)
+    throw_if_interrupted();
+  return reports::read_file(cat("/proc/self/fd/", log_));
 }
 
 std::optional<int64_t> WorkerProcess::waited_ns() const {

@@ -57,6 +57,8 @@ class WorkerProcess {
   /// Stops the worker and whatever it started, until the next `ask`, so that its idle threads
   /// cannot spin.
   void suspend();
+  /// Lets it end by itself, as a profiler around it must. Returns what it has printed.
+  std::string dismiss();
   /// The time that its threads have spent waiting for a CPU, if the system tells.
   std::optional<int64_t> waited_ns() const;
   /// False after a crash or a time-out.

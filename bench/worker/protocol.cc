@@ -23,7 +23,8 @@ OPPERF_FIELDS(Sampling, warmup_calls, warmup_seconds, samples, least_seconds, mo
 OPPERF_FIELDS(Pace, sets, crew, warming)
 OPPERF_FIELDS(Keeping, first_record, records, below_ns, draws_one)
 OPPERF_FIELDS(Witness, key, record)
-OPPERF_FIELDS(Turn, settling, samples, seconds)
+OPPERF_FIELDS(Turn, settling, samples, seconds, is_observed, control)
+OPPERF_FIELDS(Observation, regions, page_faults, sleeps, allocations, allocated_bytes, copied_bytes)
 OPPERF_FIELDS(GraphSpec, path, shapes, forward_only)
 OPPERF_FIELDS(Request, version, kind, backward, spec, sampling, turn, pace, keeping, graph, seed,
               question)
@@ -34,7 +35,7 @@ OPPERF_FIELDS(GpuNotes, timer, launch_ns, discarded_samples, clock_mhz, memory_m
               knows_throttling, throttled_by)
 OPPERF_FIELDS(Reply, status, reason, impl, call_ns, workspace_bytes, stored_elements, tuning_ns,
               amount, samples_ns, calls_per_sample, preempted, waiting_share, pace, gpu, witnesses,
-              witnessed_ns, description, step, compile_ns, note, answer, process)
+              witnessed_ns, description, step, compile_ns, note, answer, process, observation)
 
 namespace {
 

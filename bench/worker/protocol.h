@@ -163,6 +163,20 @@ struct Turn {
   int64_t settling = 0;  ///< samples that do not count, since the caches are still filling
   int64_t samples = 1;
   double seconds = 0;  ///< it goes on for at least this long
+  bool is_observed = false;
+  /// With this, profilers are on for the timed calls alone. It is the stem of a `PerfControl`.
+  std::string control;
+};
+
+/// What happened in the timed calls of a turn. A count of -1 is not known.
+struct Observation {
+  /// The start and the end of each sample, in nanoseconds of the monotonic clock.
+  std::vector<std::array<int64_t, 2>> regions;
+  int64_t page_faults = 0;
+  int64_t sleeps = 0;
+  int64_t allocations = -1;
+  int64_t allocated_bytes = -1;
+  int64_t copied_bytes = -1;
 };
 
 /// A model that is trained as a whole.
@@ -275,6 +289,7 @@ struct Reply {
   int64_t calls_per_sample = 0;
   /// Of a turn: the samples during which another process was given one of our CPUs.
   std::vector<size_t> preempted;
+  Observation observation;  ///< of a turn that is observed
 
   // From `measure`:
   /// The share of the sampling time that threads waited for a CPU, or -1 if the system does not

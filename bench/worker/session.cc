@@ -100,12 +100,15 @@ Reply Session::take_turn(const Turn& turn) {
   for (int64_t i = 0; i < turn.settling; ++i) timed_->sample();
   Reply reply{.calls_per_sample = timed_->calls_per_sample()};
   const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(turn.seconds);
+  std::optional<Observer> observer;
+  if (turn.is_observed) observer.emplace(turn.control);
   int64_t before = preemptions();
   while (std::ssize(reply.samples_ns) < turn.samples || std::chrono::steady_clock::now() < end) {
-    reply.samples_ns.push_back(timed_->sample());
+    reply.samples_ns.push_back(observer ? timed_->sample(*observer) : timed_->sample());
     const int64_t now = preemptions();
     if (std::exchange(before, now) != now) reply.preempted.push_back(reply.samples_ns.size() - 1);
   }
+  if (observer) reply.observation = observer->result();
   return reply;
 }
 

@@ -209,14 +209,20 @@ void TimedPass::renew(std::optional<uint64_t> key) {
   run(chores);
 }
 
-double TimedPass::time_calls(std::optional<uint64_t> key) {
+double TimedPass::time_calls(std::optional<uint64_t> key, Observer* observer) {
   const auto calls = [&](size_t begin, size_t end) {
     for (size_t i = begin; i < end; ++i) sets_[i]->workload().call(backward_);
   };
   double elapsed = 0;
   double cost = 0;
   if (gpu_clock_) {
-    elapsed = gpu_clock_->elapsed_ns([&] { renew(key); }, [&] { calls(0, sets_.size()); });
+    const auto prepare = [&] {
+      if (observer != nullptr) observer->end();
+      renew(key);
+      if (observer != nullptr) observer->begin();
+    };
+    elapsed = gpu_clock_->elapsed_ns(prepare, [&] { calls(0, sets_.size()); });
+    if (observer != nullptr) observer->end();
     cost = gpu_clock_->cost_ns();
   } else {
     cost = cpu_clock_cost_ns();
@@ -228,10 +234,12 @@ double TimedPass::time_calls(std::optional<uint64_t> key) {
     renew(key);
     if (spec_.cold) empty_caches(sets_[0]->workload().teams()[0]);
     calls(0, lead_in_);
+    if (observer != nullptr) observer->begin();
     Clock::now();  // brings the clock's own code and data back into the cache
     const Clock::time_point start = Clock::now();
     calls(lead_in_, sets_.size());
     elapsed = nanoseconds(Clock::now() - start);
+    if (observer != nullptr) observer->end();
   }
   for (OperandSet* set : sets_) set->workload().settle();
   return std::max({elapsed - cost, elapsed / 10, 1.0}) / calls_per_sample();

@@ -4,6 +4,7 @@
 #include <optional>
 #include <random>
 
+#include "bench/worker/observer.h"
 #include "bench/worker/operand_set.h"
 
 namespace opperf::worker {
@@ -27,6 +28,8 @@ class TimedPass {
 
   /// Makes a call on each set. Returns the time per call.
   double sample();
+  /// Likewise, but no call is kept.
+  double sample(Observer& observer) { return time_calls({}, &observer); }
   int calls_per_sample() const { return static_cast<int>(sets_.size() - lead_in_); }
   /// The time on the wall for each unit of time that the last samples measured.
   double stretch() const { return stretch_; }
@@ -37,7 +40,7 @@ class TimedPass {
 
  private:
   void renew(std::optional<uint64_t> key);
-  double time_calls(std::optional<uint64_t> key = {});
+  double time_calls(std::optional<uint64_t> key = {}, Observer* observer = nullptr);
   double typical_ns(int samples);
   double repeated_ns();
   void run(std::vector<OperandSet::Chore>& chores) const;

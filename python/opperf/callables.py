@@ -72,7 +72,7 @@ def _measure(
     for case in data["results"]:
         case["problem"] = name
     for comparison in data.get("comparisons") or []:
-        comparison["reproduce"] = None
+        comparison["reproduce"] = comparison["explain"] = None
     for side in data["sides"]:
         side["source"] = None
     return Result(data)

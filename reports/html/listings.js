@@ -233,6 +233,7 @@ function comparisonDetails(c) {
     ["process pairs", c.pairs],
     ["disturbed", c.disturbed && "threads waited for a CPU"],
     ["reproduce", c.reproduce && h("code", c.reproduce)],
+    ["explain", c.explain && h("code", c.explain)],
   ]);
 }
 

@@ -215,6 +215,8 @@ function main(data) {
   const [remarks, measure] = [remarksOf(views), measureSwitch(refresh)];
   const sections = h("main");
   const profile = run.profile && profileOf(run.profile);
+  const explanation = run.explanation && explanationOf(run.explanation);
+  const bisection = run.bisection && bisectionOf(run.bisection);
 
   function refresh() {
     const [shown, compared] = [filters.apply(rows), filters.apply(comparisons)];
@@ -230,6 +232,8 @@ function main(data) {
     sections.replaceChildren(
       ...[
         section("profile", run.profile?.model, hint, profile),
+        section("explanation", "What differs in the timed calls", null, explanation),
+        section("bisection", "Commits that were tried", hint, bisection),
         section(
           "lineup",
           "Side by side",

@@ -253,3 +253,25 @@ def test_ten_thousand_cases_leave_the_document_small(tmp_path):
     seen = read(tmp_path, [run(cases, ceilings=[CEILINGS])], steps)
     assert seen["elements"] < 2000 and seen["points"] == 10_000
     assert seen["page"] == ["51 to 100 of 10,000 rows", "data=9949"]
+
+
+def test_an_explanation_has_a_flame_graph_of_both_sides(tmp_path):
+    stacks = [
+        {"name": "kernel;<img src=x>", "baseline": 1000, "candidate": 1000},
+        {"name": "kernel;memcpy", "baseline": 0, "candidate": 2000},
+    ]
+    explanation = {"findings": ["slower", "it copies"], "functions": stacks, "stacks": stacks}
+    steps = """
+      const widths = () => all(".flames button").map((frame) => frame.parentNode.style.width);
+      seen.frames = texts(".flames button").slice(2);
+      seen.widths = widths();
+      all(".flames button")[3].click();
+      seen.enlarged = widths();
+      seen.changes = column("#explanation", "Change");
+    """
+    assert read(tmp_path, [{**failed_gate(), "explanation": explanation}], steps) == {
+        "frames": ["<img src=x>  1.00 µs → 1.00 µs", "memcpy  0.00 ns → 2.00 µs"],
+        "widths": ["100%", "100%", "50%", "50%"],
+        "enlarged": ["100%"],
+        "changes": ["0.00 ns", "2.00 µs"],
+    }

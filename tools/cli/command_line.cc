@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "bench/machine/interrupt.h"
 #include "bench/machine/probes.h"
 #include "bench/side/graph_worker.h"
 #include "bench/side/providers.h"
@@ -121,15 +122,50 @@ Action declare_run(CLI::App& app, bool verify) {
   return [a] { return run_command(*a); };
 }
 
+void add_sides(CLI::App& app, GateArguments& a) {
+  add_single(app, "--baseline", a.baseline, "SIDE", kSides);
+  add_single(app, "--candidate", a.candidate, "SIDE", "Likewise");
+  add_repeated(app, "--baseline-env", a.baseline_variables, "K=V", "Set for that side alone");
+  add_repeated(app, "--candidate-env", a.candidate_variables, "K=V", "Likewise");
+  add_single(app, "--baseline-revision", a.baseline_revision, "REVISION",
+             "In place of both sides: --artifact at this git revision, and in the working tree");
+}
+
+void add_recipe(CLI::App& app, bench::Recipe& recipe) {
+  add_single(app, "--artifact", recipe.artifact, "PATH",
+             "From the top of a tree: a plug-in, tvm:LIBRARY, FILE.py[:FUNCTION] or an opperf");
+  add_single(app, "--build", recipe.build, "COMMAND", "Makes it, at the top of each tree");
+  add_single(app, "--repository", recipe.repository, "FOLDER", "Where the revisions are");
+  app.add_flag("--rebuild", recipe.rebuilds, "Build revisions afresh, even if they are cached");
+}
+
 Action declare_gate(CLI::App& app) {
   const auto a = std::make_shared<GateArguments>();
-  app.add_option("--baseline", a->baseline, kSides)->type_name("SIDE")->required();
-  app.add_option("--candidate", a->candidate, "Likewise")->type_name("SIDE")->required();
-  add_repeated(app, "--baseline-env", a->baseline_variables, "K=V", "Set for that side alone");
-  add_repeated(app, "--candidate-env", a->candidate_variables, "K=V", "Likewise");
+  add_sides(app, *a);
+  add_recipe(app, a->recipe);
   add_policy(app, a->policy);
   add_case_options(app, a->run);
   return [a] { return gate_command(*a); };
+}
+
+Action declare_explain(CLI::App& app) {
+  const auto a = std::make_shared<ExplainArguments>();
+  add_sides(app, a->gate);
+  add_recipe(app, a->gate.recipe);
+  add_repeated(app, "--event", a->events, "EVENT", "Also count this event of perf's");
+  add_single(app, "--under", a->under, "COMMAND", "Run each side under this profiler instead");
+  add_case_options(app, a->gate.run);
+  return [a] { return explain_command(*a); };
+}
+
+Action declare_bisect(CLI::App& app) {
+  const auto a = std::make_shared<BisectArguments>();
+  app.add_option("good", a->good, "The earlier, faster revision")->type_name("GOOD")->required();
+  app.add_option("bad", a->bad, "The later, slower one")->type_name("BAD")->required();
+  add_recipe(app, a->gate.recipe);
+  add_policy(app, a->gate.policy);
+  add_case_options(app, a->gate.run);
+  return [a] { return bisect_command(*a); };
 }
 
 Action declare_profile(CLI::App& app) {
@@ -261,6 +297,8 @@ int parse_and_run(std::vector<std::string> words) {
       [](CLI::App& verify) { return declare_run(verify, true); });
   add("gate", "Measure two sides in turns, and fail if the candidate is slower or wrong",
       declare_gate);
+  add("explain", "Show why one case is slower on one side", declare_explain);
+  add("bisect", "Find the first slower commit between two revisions", declare_bisect);
   add("compare", "Compare two stored results", declare_compare);
   add("profile", "Show where a model's time goes, operator by operator", declare_profile);
   add("report", "Render stored results in another format", declare_report);
@@ -293,8 +331,19 @@ int parse_and_run(std::vector<std::string> words) {
 
 }  // namespace
 
-int run_command_line(int argc, char** argv) {
+int exit_code_after(const std::function<int()>& command) {
   try {
+    return command();
+  } catch (const bench::Interrupted& interrupted) {
+    return 128 + interrupted.signal;
+  } catch (const std::exception& error) {
+    say(error.what());
+    return kExitBadInput;
+  }
+}
+
+int run_command_line(int argc, char** argv) {
+  return exit_code_after([&] {
     const std::vector<std::string> words(argv + 1, argv + argc);
     if (words == std::vector<std::string>{"worker", bench::kProbeProvider})
       return bench::serve_probes();
@@ -302,10 +351,7 @@ int run_command_line(int argc, char** argv) {
       return bench::serve_graphs();
     if (words.size() == 2 && words[0] == "worker") return bench::run_worker(words[1]);
     return parse_and_run(words);
-  } catch (const std::exception& error) {
-    say(error.what());
-    return kExitBadInput;
-  }
+  });
 }
 
 }  // namespace opperf::tools

@@ -2,15 +2,19 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "bench/history/recipe.h"
 
 namespace opperf::tools {
 
 inline constexpr int kExitDone = 0;
 inline constexpr int kExitBadInput = 2;
 inline constexpr int kExitFault = 3;
+inline constexpr int kExitUndecided = 4;
 
 /// What names operators, as it was typed.
 struct SelectionArguments {
@@ -72,6 +76,20 @@ struct GateArguments {
   std::string candidate;
   std::vector<std::string> baseline_variables;
   std::vector<std::string> candidate_variables;
+  std::string baseline_revision;
+  bench::Recipe recipe;
+};
+
+struct ExplainArguments {
+  GateArguments gate;
+  std::vector<std::string> events;
+  std::string under;
+};
+
+struct BisectArguments {
+  GateArguments gate;
+  std::string good;
+  std::string bad;
 };
 
 struct ProfileArguments {
@@ -116,6 +134,8 @@ struct ListArguments {
 
 int run_command(const RunArguments& arguments);
 int gate_command(const GateArguments& arguments);
+int explain_command(const ExplainArguments& arguments);
+int bisect_command(const BisectArguments& arguments);
 int profile_command(const ProfileArguments& arguments);
 int compare_command(const CompareArguments& arguments);
 int report_command(const ReportArguments& arguments);
@@ -127,6 +147,8 @@ int list_command(const ListArguments& arguments);
 int describe_command(const std::string& name, const std::string& suite);
 int document_command(const std::string& folder);
 
+/// Runs a command, and says what it throws.
+int exit_code_after(const std::function<int()>& command);
 /// Parses the command line and runs it; the whole of `main`.
 int run_command_line(int argc, char** argv);
 

@@ -90,11 +90,8 @@ void add_problem_warnings(const std::vector<reports::CaseResult>& results,
 
 int gate_command(const GateArguments& arguments) {
   const bench::Policy policy = policy_of(arguments.policy);
-  Lineup lineup = line_up(arguments.run, {{arguments.baseline, arguments.baseline_variables},
-                                          {arguments.candidate, arguments.candidate_variables}});
-  std::vector<bench::Side>& sides = lineup.sides;
-  sides[0].role = "baseline";
-  sides[1].role = "candidate";
+  Lineup lineup = line_up_two(arguments);
+  const std::vector<bench::Side>& sides = lineup.sides;
   Experiment experiment = experiment_of("gate", arguments.run, lineup, policy);
   // A finished gate keeps its verdicts when it is resumed, so the thresholds must be the same.
   const bench::Policy thresholds{.threshold_percent = policy.threshold_percent,

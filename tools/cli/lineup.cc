@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <set>
 
+#include "bench/history/revisions.h"
 #include "bench/machine/machine.h"
 #include "bench/operands/layout.h"
 #include "bench/operands/stored_values.h"
 #include "bench/problem/problem_list.h"
 #include "bench/side/python_side.h"
+#include "reports/cause_view.h"
 #include "tools/cli/console.h"
 #include "tools/cli/run_settings.h"
 
@@ -82,6 +84,25 @@ void note_stored_values(const RunArguments& arguments, Lineup& lineup) {
   if (!paths.empty()) lineup.settings["values"] = bench::content_of({paths.begin(), paths.end()});
 }
 
+std::pair<std::string, std::string> two_sides(const GateArguments& arguments) {
+  const std::string& revision = arguments.baseline_revision;
+  const bench::Recipe& recipe = arguments.recipe;
+  if (revision.empty()) {
+    if (!recipe.artifact.empty() || !recipe.build.empty())
+      fail("--artifact and --build need --baseline-revision");
+    if (arguments.baseline.empty() || arguments.candidate.empty())
+      fail(arguments.baseline.empty() ? "--baseline" : "--candidate", " is required");
+    return {arguments.baseline, arguments.candidate};
+  }
+  if (!arguments.baseline.empty() || !arguments.candidate.empty())
+    fail("--baseline-revision takes the place of --baseline and --candidate");
+  bench::Revisions revisions(recipe, say);
+  const bench::Commit commit = revisions.find(revision);
+  const std::string candidate = revisions.build_working_tree();
+  say(cat("the baseline is ", revision, " (", reports::short_commit(commit.id), ")"));
+  return {revisions.build(commit, revision, true), candidate};
+}
+
 }  // namespace
 
 Lineup line_up(const RunArguments& arguments, const std::vector<bench::SideRequest>& requests) {
@@ -103,6 +124,15 @@ Lineup line_up(const RunArguments& arguments, const std::vector<bench::SideReque
   });
   if (lineup.cases.empty()) fail("--pass backward: none of the cases has a gradient");
   note_stored_values(arguments, lineup);
+  return lineup;
+}
+
+Lineup line_up_two(const GateArguments& arguments) {
+  const auto [baseline, candidate] = two_sides(arguments);
+  Lineup lineup = line_up(arguments.run, {{baseline, arguments.baseline_variables},
+                                          {candidate, arguments.candidate_variables}});
+  lineup.sides[0].role = "baseline";
+  lineup.sides[1].role = "candidate";
   return lineup;
 }
 

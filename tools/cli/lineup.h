@@ -17,5 +17,7 @@ struct Lineup {
 
 /// Without requests, the sides are the runtime, or those of the problems with their reference.
 Lineup line_up(const RunArguments& arguments, const std::vector<bench::SideRequest>& requests);
+/// A baseline and a candidate, which are built first if they come from git.
+Lineup line_up_two(const GateArguments& arguments);
 
 }  // namespace opperf::tools

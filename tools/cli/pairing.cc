@@ -16,10 +16,10 @@ namespace {
 
 using reports::Verdict;
 
-/// The gate on this case alone.
-std::string command_for(const reports::Comparison& comparison, const bench::Contest& contest,
-                        const RunArguments& given) {
-  std::vector<std::string> words = {program_invocation_name, "gate"};
+/// The gate on this case alone, or the explanation of this pass.
+std::string command_for(const std::string& command, const reports::Comparison& comparison,
+                        const bench::Contest& contest, const RunArguments& given) {
+  std::vector<std::string> words = {program_invocation_name, command};
   const auto add = [&](const std::string& option, const std::string& value,
                        const std::string& usual = "") {
     if (value != usual) words.insert(words.end(), {option, value});
@@ -42,7 +42,8 @@ std::string command_for(const reports::Comparison& comparison, const bench::Cont
   add("--threads", to_text(comparison.threads));
   add("--ctx", given.ctx, usual.ctx);
   add("--cache", comparison.cache, "warm");
-  add("--pass", given.pass.value_or(""));
+  const bool is_gate = command == "gate";
+  add("--pass", is_gate ? given.pass.value_or("") : comparison.pass);
   add("--profiler", given.profiler, usual.profiler);
   add("--seed", given.seed, usual.seed);
   add("--check", given.check, usual.check);
@@ -50,8 +51,9 @@ std::string command_for(const reports::Comparison& comparison, const bench::Cont
   add("--atol", given.atol.value_or(""));
   add("--timeout", to_text(contest.runner.options().timeout_seconds),
       to_text((given.problems.empty() ? bench::Suite() : suite_of(given)).timeout_seconds));
-  add("--threshold", to_text(contest.policy.threshold_for(comparison)),
-      to_text(bench::Policy().threshold_percent));
+  if (is_gate)
+    add("--threshold", to_text(contest.policy.threshold_for(comparison)),
+        to_text(bench::Policy().threshold_percent));
   words.push_back(comparison.id);
   std::transform(words.begin(), words.end(), words.begin(), bench::shell_word);
   return join(words, " ");
@@ -86,8 +88,7 @@ void describe_pairing(const Experiment& experiment, reports::Run& header) {
       bench::add_differences(sides[0].libraries, sides[i].libraries, lines);
     bench::add_differences(sides[0].variables, sides[i].variables, lines);
     for (const std::string& line : lines)
-      header.differences.push_back(experiment.decides() ? line
-                                                        : cat(sides[i].provider, ": ", line));
+      header.differences.push_back(sides[i].role ? line : cat(sides[i].provider, ": ", line));
   }
 }
 
@@ -120,7 +121,9 @@ std::vector<reports::Comparison> compare_sides(const Experiment& experiment,
                                    experiment.decides()};
       for (reports::Comparison& comparison : bench::compare_in_turns(contest, entries)) {
         if (comparison.verdict == Verdict::regressed || comparison.verdict == Verdict::missing)
-          comparison.reproduce = command_for(comparison, contest, experiment.arguments);
+          comparison.reproduce = command_for("gate", comparison, contest, experiment.arguments);
+        if (comparison.verdict == Verdict::regressed)
+          comparison.explain = command_for("explain", comparison, contest, experiment.arguments);
         comparisons.push_back(std::move(comparison));
       }
       start = std::chrono::steady_clock::now();
