@@ -40,22 +40,23 @@ class GatedHistory : public bench::History {
         folder_(std::move(folder)) {}
 
   /// Gates the last commit on all the cases. From then on only the pass that regressed most runs.
-  const std::optional<Comparison>& begin() {
+  std::optional<Comparison> begin() {
+    std::optional<Comparison> followed;
     whole_ = run_gate(0, commits_.size() - 1, arguments_, true);
     for (const Comparison& c : whole_.comparisons) {
       if (c.verdict == reports::Verdict::regressed && !c.waiver &&
-          (!followed_ || c.ratio > followed_->ratio))
-        followed_ = c;
+          (!followed || c.ratio > followed->ratio))
+        followed = c;
     }
-    if (!followed_) return followed_;
+    if (!followed) return followed;
     RunArguments& run = arguments_.run;
-    run.selection = {.names = {followed_->id}};
-    run.threads = {to_text(followed_->threads)};
-    run.caches = {followed_->cache};
-    run.pass = followed_->pass;
+    run.selection = {.names = {followed->id}};
+    run.threads = {to_text(followed->threads)};
+    run.caches = {followed->cache};
+    run.pass = followed->pass;
     if (run.problems.empty()) run.assignments = run.dtypes = {};
-    record(0, commits_.size() - 1, *followed_);
-    return followed_;
+    record(0, commits_.size() - 1, *followed);
+    return followed;
   }
 
   std::optional<double> level_of(size_t commit) override {
@@ -134,7 +135,6 @@ class GatedHistory : public bench::History {
   const std::vector<Commit>& commits_;
   fs::path folder_;
   std::map<std::pair<size_t, size_t>, int> gates_;  ///< how many each two commits have had
-  std::optional<Comparison> followed_;
   reports::Run whole_;
   reports::Run latest_;
   std::vector<reports::BisectionStep> steps_;
