@@ -24,6 +24,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT OPPERF_SANITIZE)
 endif()
 # Calls inside the library stay inside it, even beside another library with the same names.
 target_link_options(opperf_runtime PRIVATE -Wl,-Bsymbolic-functions)
+include(CheckLinkerFlag)
+set(page_per_file -T${PROJECT_SOURCE_DIR}/cmake/page_per_file.ld)
+check_linker_flag(CXX ${page_per_file} OPPERF_LINKER_TAKES_SCRIPTS)
+if(OPPERF_LINKER_TAKES_SCRIPTS)
+  target_link_options(opperf_runtime PRIVATE ${page_per_file})
+endif()
 
 if(OPPERF_CUDA)
   include(cmake/cuda.cmake)
