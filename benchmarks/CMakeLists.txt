@@ -13,3 +13,6 @@ add_dependencies(call_overhead opperf_runtime)
 # A side for gate_calibration.py and gpu_targets.py.
 add_executable(opperf_planted planted_work.cc known_duration.cc ${PROJECT_SOURCE_DIR}/tools/cli/main.cc)
 target_link_libraries(opperf_planted PRIVATE opperf_tools)
+
+add_executable(gate_resampling gate_resampling.cc)
+target_link_libraries(gate_resampling PRIVATE opperf_bench)

@@ -7,6 +7,8 @@ It needs what tools/test builds, and an idle machine, and exits with 1 if a targ
 
 import argparse
 import json
+import math
+import os
 import random
 import shlex
 import shutil
@@ -16,6 +18,8 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,7 +32,8 @@ VICTIMS = {
     "log": "log(data=400x256)/float32",
     "sigmoid": "sigmoid(data=400x256)/float32",
 }
-LONGEST_SECONDS = 90
+LONGEST_SECONDS = 180
+RESAMPLED_GATES = 10_000
 
 
 @dataclass
@@ -57,14 +62,14 @@ class Calibration:
             [self.opperf, "--suite", suite, "--dry-run"], text=True
         ).split()
 
-    def relink(self) -> Path:
+    def relink(self, name: str = "relinked") -> Path:
         """Copies the programs, and links the kernels anew in a random order. Returns their folder."""
-        copy = self.folder / "relinked"
+        copy = self.folder / name
         if not copy.exists():
             (copy / "bin").mkdir(parents=True)
             (copy / "lib").mkdir()
-            for name in ("bin/opperf", "bin/opperf_planted", "lib/libopperf_worker.so"):
-                shutil.copy(self.build / name, copy / name)
+            for file in ("bin/opperf", "bin/opperf_planted", "lib/libopperf_worker.so"):
+                shutil.copy(self.build / file, copy / file)
         library = "lib/libopperf.so"
         commands = subprocess.check_output(
             ["ninja", "-t", "commands", library], cwd=self.build, text=True
@@ -92,15 +97,25 @@ class Calibration:
                 print(f"    {c['verdict']} {c['ratio']} {c['id']} {c['pass']}")
         return gate
 
-    def against_itself(self, count: int) -> list[Gate]:
+    def gates_in_a_row(self, count: int, cpu: int | None) -> list[Gate]:
+        if cpu is not None:
+            os.sched_setaffinity(0, [cpu])  # this thread's, and so its programs'
         gates = []
-        for i in range(self.gates or count):
+        for i in range(count):
             # The build's own order of linking may be a slow or a fast one, so it takes each role.
-            sides = [self.opperf, self.relink() / "opperf"]
+            sides = [self.opperf, self.relink(f"relinked_{cpu}") / "opperf"]
             gates.append(self.gate(sides[i % 2], sides[1 - i % 2], "--suite", self.suite))
             for alarm in gates[-1].having("regressed"):
                 print("    again, to tell chance from a slow order of linking:")
                 self.gate(sides[i % 2], sides[1 - i % 2], alarm["id"])
+        return gates
+
+    def against_itself(self, count: int, cpus: Sequence[int | None] = (None,)) -> list[Gate]:
+        """With `cpus`, each of them runs gates of its own, all at once."""
+        each = math.ceil((self.gates or count) / len(cpus))
+        with ThreadPoolExecutor(len(cpus)) as pool:
+            rows = pool.map(lambda cpu: self.gates_in_a_row(each, cpu), cpus)
+            gates = [gate for row in rows for gate in row]
         comparisons = [c for gate in gates for c in gate.result["comparisons"] if c["ratio"]]
         errors = sorted(abs(c["ratio"] - 1) for c in comparisons)
         seconds = [gate.seconds for gate in gates]
@@ -119,10 +134,20 @@ class Calibration:
         return gates
 
     def quiet(self) -> bool:
-        gates = self.against_itself(30)
+        return self.raise_no_alarm(self.against_itself(30))
+
+    def crowded(self) -> bool:
+        return self.raise_no_alarm(self.against_itself(70, sorted(os.sched_getaffinity(0))))
+
+    def raise_no_alarm(self, gates: list[Gate]) -> bool:
+        results = [self.folder / f"quiet_{i}.json" for i in range(len(gates))]
+        for gate, path in zip(gates, results, strict=True):
+            path.write_text(json.dumps(gate.result))
+        resampling = [self.build / "bin/gate_resampling", str(RESAMPLED_GATES), *results]
+        is_rare = subprocess.call(resampling) == 0
         codes = Counter(gate.exit_code for gate in gates)
         in_time = all(gate.seconds <= LONGEST_SECONDS for gate in gates)
-        return codes[1] == 0 and 10 * codes[0] >= 9 * len(gates) and in_time
+        return codes[1] == 0 and 10 * codes[0] >= 9 * len(gates) and in_time and is_rare
 
     def busy(self) -> bool:
         with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
@@ -141,6 +166,7 @@ class Calibration:
         count = self.gates or 10
         caught = blamed = 0
         ratios = []
+        seconds = []
         for i in range(count):
             op, case = list(VICTIMS.items())[i % len(VICTIMS)]
             gate = self.gate(
@@ -156,13 +182,16 @@ class Calibration:
             ]
             victim = next(c for c in planted if c["id"] == case)
             ratios.append(victim["ratio"])
+            seconds.append(gate.seconds)
             caught += victim["verdict"] == "regressed" and gate.exit_code == 1
             blamed += any(c not in planted for c in gate.having("regressed"))
         print(
             f"{percent}% more work, on one call in {period}: caught in {caught} of {count} gates, "
-            f"another case blamed in {blamed}; ratios {min(ratios):.3f} to {max(ratios):.3f}"
+            f"another case blamed in {blamed}; ratios {min(ratios):.3f} to {max(ratios):.3f}; "
+            f"{statistics.median(seconds):.0f} s at the median and {max(seconds):.0f} s at most"
         )
-        return percent < 2 * threshold or (10 * caught >= 9 * count and blamed == 0)
+        is_met = 10 * caught >= 9 * count and blamed == 0 and max(seconds) <= LONGEST_SECONDS
+        return percent < 2 * threshold or is_met
 
     def isa(self) -> bool:
         gate = self.gate(
@@ -187,7 +216,7 @@ class Calibration:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    usual = ["quiet", "10", "bursts", "fine", "5", "15", "25", "busy", "isa"]
+    usual = ["quiet", "crowded", "10", "bursts", "fine", "5", "15", "25", "busy", "isa"]
     parser.add_argument(
         "experiments",
         nargs="*",

@@ -208,6 +208,7 @@ void fields(auto& io, Is<Comparison> auto& comparison) {
   io("reproduce", comparison.reproduce);
   io("objection", comparison.objection);
   io("explain", comparison.explain);
+  io("pair_ratios", comparison.pair_ratios);
 }
 
 void fields(auto& io, Is<Bout> auto& bout) {

@@ -235,6 +235,8 @@ struct Comparison {
   /// How the candidate's results, though not wrong, fall behind the baseline's.
   std::optional<std::string> objection;
   std::optional<std::string> explain;  ///< a shell command
+  /// Of each pair of processes, in order. The last `pairs` of them are behind the ratio.
+  std::optional<std::vector<double>> pair_ratios;
 
   /// Both sides are wrong, but they agree, and so were compared all the same.
   bool misses_alike() const { return ratio && baseline.is_faulty(); }

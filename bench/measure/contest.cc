@@ -80,8 +80,8 @@ VerdictRules rules_of(const Contest& contest, const std::vector<Item>& items) {
     return rules;
   }
   for (const Item& item : items) {
-    const double call_ns = item.timing(0).median_ns;
-    rules.doubts.push_back(std::log1p(contest.policy.placement_ns / std::max(call_ns, 1.0)));
+    const double call_ns = std::min(item.timing(0).median_ns, item.timing(1).median_ns);
+    rules.doubts.push_back(contest.policy.doubt_for(call_ns));
   }
   return rules;
 }
@@ -112,6 +112,8 @@ void add_finding(const Item& item, const Finding& finding, const Estimate& estim
   comparison.ratio = ratio(estimate.centre);
   comparison.ci = {ratio(estimate.lower(0.025)), ratio(estimate.upper(0.025))};
   comparison.pairs = finding.pairs;
+  std::vector<double>& pair_ratios = comparison.pair_ratios.emplace();
+  for (const reports::Bout& bout : item.bouts) pair_ratios.push_back(ratio(bout.log_ratio));
   if (const double share = waiting_share_of(std::span(item.bouts).last(finding.pairs)); share >= 0)
     comparison.disturbed = share > worker::kDisturbedShare;
   if (finding.verdict != Verdict::inconclusive) return;

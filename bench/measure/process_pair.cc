@@ -14,7 +14,7 @@ using Kind = worker::Request::Kind;
 /// A longer call is often preempted, and loses little by it.
 constexpr double kShortCallNs = 1e6;
 /// Interrupts, which no counter shows, hit at most one short sample in so many, for so long.
-constexpr size_t kSamplesPerInterrupt = 30;
+constexpr size_t kSamplesPerInterrupt = 20;
 constexpr double kInterruptNs = 100'000;
 /// A worker's threads wait this long for their CPUs when a turn wakes them, on an idle machine too.
 constexpr double kWakingNs = 150'000;
@@ -80,6 +80,14 @@ std::optional<int64_t> ProcessPair::waited_ns() const {
   const std::optional<int64_t> one = worker(0).waited_ns();
   const std::optional<int64_t> other = worker(1).waited_ns();
   return one && other ? std::optional(*one + *other) : std::nullopt;
+}
+
+double ProcessPair::try_pace(size_t side, bool backward, const worker::Pace& pace,
+                             const Schedule& schedule) {
+  ask(side, {.kind = Kind::ready, .backward = backward, .pace = pace});
+  worker::Turn turn = schedule.sides.at(side);
+  turn.settling += schedule.first_settling;
+  return worker::quantile_of(ask(side, {.kind = Kind::turn, .turn = turn}).samples_ns, 0.5);
 }
 
 std::pair<reports::Bout, Both<worker::Reply>> ProcessPair::take_turns(

@@ -34,6 +34,9 @@ class ProcessPair {
   /// Sets up a case whose operands are in the workers' memory.
   void prepare(const Both<worker::CaseSpec>& specs, double timeout_seconds);
 
+  /// The median time per call of one side's turn at that pace. No call of it is kept.
+  double try_pace(size_t side, bool backward, const worker::Pace& pace, const Schedule& schedule);
+
   /// Readies a pass, times it, and gives each side's answer to `finish` too.
   std::pair<reports::Bout, Both<worker::Reply>> take_turns(const Both<worker::Request>& readying,
                                                            const Schedule& schedule);

@@ -4,6 +4,7 @@
 
 #include "bench/measure/cores.h"
 #include "bench/problem/problem.h"
+#include "bench/worker/statistics.h"
 
 namespace opperf::bench {
 namespace {
@@ -17,7 +18,7 @@ constexpr unsigned kBoutsPerAudit = 24;
 constexpr double kCallsPerBout = 50;
 
 /// A pass that these leave undecided gets longer turns.
-constexpr size_t kFirstLookPairs = 8;
+constexpr size_t kBriefPairs = 16;
 
 bool is_uneven(const reports::Timing& timing) {
   return timing.disturbed != true && timing.mean_ns > 1.15 * timing.median_ns;
@@ -87,12 +88,13 @@ std::vector<std::optional<double>> Turns::measure_pair(const std::vector<size_t>
   return figures;
 }
 
-bool Turns::has_time() {
+bool Turns::has_time(double share) {
   const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - contest_.start;
   // This is first asked after the first look, which shows what the suite costs.
   if (!budget_) budget_ = std::max(60.0, 3 * spent.count());
-  ran_out_ = spent.count() >= *budget_;
-  return !ran_out_;
+  if (spent.count() < share * *budget_) return true;
+  ran_out_ = true;
+  return false;
 }
 
 void Turns::announce(size_t items, int pairs, bool confirming) {
@@ -129,31 +131,44 @@ void Turns::measure_case(ProcessPair& pair, const std::vector<Item*>& passes) {
   }
 }
 
+worker::Pace Turns::pace_for(ProcessPair& pair, Item& item, const Schedule& schedule) const {
+  const Both<worker::Pace> own = {pace_of(item.timing(0)), pace_of(item.timing(1))};
+  if (own[0] == own[1]) return own[0];
+  // Each side then finds one anew. Keeping one that noise has chosen would tilt all pairs alike.
+  constexpr worker::Pace kNone{.sets = 0};
+  const Side& baseline = *contest_.sides[0];
+  if (!contest_.decides || !baseline.is_like(*contest_.sides[1])) return kNone;
+  const auto timer = [&](size_t side, const worker::Pace& pace) {
+    return pair.try_pace(side, item.backward, pace, schedule);
+  };
+  return item.shared_pace.find(own, baseline.is_opperf(), timer).value_or(kNone);
+}
+
 void Turns::measure_pass(ProcessPair& pair, const Both<Layout>& layouts, Item& item) {
   Both<worker::Request> readying;
   const int records = layouts[0].spec().records / 2;
-  // Noise may have given the sides different paces, which would tilt all pairs the same way.
-  const worker::Pace pace = pace_of(item.timing(0));
-  const bool is_agreed = pace == pace_of(item.timing(1));
+  const bool needs_more =
+      item.bouts.size() >= kBriefPairs || is_uneven(item.timing(0)) || is_uneven(item.timing(1));
+  const Schedule schedule = schedule_for(
+      item.call_ns.value_or(Both<double>{item.timing(0).median_ns, item.timing(1).median_ns}),
+      item.duel->chosen->cache != CacheState::warm, options_.device.is_gpu(),
+      is_brief_ ? 0 : (is_confirming_ ? 4 : (needs_more ? 2 : 1)));
+  const worker::Pace pace = pace_for(pair, item, schedule);
   for (const size_t side : {0, 1}) {
     double& checked_ns = item.checked_ns.at(side);
     if (checked_ns == 0) checked_ns = item.timing(side).min_ns;
     readying.at(side) = {.kind = worker::Request::Kind::ready,
                          .backward = item.backward,
-                         .pace = is_agreed ? pace : worker::Pace{.sets = 0},
+                         .pace = pace,
                          .keeping = {.first_record = static_cast<int>(side) * records,
                                      .records = layouts[0].spec().guards ? records : 0,
                                      .below_ns = kSuspiciousShare * checked_ns,
                                      .draws_one = random_() % kBoutsPerAudit == 0}};
   }
-  const bool needs_more = item.bouts.size() >= kFirstLookPairs || is_uneven(item.timing(0)) ||
-                          is_uneven(item.timing(1));
-  const Schedule schedule =
-      schedule_for({item.timing(0).median_ns, item.timing(1).median_ns},
-                   item.duel->chosen->cache != CacheState::warm, options_.device.is_gpu(),
-                   is_brief_ ? 0 : (is_confirming_ ? 4 : (needs_more ? 2 : 1)));
   auto [bout, finished] = pair.take_turns(readying, schedule);
   for (const size_t side : {1, 0}) examine(layouts.at(side), item, side, finished.at(side));
+  item.call_ns = {worker::quantile_of(finished[0].samples_ns, 0.5),
+                  worker::quantile_of(finished[1].samples_ns, 0.5)};
   bout.key = item.duel->results[1].key();
   bout.backward = item.backward;
   contest_.store.add(bout);

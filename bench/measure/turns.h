@@ -6,6 +6,7 @@
 
 #include "bench/measure/contest.h"
 #include "bench/measure/countdown.h"
+#include "bench/measure/shared_pace.h"
 #include "bench/operands/operand_store.h"
 #include "bench/verdict/verdicts.h"
 
@@ -29,6 +30,9 @@ struct Item {
   Both<double> checked_ns{};
   /// The samples of all of each side's turns, unless the contest decides.
   Both<worker::Reply> pooled;
+  SharedPace shared_pace;
+  /// The median of each side's last turns. Its time alone may be from a disturbed moment.
+  std::optional<Both<double>> call_ns;
 
   reports::PassResult& pass(size_t side) const;
   bool has_times() const { return pass(0).timing && pass(1).timing; }
@@ -45,7 +49,7 @@ class Turns : public PairSource {
   Turns(const Contest& contest, std::vector<Item>& items);
 
   std::vector<std::optional<double>> measure_pair(const std::vector<size_t>& wanted) override;
-  bool has_time() override;
+  bool has_time(double share) override;
   void announce(size_t items, int pairs, bool confirming) override;
   bool ran_out() const { return ran_out_; }
 
@@ -53,6 +57,7 @@ class Turns : public PairSource {
   /// `passes` holds the forward pass, the backward one, or both in that order.
   void measure_case(ProcessPair& pair, const std::vector<Item*>& passes);
   void measure_pass(ProcessPair& pair, const Both<Layout>& layouts, Item& item);
+  worker::Pace pace_for(ProcessPair& pair, Item& item, const Schedule& schedule) const;
   void examine(const Layout& layout, Item& item, size_t side, const worker::Reply& finished);
   void end(Item& item, size_t side, reports::Status status, const std::string& reason);
 

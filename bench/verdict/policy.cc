@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "runtime/registry.h"
 
@@ -28,6 +29,10 @@ bool Match::fits(const Comparison& comparison) const {
          (id.empty() || id == comparison.id ||
           fnmatch(id.c_str(), comparison.id.c_str(), 0) == 0) &&
          (pass.empty() || pass == comparison.pass);
+}
+
+double Policy::doubt_for(double call_ns) const {
+  return std::log1p(placement_ns / std::max(call_ns, 1.0));
 }
 
 double Policy::threshold_for(const Comparison& comparison) const {

@@ -50,6 +50,8 @@ struct Policy {
   double accuracy_factor = 16;
 
   double threshold_for(const reports::Comparison& comparison) const;
+  /// `placement_ns` as a log ratio, for a call of that time.
+  double doubt_for(double call_ns) const;
 };
 
 /// Loads a built-in policy by name, or a file. Errors name the file and the place in it.

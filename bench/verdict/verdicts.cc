@@ -10,10 +10,15 @@ namespace {
 
 using reports::Verdict;
 
-constexpr int kPairsPerLook = 8;
-constexpr std::array kConfirmingLooks = {8, 16, 32};
+constexpr int kFirstLookPairs = 8;
+constexpr std::array kConfirmingLooks = {8, 16, 32, 64, 128};
+/// Beyond so many pairs, the confirmation goes on only for an item that could still be blamed.
+constexpr int kPatientPairs = 32;
+/// Once an item seems slower, the screening leaves the rest of the time to the confirmation.
+constexpr double kScreeningShare = 2.0 / 3;
 /// At each look, the chance of passing an item that is slower by just the threshold.
 constexpr double kMissRisk = 0.01;
+constexpr double kSuspectsMissRisk = 0.002;
 /// Suspicion costs only time, so it needs little evidence.
 constexpr double kSuspicionRisk = 0.05;
 
@@ -23,13 +28,11 @@ constexpr double kTailAllowance = 2;
 /// share of the threshold, and not merely nothing.
 constexpr double kHarmlessShare = 0.5;
 
-/// 8, 16, 24, 32, 48, 72 ...: each look adds to the risks, so later ones lie further apart.
+/// 8, 12, 16, 24, 36 ...: each look adds to the risks, so later ones lie further apart.
 std::vector<int> looks_up_to(int most_pairs) {
   std::vector<int> looks;
-  for (int pairs = kPairsPerLook; pairs < most_pairs;
-       pairs += std::max(1, pairs / (2 * kPairsPerLook)) * kPairsPerLook) {
+  for (int pairs = kFirstLookPairs; pairs < most_pairs; pairs += pairs / 8 * 4)
     looks.push_back(pairs);
-  }
   looks.push_back(most_pairs);
   return looks;
 }
@@ -56,8 +59,9 @@ class Procedure {
     const std::vector<int> looks = looks_up_to(rules_.most_pairs);
     const double gain_risk = risk_of_each(open.size() * looks.size());
     std::vector<size_t> suspects;
+    double share = 1;
     for (const int pairs : looks) {
-      const bool is_last = !gather(open, pairs, false) || pairs == looks.back();
+      const bool is_last = !gather(open, pairs, false, share) || pairs == looks.back();
       std::erase_if(open, [&](size_t item) {
         const Estimate estimate = look_at(item, risk_of_each(kConfirmingLooks.size()));
         const double threshold = thresholds_[item];
@@ -73,6 +77,8 @@ class Procedure {
         return verdict == Verdict::improved;
       });
       if (is_last) break;
+      const auto seems_slower = [&](size_t item) { return is_over(item); };
+      share = !suspects.empty() || std::ranges::any_of(open, seems_slower) ? kScreeningShare : 1;
     }
     return suspects;
   }
@@ -85,17 +91,18 @@ class Procedure {
     const double risk = risk_of_each(rules_.confirms ? suspects.size() * kConfirmingLooks.size()
                                                      : thresholds_.size());
     for (const int pairs : kConfirmingLooks) {
-      const bool is_last = !rules_.confirms || !gather(suspects, pairs, true);
+      const bool is_last = !rules_.confirms || !gather(suspects, pairs, true, 1);
       std::erase_if(suspects, [&](size_t item) {
         const Estimate estimate = look_at(item, risk);
         Verdict& verdict = findings_[item].verdict;
-        verdict = estimate.upper(kMissRisk) < thresholds_[item] ? Verdict::unchanged
-                                                                : Verdict::inconclusive;
+        verdict = estimate.upper(kSuspectsMissRisk) < thresholds_[item] ? Verdict::unchanged
+                                                                        : Verdict::inconclusive;
         if (estimate.centre > thresholds_[item] && estimate.lower(risk) > harmless(item))
           verdict = Verdict::regressed;
         findings_[item].is_within_doubt =
             estimate.centre > thresholds_[item] && estimate.centre <= harmless(item);
-        return verdict != Verdict::inconclusive;
+        const bool is_hopeless = !is_over(item) || findings_[item].is_within_doubt;
+        return verdict != Verdict::inconclusive || (pairs >= kPatientPairs && is_hopeless);
       });
       if (is_last) break;
     }
@@ -103,10 +110,13 @@ class Procedure {
 
   /// Brings the items up to that many figures, or returns false if time runs out first. A first
   /// look is never cut short: a suspect must not pass for want of time.
-  bool gather(std::vector<size_t>& items, int pairs, bool confirming) {
+  bool gather(std::vector<size_t>& items, int pairs, bool confirming, double share) {
     const auto taken = [&] { return static_cast<int>(figures_[items[0]].size()); };
     for (bool announced = false; !items.empty() && taken() < pairs; announced = true) {
-      if (taken() >= kPairsPerLook && !source_.has_time()) return false;
+      if (taken() >= kFirstLookPairs && !source_.has_time(share)) {
+        ran_out_ = true;
+        return false;
+      }
       if (!announced) source_.announce(items.size(), pairs - taken(), confirming);
       const std::vector<std::optional<double>> figures = source_.measure_pair(items);
       std::vector<size_t> remaining;
@@ -121,6 +131,10 @@ class Procedure {
       items = std::move(remaining);
     }
     return true;
+  }
+
+  bool is_over(size_t item) const {
+    return findings_[item].estimate.value_or(Estimate{}).centre > thresholds_[item];
   }
 
   double harmless(size_t item) const {
@@ -138,12 +152,12 @@ class Procedure {
     Finding& finding = findings_[item];
     finding.estimate = estimate;
     finding.pairs = static_cast<int>(figures_[item].size());
-    // A regression must show again in the confirmation, which may have fewer pairs.
+    // A regression must show again in the confirmation, which has more pairs if there is time.
     Estimate fresh = estimate;
-    fresh.error *=
-        std::sqrt(std::max(1.0, static_cast<double>(finding.pairs) / kConfirmingLooks.back()));
+    if (rules_.confirms && !ran_out_)
+      fresh.error *= std::sqrt(static_cast<double>(finding.pairs) / kConfirmingLooks.back());
     finding.detectable =
-        std::max(thresholds_[item], harmless(item) + fresh.margin(risk)) + fresh.margin(0.2);
+        std::max(thresholds_[item], harmless(item) + fresh.margin(risk)) + estimate.margin(0.2);
     return estimate;
   }
 
@@ -152,6 +166,7 @@ class Procedure {
   PairSource& source_;
   std::vector<std::vector<double>> figures_;
   std::vector<Finding> findings_;
+  bool ran_out_ = false;
 };
 
 }  // namespace

@@ -17,8 +17,9 @@ class PairSource {
   /// For each item, the logarithm of the candidate's time over the baseline's, from one fresh pair
   /// of processes. An item that gives none is not asked for again.
   virtual std::vector<std::optional<double>> measure_pair(const std::vector<size_t>& items) = 0;
-  /// Asked before each pair that the verdicts could do without.
-  virtual bool has_time() = 0;
+  /// Whether less than that share of the time budget is spent. It is asked before each pair that
+  /// the verdicts could do without.
+  virtual bool has_time(double share) = 0;
   /// Says that up to `pairs` more pairs of that many items come next.
   virtual void announce(size_t /*items*/, int /*pairs*/, bool /*confirming*/) {}
 };

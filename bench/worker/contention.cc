@@ -6,6 +6,14 @@
 
 namespace opperf::worker {
 
+std::vector<pid_t> threads_of_process() {
+  std::vector<pid_t> threads;
+  std::error_code unreadable;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", unreadable))
+    threads.push_back(std::stoi(task.path().filename()));
+  return threads;
+}
+
 std::optional<int64_t> total_wait_ns(const std::string& process) {
   std::optional<int64_t> total;
   std::error_code unreadable;

@@ -1,12 +1,17 @@
 // Tells whether other processes are taking this one's CPUs.
 #pragma once
 
+#include <sys/types.h>
+
 #include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace opperf::worker {
+
+std::vector<pid_t> threads_of_process();
 
 /// A quiet machine stays under 0.08, and one with a busy process beside the worker reaches 0.5.
 inline constexpr double kDisturbedShare = 0.2;

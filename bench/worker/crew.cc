@@ -8,6 +8,8 @@
 #include <optional>
 #include <thread>
 
+#include "bench/worker/contention.h"
+
 namespace opperf::worker {
 namespace {
 
@@ -19,14 +21,6 @@ cpu_set_t cpus_of(pid_t thread) noexcept {
 }
 
 const cpu_set_t kCpusAtLoad = cpus_of(0);
-
-std::vector<pid_t> threads_of_process() {
-  std::vector<pid_t> threads;
-  std::error_code unreadable;
-  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", unreadable))
-    threads.push_back(std::stoi(task.path().filename()));
-  return threads;
-}
 
 /// A provider's OpenMP may have narrowed each thread to one CPU, even before this library loaded.
 cpu_set_t cpus_of_process() {

@@ -1,11 +1,10 @@
 #include "bench/worker/session.h"
 
-#include <sys/resource.h>
-
 #include <chrono>
 #include <utility>
 
 #include "bench/worker/contention.h"
+#include "bench/worker/preemption.h"
 #include "bench/worker/sampler.h"
 
 namespace opperf::worker {
@@ -13,12 +12,6 @@ namespace {
 
 /// The sampling may take this much longer on the wall than its limits say, for renewing operands.
 constexpr double kAllowedStretch = 1.25;
-
-int64_t preemptions() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_nivcsw;
-}
 
 }  // namespace
 
@@ -97,16 +90,17 @@ Reply Session::ready(const Request& request) {
 
 Reply Session::take_turn(const Turn& turn) {
   if (!timed_) throw std::runtime_error("no pass is ready for a turn");
+  PreemptionWatch watch;
+  watch.was_preempted();
   for (int64_t i = 0; i < turn.settling; ++i) timed_->sample();
   Reply reply{.calls_per_sample = timed_->calls_per_sample()};
   const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(turn.seconds);
   std::optional<Observer> observer;
   if (turn.is_observed) observer.emplace(turn.control);
-  int64_t before = preemptions();
+  watch.was_preempted();
   while (std::ssize(reply.samples_ns) < turn.samples || std::chrono::steady_clock::now() < end) {
     reply.samples_ns.push_back(observer ? timed_->sample(*observer) : timed_->sample());
-    const int64_t now = preemptions();
-    if (std::exchange(before, now) != now) reply.preempted.push_back(reply.samples_ns.size() - 1);
+    if (watch.was_preempted()) reply.preempted.push_back(reply.samples_ns.size() - 1);
   }
   if (observer) reply.observation = observer->result();
   return reply;

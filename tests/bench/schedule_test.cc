@@ -2,7 +2,11 @@
 
 #include <gtest/gtest.h>
 
+#include <thread>
+
 #include "bench/measure/process_pair.h"
+#include "bench/measure/shared_pace.h"
+#include "bench/worker/preemption.h"
 
 namespace opperf::test {
 namespace {
@@ -42,6 +46,43 @@ TEST(Turns, ARareSlowCallCountsAsFarAsNoInterruptExplainsIt) {
   EXPECT_EQ(bench::mean_ns({turn}), 5000);
   turn.samples_ns[7] = 355'000;
   EXPECT_EQ(bench::mean_ns({turn}), 10'000);
+}
+
+TEST(Turns, AKernelsOwnWaitIsNotTakenForAPreemption) {
+  worker::PreemptionWatch watch;
+  int preempted = 0;
+  for (int i = 0; i < 40; ++i) {
+    watch.was_preempted();
+    watch.was_preempted();
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+    preempted += static_cast<int>(watch.was_preempted());
+  }
+  EXPECT_LT(preempted, 20) << "a busy machine does preempt some";
+}
+
+constexpr bench::Both<worker::Pace> kPaces = {worker::Pace{.crew = worker::Crew::caller},
+                                              worker::Pace{2, worker::Crew::openmp}};
+
+/// `ns` has each side's time at each of `kPaces`.
+std::optional<worker::Pace> shared_pace(const bench::Both<bench::Both<double>>& ns,
+                                        bool sets_are_free = true) {
+  return bench::SharedPace().find(kPaces, sets_are_free,
+                                  [&](size_t side, const worker::Pace& pace) {
+                                    return ns.at(side).at(pace == kPaces[0] ? 0 : 1);
+                                  });
+}
+
+TEST(SharedPace, EqualKernelsGetTheFasterOne) {
+  EXPECT_EQ(shared_pace({{{10, 12}, {10, 12}}}), kPaces[0]);
+  EXPECT_EQ(shared_pace({{{12, 10}, {12, 10}}}), kPaces[1]);
+}
+
+TEST(SharedPace, KernelsThatNeedTheirOwnKeepThem) {
+  EXPECT_EQ(shared_pace({{{10, 12}, {12, 10}}}), std::nullopt);
+}
+
+TEST(SharedPace, ASideGetsNoSetsThatItMayHaveRefused) {
+  EXPECT_EQ(shared_pace({{{12, 10}, {12, 10}}}, false), std::nullopt);
 }
 
 TEST(Turns, AnotherProcessesTimeDoesNotCountUnlessItIsTheRule) {

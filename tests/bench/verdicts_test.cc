@@ -33,7 +33,7 @@ class Simulation : public PairSource {
     }
     return figures;
   }
-  bool has_time() override { return is_patient; }
+  bool has_time(double share) override { return std::ranges::max(asked) < share * budget; }
 
   double noise() { return normal_(random_) * spread_ * (random_() % 10 == 0 ? 10 : 1); }
   std::vector<Finding> run(double threshold = kThreshold) {
@@ -41,7 +41,7 @@ class Simulation : public PairSource {
   }
 
   std::vector<int> asked;
-  bool is_patient = true;
+  double budget = HUGE_VAL;  ///< in pairs of any one item
   std::function<std::optional<double>(size_t item, int pair, double figure)> alter;
 
  private:
@@ -183,7 +183,7 @@ TEST(Verdicts, ASlowdownThatFreshPairsDoNotShowIsNone) {
 
 TEST(Verdicts, WithoutTimeASuspectIsStillConfirmed) {
   Simulation simulation({1.5, 1}, 0.001, 5);
-  simulation.is_patient = false;
+  simulation.budget = 0;
   simulation.alter = [](size_t item, int pair, double figure) {
     return item == 1 ? (pair % 2 == 0 ? 0.5 : -0.5) : figure;
   };
@@ -191,6 +191,32 @@ TEST(Verdicts, WithoutTimeASuspectIsStillConfirmed) {
   EXPECT_EQ(simulation.asked, (std::vector{16, 8}));
   EXPECT_EQ(findings[0].verdict, Verdict::regressed);
   EXPECT_EQ(findings[1].verdict, Verdict::inconclusive);
+}
+
+TEST(Verdicts, ThreePercentAreCaughtThoughEachPairIsOffByAsMuch) {
+  std::vector<double> ratios(100, 1.0);
+  ratios[17] = 1.03;
+  int caught = 0;
+  for (int seed = 0; seed < 50; ++seed) {
+    Simulation simulation(ratios, 0.025, seed);
+    const std::vector<Finding> findings = find_verdicts(
+        std::vector(100, std::log(1.015)), {.doubts = std::vector(100, 0.006)}, simulation);
+    caught += static_cast<int>(findings[17].verdict == Verdict::regressed &&
+                               count(findings, Verdict::regressed) == 1);
+  }
+  EXPECT_GE(caught, 45);
+}
+
+TEST(Verdicts, TheScreeningLeavesTimeForTheConfirmationOnlyIfThereIsASuspect) {
+  for (const auto& [ratio, pairs] : {std::pair(1.5, 20), {1.0, 30}}) {
+    Simulation simulation({ratio, 1}, 0.001, 5);
+    simulation.budget = 30;
+    simulation.alter = [](size_t item, int pair, double figure) {
+      return item == 1 ? (pair % 2 == 0 ? 0.5 : -0.5) : figure;
+    };
+    simulation.run();
+    EXPECT_EQ(simulation.asked[1], pairs) << ratio;
+  }
 }
 
 TEST(Verdicts, TheSlowdownThatAnInconclusiveItemCouldHaveShownIsCaught) {
