@@ -42,6 +42,7 @@ TEST_F(Gate, PassesEqualSidesWithARatioAndAnIntervalForEachPass) {
     EXPECT_LE(comparison.ci->at(0), *comparison.ratio);
     EXPECT_GE(comparison.ci->at(1), *comparison.ratio);
     EXPECT_GE(comparison.pairs, 8);
+    EXPECT_GE(std::ssize(comparison.pair_ratios.value_or(std::vector<double>())), comparison.pairs);
   }
 }
 
