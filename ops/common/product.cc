@@ -5,6 +5,8 @@
 
 #include "ops/common/blas.h"
 #include "ops/common/blocked_product.h"
+#include "ops/common/copy.h"
+#include "ops/common/half_product.h"
 #include "ops/common/onednn.h"
 #include "ops/common/parallel.h"
 #include "ops/common/shallow_product.h"
@@ -17,6 +19,8 @@ namespace {
 constexpr double kSmallProduct = 32768;
 /// oneDNN's generated kernels address a matrix with 32-bit byte offsets.
 constexpr int64_t kLargeMatrix = int64_t{1} << 29;
+
+int64_t largest_matrix(const Product& p) { return std::max({p.m * p.k, p.k * p.n, p.m * p.n}); }
 
 template <class T>
 struct Operands {
@@ -85,28 +89,38 @@ void by_sgemm(Call& call, const Product& p, const Operands<float>& x) {
   call.impl = "onednn:sgemm";
 }
 
-void add_matmul(onednn::Program& program, const Product& p, bool has_bias) {
+void add_matmul(onednn::Program& program, const Product& p, DType dtype, bool has_bias) {
+  using Type = dnnl::memory::data_type;
   const auto format = [&](int64_t batch, int64_t rows, int64_t columns, bool transposed) {
-    return onednn::strided({batch, rows, columns},
-                           {rows * columns, transposed ? 1 : columns, transposed ? rows : 1});
+    return onednn::Format(
+        {batch, rows, columns}, dtype == DType::bfloat16 ? Type::bf16 : Type::f32,
+        onednn::Dims{rows * columns, transposed ? 1 : columns, transposed ? rows : 1});
   };
   const onednn::Format a = format(p.batch, p.m, p.k, p.transpose_a);
   const onednn::Format b = format(p.batch, p.k, p.n, p.transpose_b);
   const onednn::Format c = format(p.batch, p.m, p.n, false);
-  const onednn::Format bias = has_bias ? format(1, 1, p.n, false) : onednn::Format();
+  const onednn::Format bias =
+      has_bias ? onednn::strided({1, 1, p.n}, {p.n, p.n, 1}) : onednn::Format();
   std::vector<onednn::Program::Argument> arguments = {
       {DNNL_ARG_SRC, 0, a}, {DNNL_ARG_WEIGHTS, 1, b}, {DNNL_ARG_DST, 2, c, true}};
   if (has_bias) arguments.push_back({DNNL_ARG_BIAS, 3, bias});
   program.add(onednn::describe<dnnl::matmul>(a, b, bias, c), arguments);
 }
 
-bool by_matmul(Call& call, const Product& p, const Operands<float>& x) {
-  const bool has_bias = x.bias != nullptr;
-  const auto program =
-      onednn::cached("matmul", {p.batch, p.m, p.n, p.k, p.transpose_a, p.transpose_b, has_bias},
-                     [&](onednn::Program& built) { add_matmul(built, p, has_bias); });
+/// For float32 or bfloat16. Returns false for a product that does not suit the primitive.
+bool by_matmul(Call& call, const Product& p, DType dtype, const void* a, const void* b, void* c,
+               const float* bias) {
+  // sgemm has kernels for vectors that the primitive lacks.
+  if (std::min({p.m, p.n, p.k}) == 1 || p.flops() <= 2 * kSmallProduct ||
+      p.batch * largest_matrix(p) >= kLargeMatrix)
+    return false;
+  const bool has_bias = bias != nullptr;
+  const auto program = onednn::cached(
+      "matmul",
+      {p.batch, p.m, p.n, p.k, p.transpose_a, p.transpose_b, has_bias, static_cast<int>(dtype)},
+      [&](onednn::Program& built) { add_matmul(built, p, dtype, has_bias); });
   if (!program) return false;
-  program->run(call, {{x.a}, {x.b}, {x.c}, {x.bias}});
+  program->run(call, {{a}, {b}, {c}, {bias}});
   return true;
 }
 
@@ -114,15 +128,11 @@ void multiply_nonempty(Call& call, const Product& p, const Operands<float>& x) {
   if (p.m == 1 && p.n == 1) return by_dot(call, p, x);
   if (multiply_shallow(call, p, x.a, x.b, x.c, x.bias)) return;
   if (multiply_blocked(call, p, x.a, x.b, x.c, x.bias)) return;
-  const int64_t largest = std::max({p.m * p.k, p.k * p.n, p.m * p.n});
-  if (largest >= kLargeMatrix) {
+  if (largest_matrix(p) >= kLargeMatrix) {
     call.impl = "openblas:sgemm";
     return by_blas(p, x);
   }
-  // sgemm has kernels for vectors that the primitive lacks.
-  const bool suits_matmul = std::min({p.m, p.n, p.k}) > 1 && p.flops() > 2 * kSmallProduct &&
-                            p.batch * largest < kLargeMatrix;
-  if (!suits_matmul || !by_matmul(call, p, x)) by_sgemm(call, p, x);
+  if (!by_matmul(call, p, DType::float32, x.a, x.b, x.c, x.bias)) by_sgemm(call, p, x);
 }
 
 void multiply_nonempty(Call& call, const Product& p, const Operands<double>& x) {
@@ -140,11 +150,41 @@ void multiply_as(Call& call, const Product& p, const Tensor& a, const Tensor& b,
   fill_rows(c.as<T>(), p.batch * p.m, p.n, bias.as<T>());
 }
 
+/// Dot products or AMX. Without them oneDNN emulates bfloat16, and is slower than in float32.
+bool has_bfloat16_instructions() {
+  const int wanted = dnnl_cpu_isa_avx512_core_bf16;
+  return (dnnl_get_effective_cpu_isa() & wanted) == wanted;
+}
+
+void multiply_halves(Call& call, const Product& p, const Tensor& a, const Tensor& b,
+                     const Tensor& c, const Tensor& bias) {
+  const auto floats_of = [&](const Tensor& tensor) {
+    return tensor ? in_dtype(call, tensor, DType::float32).as<float>() : nullptr;
+  };
+  const HalfOperands x{a, b, c, floats_of(bias)};
+  if (multiply_thin(call, p, x)) return;
+  if (c.dtype == DType::bfloat16 && has_bfloat16_instructions() &&
+      by_matmul(call, p, c.dtype, a.data, b.data, c.data, x.bias))
+    return;
+  if (multiply_flat(call, p, x)) return;
+  const Tensor sums = call.scratch({c.shape, DType::float32});
+  multiply_nonempty(call, p, Operands<float>{floats_of(a), floats_of(b), sums.as<float>(), x.bias});
+  copy_tensor(sums, c);
+  call.impl += " via float32";
+}
+
 }  // namespace
+
+bool has_uniform_inputs(const Call& call) {
+  return std::ranges::all_of(call.in, [&](const Tensor& input) {
+    return input.dtype == call.dtype() && input.size() > 0;
+  });
+}
 
 void multiply(Call& call, const Product& product, const Tensor& a, const Tensor& b, const Tensor& c,
               const Tensor& bias) {
   if (!c) return;
+  if (is_half(c.dtype)) return multiply_halves(call, product, a, b, c, bias);
   (c.dtype == DType::float32 ? multiply_as<float> : multiply_as<double>)(call, product, a, b, c,
                                                                          bias);
 }

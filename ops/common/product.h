@@ -1,6 +1,7 @@
-// Batches of matrix products and their gradients, in float32 or float64.
+// Batches of matrix products and their gradients, in any floating dtype.
 #pragma once
 
+#include "ops/common/widen.h"
 #include "runtime/call.h"
 
 namespace opperf {
@@ -19,7 +20,8 @@ struct Product {
 };
 
 /// Overwrites `c`, unless it is null, and sets `impl`. A `bias` of n values is added to every row.
-/// The sizes come from `product` and not from the tensors' shapes.
+/// In float16 and bfloat16 no size may be 0. The sizes come from `product` and not from the
+/// tensors' shapes.
 void multiply(Call& call, const Product& product, const Tensor& a, const Tensor& b, const Tensor& c,
               const Tensor& bias = {});
 
@@ -31,6 +33,16 @@ template <void (*kKernel)(Call&)>
 bool always(Call& call) {
   kKernel(call);
   return true;
+}
+
+/// Whether all inputs have the call's dtype, and none is empty.
+bool has_uniform_inputs(const Call& call);
+
+/// The versions of a kernel that consists of products.
+template <void (*kKernel)(Call&)>
+Kernel product_kernel() {
+  const auto halves = [](Call& call) { return has_uniform_inputs(call) && always<kKernel>(call); };
+  return cpu_kernel({.plain = kKernel, .tuned = always<kKernel>, .halves = halves});
 }
 
 }  // namespace opperf

@@ -3,17 +3,11 @@
 #include "ops/common/copy.h"
 #include "ops/common/plain_groups.h"
 #include "ops/common/reduce.h"
+#include "ops/common/widen.h"
 #include "runtime/text.h"
 
 namespace opperf {
 namespace {
-
-Tensor converted(Call& call, const Tensor& tensor, DType dtype) {
-  if (tensor.dtype == dtype) return tensor;
-  const Tensor copy = call.scratch({tensor.shape, dtype});
-  copy_tensor(tensor, copy);
-  return copy;
-}
 
 void sum_plain(Call& call, const Tensor& terms, const Tensor& to) {
   const Tensor sums = to.dtype == DType::float64 ? to : call.scratch({to.shape, DType::float64});
@@ -43,7 +37,7 @@ void sum_to(Call& call, const Tensor& from, const Tensor& to) {
   }
   const bool plain =
       call.is_reference || from.dtype == DType::float64 || to.dtype == DType::float64;
-  const Tensor terms = converted(call, from, plain ? DType::float64 : DType::float32);
+  const Tensor terms = in_dtype(call, from, plain ? DType::float64 : DType::float32);
   plain ? sum_plain(call, terms, to) : sum_tuned(call, terms, to);
   if (terms.dtype != from.dtype) call.impl += cat(" via ", terms.dtype);
 }

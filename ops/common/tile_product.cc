@@ -8,25 +8,26 @@
 #define HWY_TARGET_INCLUDE "ops/common/tile_product.cc"
 #include <hwy/foreach_target.h>  // before highway.h
 
-#include "ops/common/lanes-inl.h"
+#include "ops/common/halves-inl.h"
 #include "ops/common/square-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opperf::HWY_NAMESPACE {
 namespace {
 
+template <class T>
 struct Panel {
   int64_t m;
   int64_t k;
   blas::Matrix<const float> a;
-  blas::Matrix<const float> b;
+  blas::Matrix<const T> b;
   blas::Matrix<float> c;
   bool accumulate;
 };
 
 /// `kRows` by `kVectors` sums, which stay in registers.
-template <int64_t kRows, int64_t kVectors, class Lanes>
-HWY_INLINE void multiply_rows(const Panel& p, int64_t first, Lanes lanes) {
+template <int64_t kRows, int64_t kVectors, class T, class Lanes>
+HWY_INLINE void multiply_rows(const Panel<T>& p, int64_t first, Lanes lanes) {
   const FloatTag tag;
   hn::Vec<FloatTag> sums[kRows * kVectors];
 #pragma GCC unroll 24
@@ -40,7 +41,7 @@ HWY_INLINE void multiply_rows(const Panel& p, int64_t first, Lanes lanes) {
     hn::Vec<FloatTag> right[kVectors];
 #pragma GCC unroll 4
     for (int64_t v = 0; v < kVectors; ++v) {
-      right[v] = lanes.read(tag, p.b.data + l * p.b.row_stride + v * kLanes);
+      right[v] = widen(lanes, p.b.data + l * p.b.row_stride + v * kLanes).raw;
     }
 #pragma GCC unroll 6
     for (int64_t row = 0; row < kRows; ++row) {
@@ -59,8 +60,8 @@ HWY_INLINE void multiply_rows(const Panel& p, int64_t first, Lanes lanes) {
   }
 }
 
-template <int64_t kVectors, class Lanes>
-HWY_NOINLINE void multiply_panel(const Panel& p, Lanes lanes) {
+template <int64_t kVectors, class T, class Lanes>
+HWY_NOINLINE void multiply_panel(const Panel<T>& p, Lanes lanes) {
   int64_t row = 0;
   // Eight rows are better taken as two fours than as six and two.
   for (; p.m - row >= 6 && p.m - row != 8; row += 6) multiply_rows<6, kVectors>(p, row, lanes);
@@ -68,7 +69,8 @@ HWY_NOINLINE void multiply_panel(const Panel& p, Lanes lanes) {
   for (; row < p.m; ++row) multiply_rows<1, kVectors>(p, row, lanes);
 }
 
-void multiply_panels(Panel p, int64_t n) {
+template <class T>
+void multiply_panels(Panel<T> p, int64_t n) {
   // AVX-512 and NEON have 32 vector registers, and the others 16.
   constexpr int64_t kVectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
   while (n > 0) {
@@ -88,9 +90,10 @@ void multiply_panels(Panel p, int64_t n) {
   }
 }
 
+template <class T>
 void tile_loop(int64_t m, int64_t n, int64_t k, blas::Matrix<const float> a,
-               blas::Matrix<const float> b, blas::Matrix<float> c, bool accumulate) {
-  multiply_panels({m, k, a, b, c, accumulate}, n);
+               blas::Matrix<const T> b, blas::Matrix<float> c, bool accumulate) {
+  multiply_panels<T>({m, k, a, b, c, accumulate}, n);
 }
 
 void pack_rows(int64_t k, int64_t n, blas::Matrix<const float> b, float* panels, int64_t width) {
@@ -126,7 +129,14 @@ namespace opperf {
 
 void multiply_tile(int64_t m, int64_t n, int64_t k, blas::Matrix<const float> a,
                    blas::Matrix<const float> b, blas::Matrix<float> c, bool accumulate) {
-  OPPERF_SIMD(tile_loop)(m, n, k, a, b, c, accumulate);
+  OPPERF_SIMD(tile_loop<float>)(m, n, k, a, b, c, accumulate);
+}
+
+void multiply_tile(int64_t m, int64_t n, int64_t k, blas::Matrix<const float> a, NarrowRows b,
+                   blas::Matrix<float> c, bool accumulate) {
+  b.visit([&]<class T>(const T* rows) {
+    OPPERF_SIMD(tile_loop<T>)(m, n, k, a, {rows, b.stride, 1}, c, accumulate);
+  });
 }
 
 void pack_panels(int64_t k, int64_t n, blas::Matrix<const float> b, float* panels, int64_t width) {

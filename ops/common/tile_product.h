@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/common/blas.h"
+#include "ops/common/narrow_rows.h"
 
 namespace opperf {
 
@@ -12,6 +13,8 @@ inline constexpr int64_t kPanelWidth = 64;
 /// packed, so `a` should fit the L2 cache. The column stride of `b` and `c` must be 1.
 void multiply_tile(int64_t m, int64_t n, int64_t k, blas::Matrix<const float> a,
                    blas::Matrix<const float> b, blas::Matrix<float> c, bool accumulate);
+void multiply_tile(int64_t m, int64_t n, int64_t k, blas::Matrix<const float> a, NarrowRows b,
+                   blas::Matrix<float> c, bool accumulate);
 
 /// Copies the k by n matrix `b` into panels: `width` columns each, a multiple of 16, one after
 /// another, with rows `width` apart. Either of its strides may be 1.

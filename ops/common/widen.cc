@@ -1,5 +1,7 @@
 #include "ops/common/widen.h"
 
+#include <algorithm>
+
 #include "ops/common/copy.h"
 #include "runtime/text.h"
 
@@ -9,7 +11,7 @@ namespace {
 /// Points a call at operands of one dtype for as long as it exists.
 class Widened {
  public:
-  Widened(Call& call, DType dtype)
+  Widened(Call& call, DType dtype, std::initializer_list<size_t> direct = {})
       : call_(call),
         dtype_(dtype),
         keeps_integers_(is_floating(call.dtype())),
@@ -17,7 +19,7 @@ class Widened {
                  {&call.out, call.out},
                  {&call.out_grad, call.out_grad},
                  {&call.in_grad, call.in_grad}}} {
-    for (Group& group : groups_) stage(group);
+    for (Group& group : groups_) stage(group, direct);
   }
   Widened(const Widened&) = delete;
   Widened& operator=(const Widened&) = delete;
@@ -50,12 +52,12 @@ class Widened {
     return group.member == (call_.is_backward ? &call_.in_grad : &call_.out);
   }
 
-  void stage(Group& group) {
+  void stage(Group& group, std::initializer_list<size_t> direct) {
     for (size_t i = 0; i < group.original.size(); ++i) {
       const Tensor& tensor = group.original[i];
-      const bool is_index =
-          keeps_integers_ && group.member == &call_.in && !is_floating(tensor.dtype);
-      if (tensor.dtype == dtype_ || is_index) continue;
+      const bool is_index = keeps_integers_ && !is_floating(tensor.dtype);
+      const bool stays = is_index || std::ranges::count(direct, i) > 0;
+      if (tensor.dtype == dtype_ || (group.member == &call_.in && stays)) continue;
       if (group.staged.empty()) group.staged.assign(group.original.begin(), group.original.end());
       group.staged[i].dtype = dtype_;
       if (!tensor) continue;
@@ -82,6 +84,20 @@ void run_plain(Call& call, DType dtype, void (*kernel)(Call&)) {
 
 }  // namespace
 
+Tensor in_dtype(Call& call, const Tensor& tensor, DType dtype) {
+  if (tensor.dtype == dtype) return tensor;
+  const Tensor copy = call.scratch({tensor.shape, dtype});
+  copy_tensor(tensor, copy);
+  return copy;
+}
+
+bool run_in_float32(Call& call, bool (*tuned)(Call&), std::initializer_list<size_t> direct) {
+  Widened widened(call, DType::float32, direct);
+  if (!tuned(call)) return false;
+  widened.finish();
+  return true;
+}
+
 Kernel cpu_kernel(CpuKernels kernels) {
   return [kernels](Call& call) {
     const DType in = call.dtype();
@@ -91,8 +107,8 @@ Kernel cpu_kernel(CpuKernels kernels) {
     }
     const auto is_narrow = [](DType dtype) { return dtype == DType::float32 || is_half(dtype); };
     if (kernels.tuned != nullptr && !call.is_reference && is_narrow(in) && is_narrow(out)) {
-      Widened widened(call, DType::float32);
-      if (kernels.tuned(call)) return widened.finish();
+      if (kernels.halves != nullptr && is_half(in) && out == in && kernels.halves(call)) return;
+      if (run_in_float32(call, kernels.tuned)) return;
     }
     run_plain(call, DType::float64, kernels.plain);
   };

@@ -1,6 +1,5 @@
 #include "ops/gemm/dot.h"
 
-#include "ops/common/widen.h"
 #include "runtime/registry.h"
 
 namespace opperf {
@@ -84,9 +83,9 @@ Op product_op(const char* name, const char* help) {
       .params<DotParams>()
       .input({.name = "lhs", .help = "The left factor."})
       .input({.name = "rhs", .help = "The right factor."})
-      .kernel(cpu_kernel({forward<kProduct>, always<forward<kProduct>>}))
+      .kernel(product_kernel<forward<kProduct>>())
       .on_gpu()
-      .gradient({.kernel = cpu_kernel({backward<kProduct>, always<backward<kProduct>>}),
+      .gradient({.kernel = product_kernel<backward<kProduct>>(),
                  .reads = {.inputs = {0, 1}},
                  .flops = [flops](const Plan& plan) { return 2 * flops(plan); }})
       .flops(flops)

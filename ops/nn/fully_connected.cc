@@ -2,7 +2,6 @@
 
 #include "ops/common/copy.h"
 #include "ops/common/sum_to.h"
-#include "ops/common/widen.h"
 #include "runtime/registry.h"
 
 namespace opperf {
@@ -93,9 +92,9 @@ OPPERF_OPERATORS(registry) {
           .input(
               {.name = "bias", .help = "One value for each output feature.", .present = has_bias})
           .infer(infer)
-          .kernel(cpu_kernel({forward, always<forward>}))
+          .kernel(product_kernel<forward>())
           .on_gpu()
-          .gradient({.kernel = cpu_kernel({backward, always<backward>}),
+          .gradient({.kernel = product_kernel<backward>(),
                      .reads = {.inputs = {0, 1}},
                      .flops = flops(2)})
           .shape_class("dense")

@@ -112,8 +112,13 @@ bool tuned(Call& call) {
   return true;
 }
 
+bool on_halves(Call& call) {
+  return !call.is_backward && Problem(call).is_decode() &&
+         run_in_float32(call, tuned, {kKey, kValue});
+}
+
 Op declaration() {
-  const Kernel kernel = cpu_kernel({plain, tuned});
+  const Kernel kernel = cpu_kernel({.plain = plain, .tuned = tuned, .halves = on_halves});
   Op op("scaled_dot_product_attention", "transformer",
         "softmax(scale query key' + mask) value, as in PyTorch. A query that sees no key gives 0.");
   op.familiar("sdpa")

@@ -72,6 +72,10 @@ class Problem {
     return tensor.as<T>() + (head * keys + row) * tensor.shape.back();
   }
 
+  /// With more rows to a head, filling lanes with queries beats dot products. With these, the tuned
+  /// forward pass reads keys and values in any of its dtypes.
+  bool is_decode() const { return rows <= 8; }
+
   /// No key from this one on is seen by any of the rows.
   int64_t keys_seen_by(Range some_rows) const;
   /// Where a float32 mask lowers all of a row's scores by much, `mask` adds only its differences

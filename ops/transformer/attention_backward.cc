@@ -115,9 +115,8 @@ class Backward {
         bases[i] = own.top[i];
         rests[i] = std::log(own.sum[i]);
       }
-      loops_.dot_rows(out_grad + i * width, 1,
-                      p_.output_row<float>(call_.out[kOutput], head, rows.begin + i), 1, width,
-                      &means[i], 1);
+      const float* output = p_.output_row<float>(call_.out[kOutput], head, rows.begin + i);
+      dot_rows(out_grad + i * width, 1, {output, DType::float32, width}, 1, width, &means[i], 1);
     }
 
     for (int64_t key = keys.begin; key < keys.end; key += kBlockKeys) {

@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 
+#include "ops/common/dot_rows.h"
 #include "ops/common/parallel.h"
 #include "ops/common/tile_product.h"
 #include "ops/transformer/attention.h"

@@ -8,8 +8,6 @@
 namespace opperf::attention {
 namespace {
 
-/// With more rows to a head than this, filling lanes with queries beats dot products.
-constexpr int64_t kMostDecodeRows = 8;
 constexpr int64_t kLeastKeysToSplit = 256;
 
 class Forward {
@@ -18,19 +16,23 @@ class Forward {
     p_.level_mask(call);
   }
 
-  void run() { p_.rows <= kMostDecodeRows ? decode() : prefill(); }
+  void run() { p_.is_decode() ? decode() : prefill(); }
 
  private:
+  NarrowRows keys_from(Input which, int64_t head, int64_t key) const {
+    const Tensor& tensor = call_.in[which];
+    return NarrowRows{tensor.data, tensor.dtype, tensor.shape.back()}.from(head * p_.keys + key, 0);
+  }
+
   /// Adds a block's weighted values to the sums in `output`.
   void add_values(const Block<float>& weights, bool is_first, const Softmaxes& softmaxes,
                   float* output) const {
     const int64_t rows = weights.row_count();
     const int64_t width = p_.value_depth;
     if (!is_first) loops_.scale_rows(output, rows, width, softmaxes.decay.data());
-    multiply_tile(rows, width, weights.key_count(),
-                  {weights.data, weights.row_stride, weights.key_stride},
-                  {p_.key_row<float>(call_.in[kValue], weights.head, weights.keys.begin), width, 1},
-                  {output, width, 1}, !is_first);
+    multiply_tile(
+        rows, width, weights.key_count(), {weights.data, weights.row_stride, weights.key_stride},
+        keys_from(kValue, weights.head, weights.keys.begin), {output, width, 1}, !is_first);
   }
 
   /// Divides the output by the sums of the weights.
@@ -99,8 +101,8 @@ class Forward {
     Softmaxes softmaxes;
     for (int64_t key = keys.begin; key < keys.end; key += kBlockKeys) {
       block.keys = {key, std::min(key + kBlockKeys, keys.end)};
-      loops_.dot_rows(queries, p_.rows, p_.key_row<float>(call_.in[kKey], head, key),
-                      block.key_count(), p_.depth, block.data, kBlockKeys);
+      dot_rows(queries, p_.rows, keys_from(kKey, head, key), block.key_count(), p_.depth,
+               block.data, kBlockKeys);
       p_.mask(block);
       for (int64_t row = 0; row < p_.rows; ++row) {
         loops_.weigh_line(block.data + row * kBlockKeys, block.key_count(), softmaxes.from(row));

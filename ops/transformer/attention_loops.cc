@@ -1,7 +1,6 @@
 #include "ops/transformer/attention_loops.h"
 
 #include <algorithm>
-#include <array>
 
 #include "ops/common/simd.h"
 #include "ops/common/tile_product.h"
@@ -94,25 +93,6 @@ HWY_FLATTEN void through_softmax(float* scores, float* gradients, int64_t keys, 
   }
 }
 
-/// Four rows of `b` at a time, for four chains of additions.
-HWY_FLATTEN void dot_rows(const float* a, int64_t a_rows, const float* b, int64_t b_rows,
-                          int64_t depth, float* products, int64_t pitch) {
-  for (int64_t j = 0; j < b_rows; j += 4) {
-    std::array<int64_t, 4> rows{};
-    for (int64_t r = 0; r < 4; ++r) rows[r] = std::min(j + r, b_rows - 1);
-    for (int64_t i = 0; i < a_rows; ++i) {
-      std::array<Vec, 4> sums = {Vec(0), Vec(0), Vec(0), Vec(0)};
-      for_each_vector(0, depth, [&](int64_t l, auto lanes) HWY_ATTR {
-        const Vec left = lanes.read(a + i * depth + l);
-        for (size_t r = 0; r < 4; ++r) {
-          sums[r] = mul_add(left, lanes.read(b + rows[r] * depth + l), sums[r]);
-        }
-      });
-      for (size_t r = 0; r < 4; ++r) products[i * pitch + rows[r]] = sum_of_lanes(sums[r]);
-    }
-  }
-}
-
 HWY_FLATTEN void scale_rows(float* matrix, int64_t rows, int64_t width, const float* factors) {
   for (int64_t row = 0; row < rows; ++row) {
     if (factors[row] == 1) continue;
@@ -133,7 +113,7 @@ namespace opperf {
 
 attention::Loops attention::active_loops() {
   return {OPPERF_SIMD(weigh_block), OPPERF_SIMD(weigh_line), OPPERF_SIMD(through_softmax),
-          OPPERF_SIMD(dot_rows), OPPERF_SIMD(scale_rows)};
+          OPPERF_SIMD(scale_rows)};
 }
 
 }  // namespace opperf

@@ -25,9 +25,6 @@ struct Loops {
   /// is exp((score - base) - rest).
   void (*through_softmax)(float* scores, float* gradients, int64_t keys, int64_t queries,
                           const float* bases, const float* rests, const float* means);
-  /// `products[i * pitch + j]` becomes the dot product of row i of `a` and row j of `b`.
-  void (*dot_rows)(const float* a, int64_t a_rows, const float* b, int64_t b_rows, int64_t depth,
-                   float* products, int64_t pitch);
   /// Multiplies each row by its factor.
   void (*scale_rows)(float* matrix, int64_t rows, int64_t width, const float* factors);
 };
