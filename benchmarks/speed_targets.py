@@ -13,7 +13,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from speed import machine, peers
+from speed import machine, models, peers
 from speed.runs import Runs
 
 
@@ -22,22 +22,32 @@ def main() -> int:
     home = Path(os.environ.get("OPPERF_PEERS") or cache / "opperf/peers")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "experiments", nargs="*", help="by default torch odd mxnet ceilings threads sizes; also gpu"
+        "experiments",
+        nargs="*",
+        help="by default torch odd mxnet models ceilings threads sizes; also gpu",
     )
     parser.add_argument("--only", nargs="+", default=[], metavar="NAME", help="these operators")
     parser.add_argument("--reuse", action="store_true", help="keep the results that are stored")
     parser.add_argument("--build", type=Path, default=Path(__file__).parent.parent / "build")
     parser.add_argument("--torch", default=home / "torch/bin/python", metavar="PYTHON")
     parser.add_argument("--mxnet", default=home / "mxnet-python/bin/python", metavar="PYTHON")
+    parser.add_argument(
+        "--peer",
+        action="append",
+        metavar="SIDE",
+        help="for models, in place of PyTorch eager and compiled; may be repeated",
+    )
     parser.add_argument("--seed", type=int, default=0, help="of the odd sizes")
     arguments = parser.parse_args()
 
     torch = f"torch:{arguments.torch}"
+    rivals = arguments.peer or [f"eager={torch}", f"compiled=torch-compile:{arguments.torch}"]
     odd = f"--suite=standard:odd={arguments.seed}"
     experiments: dict[str, Callable[[Runs], bool]] = {
         "torch": partial(peers.against, "torch", torch, peers.TORCH, []),
         "odd": partial(peers.against, "odd", torch, peers.TORCH, [odd]),
         "mxnet": partial(peers.against, "mxnet", f"mxnet:{arguments.mxnet}", peers.MXNET, []),
+        "models": partial(models.weighted, rivals),
         "ceilings": machine.ceilings,
         "threads": machine.threads,
         "sizes": machine.sizes,

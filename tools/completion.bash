@@ -8,7 +8,7 @@ _opperf() {
 
   case $previous in
     -f | --output-format) choices='table json md csv html gbench junit bencher github mxnet-json mxnet-md' ;;
-    --suite) choices='standard smoke mxnet llm gpu large resnet18 bert' ;;
+    --suite) choices='standard smoke mxnet llm llm-prompt llm-decode gpu large resnet18 bert' ;;
     --policy) choices='default shared-runner' ;;
     --provider | --baseline | --candidate) choices='native torch mxnet' ;;
     --dtype) choices='float32 float64 float16 bfloat16 int8 uint8 int32 int64 bool' ;;

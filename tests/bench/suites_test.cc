@@ -26,7 +26,7 @@ TEST(Suites, LeaveInternalOperatorsOutByDefault) {
 }
 
 TEST(Suites, OfAModelKeepAllOfItsCalls) {
-  for (const std::string name : {"resnet18", "bert"}) {
+  for (const std::string name : {"resnet18", "bert", "llm-prompt", "llm-decode"}) {
     const Suite suite = load_suite(name);
     const std::vector<Case> cases = list_cases({}, suite, [](const std::string&) {});
     EXPECT_EQ(cases.size(), suite.cases.size());

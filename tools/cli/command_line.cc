@@ -88,7 +88,8 @@ void add_running_options(CLI::App& app, RunArguments& a) {
 void add_case_options(CLI::App& app, RunArguments& a) {
   add_selection(app, a.selection, "Operators or case ids; none means every public operator");
   add_single(app, "--suite", a.suite, "NAME|FILE",
-             "standard, smoke, mxnet, llm, gpu, large, resnet18, bert, or a JSON file; with "
+             "standard, smoke, mxnet, llm, llm-prompt, llm-decode, gpu, large, resnet18, bert, "
+             "or a JSON file; with "
              ":odd[=SEED] after it, at random odd sizes");
   add_single(app, "--int64-tensor", a.int64_tensor, "on|off", "on means --suite large");
   add_repeated(app, "--set", a.assignments, "KEY=VALUE",
