@@ -143,8 +143,8 @@ class Calibration:
         results = [self.folder / f"quiet_{i}.json" for i in range(len(gates))]
         for gate, path in zip(gates, results, strict=True):
             path.write_text(json.dumps(gate.result))
-        resampling = [self.build / "bin/gate_resampling", str(RESAMPLED_GATES), *results]
-        is_rare = subprocess.call(resampling) == 0
+        resampler = self.build / "bin/gate_resampling"
+        is_rare = subprocess.call([resampler, str(RESAMPLED_GATES), *results]) == 0
         codes = Counter(gate.exit_code for gate in gates)
         in_time = all(gate.seconds <= LONGEST_SECONDS for gate in gates)
         return codes[1] == 0 and 10 * codes[0] >= 9 * len(gates) and in_time and is_rare
