@@ -94,7 +94,8 @@ OpDef backward_operator(const OpDef& forward) {
         specs.begin(), specs.end(), [](const InputSpec* spec) { return spec->differentiable; }));
   };
   def.is_foreign = forward.is_foreign;
-  def.dtypes = kAnyDType;
+  def.dtypes = kStorable;
+  def.holds_float8 = forward.holds_float8;
   def.infer = [&forward](Inference& inference) { infer(forward, inference); };
   def.kernel = [&forward](Call& call) { run(forward, forward.gradient.kernel, call); };
   def.on_gpu = forward.on_gpu;

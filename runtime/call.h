@@ -12,6 +12,8 @@
 
 namespace opperf {
 
+struct Plan;
+
 /// Everything that a kernel gets, forward or backward, on any device.
 ///
 /// A forward kernel reads `in` and overwrites `out`. A backward kernel reads `out_grad` and those
@@ -29,6 +31,8 @@ class Call {
   /// One bit for each input that a forward kernel also writes.
   uint64_t updated_inputs = 0;
 
+  /// Null where a kernel makes a call of its own.
+  const Plan* plan = nullptr;
   size_t leading_input = 0;  ///< the one whose dtype is the call's
   /// For an operator that is declared random: a stream that no other call has.
   RandomStream random;
@@ -55,6 +59,25 @@ class Call {
 
   const Params& params() const { return params_; }
 
+  /// A call like this one on other tensors, with scratch memory of its own, for any thread.
+  Call part(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+            std::span<const Tensor> out_grads, std::span<const Tensor> in_grads) const {
+    Call call(params_, pool_);
+    call.in = inputs;
+    call.out = outputs;
+    call.out_grad = out_grads;
+    call.in_grad = in_grads;
+    call.leading_input = leading_input;
+    call.is_backward = is_backward;
+    call.is_training = is_training;
+    call.is_reference = is_reference;
+    call.data_dtype = data_dtype;
+    call.stream = stream;
+    return call;
+  }
+  /// The most scratch memory that its parts held at once.
+  int64_t parts_workspace_bytes = 0;
+
   /// Pooled device memory that lasts until the call ends and counts as its workspace.
   /// Only the thread that runs the kernel may ask for it.
   template <class T>
@@ -64,7 +87,7 @@ class Call {
   Tensor scratch(const TensorType& type) { return {type, scratch_bytes(type.bytes())}; }
   void* scratch_bytes(int64_t bytes) { return scratch_.emplace_back(pool_, bytes).data(); }
   int64_t workspace_bytes() const {
-    int64_t bytes = 0;
+    int64_t bytes = parts_workspace_bytes;
     for (const Buffer& buffer : scratch_) bytes += buffer.bytes();
     return bytes;
   }

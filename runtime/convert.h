@@ -11,9 +11,13 @@ namespace opperf {
 
 template <class T>
 inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+/// The floating types that only store, and compute in float.
+template <class T>
+inline constexpr bool kIsShortFloat =
+    kIsHalf<T> || std::is_same_v<T, Float8E4M3> || std::is_same_v<T, Float8E5M2>;
 
 /// Narrows to float and keeps the last bit odd if anything was lost, so that rounding the result
-/// again to 16 bits gives what rounding once would.
+/// again to fewer bits gives what rounding once would.
 OPPERF_HD float narrow_to_odd(double value) {
   const auto nearest = static_cast<float>(value);
   const auto back = static_cast<double>(nearest);
@@ -28,11 +32,11 @@ template <class To, class From>
 OPPERF_HD To convert_value(From value) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
-  } else if constexpr (kIsHalf<From>) {
+  } else if constexpr (kIsShortFloat<From>) {
     return convert_value<To>(value.value());
-  } else if constexpr (kIsHalf<To> && std::is_same_v<From, float>) {
+  } else if constexpr (kIsShortFloat<To> && std::is_same_v<From, float>) {
     return To::from(value);
-  } else if constexpr (kIsHalf<To>) {
+  } else if constexpr (kIsShortFloat<To>) {
     return To::from(narrow_to_odd(static_cast<double>(value)));
   } else if constexpr (std::is_same_v<To, bool>) {
     return value != From(0);

@@ -6,9 +6,6 @@
 namespace opperf {
 namespace {
 
-/// DLPack 0.6 has no name for it.
-constexpr uint8_t kBoolCode = 6;
-
 struct Exported {
   DLManagedTensor tensor;
   Array array;
@@ -52,11 +49,7 @@ void require_compact(const Shape& shape, const int64_t* strides) {
 }  // namespace
 
 DLDataType to_dlpack(DType dtype) {
-  uint8_t code = is_floating(dtype) ? kDLFloat : kDLInt;
-  if (dtype == DType::bfloat16) code = kDLBfloat;
-  if (dtype == DType::uint8) code = kDLUInt;
-  if (dtype == DType::boolean) code = kBoolCode;
-  return {code, static_cast<uint8_t>(8 * size_of(dtype)), 1};
+  return {traits_of(dtype).dlpack_code, static_cast<uint8_t>(8 * size_of(dtype)), 1};
 }
 
 DLDevice to_dlpack(Device device) { return {device.is_gpu() ? kDLCUDA : kDLCPU, device.index}; }
@@ -69,7 +62,7 @@ DType from_dlpack(DLDataType dtype) {
     if (spelt.code == dtype.code && spelt.bits == dtype.bits && dtype.lanes == 1) return known;
   }
   fail<Unsupported>("DLPack's dtype with code ", dtype.code, ", ", dtype.bits, " bits and ",
-                    dtype.lanes, " lanes is not one of ", kAnyDType);
+                    dtype.lanes, " lanes is not one of ", kStorable);
 }
 
 Device from_dlpack(DLDevice device) {

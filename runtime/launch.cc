@@ -72,6 +72,7 @@ void Launch::run(std::span<const Tensor> operands) const {
       if (plan->input_specs[i]->is_written(mode.training)) call.updated_inputs |= uint64_t{1} << i;
     }
   }
+  call.plan = &*plan;
   call.is_training = mode.training;
   call.is_reference = mode.reference_for.has_value();
   call.data_dtype = mode.reference_for.value_or(plan->dtype());

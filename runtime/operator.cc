@@ -88,6 +88,11 @@ Op& Op::dtype_param(std::string param) {
   return *this;
 }
 
+Op& Op::holds_float8() {
+  def_.holds_float8 = true;
+  return *this;
+}
+
 Op& Op::dtypes(DTypeSet dtypes) {
   def_.dtypes = dtypes;
   return *this;

@@ -177,6 +177,8 @@ struct OpDef {
   /// A parameter that also names the call's dtype. Generated cases set it.
   std::string dtype_param;
   DTypeSet dtypes = kFloats;  ///< of the call
+  /// Otherwise a call with a float8 operand or result is refused.
+  bool holds_float8 = false;
   std::function<void(Inference&)> infer;
 
   Kernel kernel;
@@ -239,6 +241,9 @@ class Op {
   Op& led_by(size_t input);
   Op& dtype_param(std::string param);
   Op& dtypes(DTypeSet dtypes);
+  Op& holds_float8();
+  /// For an operator that only moves or converts values: the call's dtype may be any, float8 too.
+  Op& stores_any_dtype() { return dtypes(kStorable).holds_float8(); }
   Op& infer(std::function<void(Inference&)> infer);
 
   Op& kernel(Kernel kernel);

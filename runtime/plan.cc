@@ -41,6 +41,18 @@ void require_input_count(const Plan& plan, size_t given) {
        wanted > names.size() ? " ..." : "", "), but got ", given);
 }
 
+void refuse_float8(const Plan& plan) {
+  const auto refuse = [](const std::string& name, DType dtype) {
+    fail<Unsupported>(name, " would be ", dtype, ", but the operator has no float8; use cast");
+  };
+  for (size_t i = 0; i < plan.in.size(); ++i) {
+    if (is_float8(plan.in[i].dtype)) refuse(plan.input_name(i), plan.in[i].dtype);
+  }
+  for (size_t i = 0; i < plan.out.size(); ++i) {
+    if (is_float8(plan.out[i].dtype)) refuse(plan.output_name(i), plan.out[i].dtype);
+  }
+}
+
 }  // namespace
 
 std::string input_name(const std::vector<const InputSpec*>& specs, size_t input) {
@@ -190,6 +202,7 @@ Plan make_plan(const OpDef& op, const Params& params, std::span<const PartialTyp
       plan.in.push_back({inference.shape(i), inference.dtype(i), inputs[i].storage});
       require_storable(plan.in[i]);
     }
+    if (!op.holds_float8) refuse_float8(plan);
     choose_sparse_form(plan);
     return plan;
   });

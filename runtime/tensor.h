@@ -42,6 +42,12 @@ struct Tensor : TensorType {
   T* as() const {
     return static_cast<T*>(data);
   }
+  /// Where the element at a row-major position lies.
+  void* address(int64_t position) const { return as<char>() + position * size_of(dtype); }
+  /// The elements from a position on, seen in another shape. A null tensor stays null.
+  Tensor part(int64_t position, const Shape& extents) const {
+    return {{extents, dtype}, data != nullptr && extents.size() > 0 ? address(position) : nullptr};
+  }
   explicit operator bool() const { return data != nullptr; }
 };
 

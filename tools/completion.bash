@@ -11,7 +11,7 @@ _opperf() {
     --suite) choices='standard smoke mxnet llm llm-prompt llm-decode gpu large resnet18 bert' ;;
     --policy) choices='default shared-runner' ;;
     --provider | --baseline | --candidate) choices='native torch mxnet' ;;
-    --dtype) choices='float32 float64 float16 bfloat16 int8 uint8 int32 int64 bool' ;;
+    --dtype) choices='float32 float64 float16 bfloat16 float8_e4m3fn float8_e5m2 int8 uint8 int32 int64 bool' ;;
     --ctx) choices='cpu gpu' ;;
     --cache) choices='warm cold model' ;;
     --pass) choices='forward backward both' ;;

@@ -34,6 +34,8 @@ Tolerance tolerance_for(const Plan& plan, Pass pass, DType dtype) {
   if (accuracy.kind == Accuracy::Kind::exact) return {.epsilon = float_limits(dtype).epsilon};
   double coarsest = 0;
   for (const DType involved : {dtype, plan.dtype(), plan.out.empty() ? dtype : plan.out[0].dtype}) {
+    // Operands of float8 are widened without loss, so only a result of it is coarse.
+    if (is_float8(involved) && involved != dtype) continue;
     if (is_floating(involved)) coarsest = std::max(coarsest, float_limits(involved).epsilon);
   }
   // 16-bit values are stored in their dtype but computed in float32.

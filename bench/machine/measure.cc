@@ -93,6 +93,9 @@ void measure_arithmetic(Prober& prober, int threads, std::map<std::string, doubl
   }
   for (const DType dtype : {DType::uint8, DType::boolean})
     raise(dtype, rates[to_text(DType::int8)]);
+  // CPUs multiply float8 as one of the 16-bit dtypes, which both hold it exactly.
+  for (const DType dtype : {DType::float8_e4m3fn, DType::float8_e5m2})
+    raise(dtype, std::max(rates[to_text(DType::float16)], rates[to_text(DType::bfloat16)]));
 }
 
 reports::Ceilings measure_gpu(Device device, int threads) {
@@ -118,7 +121,11 @@ reports::Ceilings measure_gpu(Device device, int threads) {
   const double wide = rate({Work::multiply_add, rounds, DType::float64});
   const auto side = static_cast<int64_t>(std::bit_floor(64U * facts.multiprocessors));
   for (const DType dtype : kAllDTypes) {
-    const double on_tensor_cores = is_floating(dtype) ? rate({Work::product, side, dtype}) : 0;
+    // The probe has no product in one byte, which tensor cores do at twice the rate of float16.
+    const double on_tensor_cores = kFloats.contains(dtype) ? rate({Work::product, side, dtype})
+                                   : is_float8(dtype) || dtype == DType::int8
+                                       ? 2 * ceilings.gflop_per_s.at(to_text(DType::float16))
+                                       : 0;
     ceilings.gflop_per_s[to_text(dtype)] =
         rounded(std::max(size_of(dtype) == 8 ? wide : narrow, on_tensor_cores));
   }

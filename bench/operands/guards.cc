@@ -44,7 +44,7 @@ uint64_t hash_bytes(const char* bytes, size_t size) {
 }  // namespace
 
 std::optional<int64_t> find_poison(const Tensor& tensor) {
-  if (!is_floating(tensor.dtype)) return std::nullopt;
+  if (worker::poison_bits(to_text(tensor.dtype)) == 0) return std::nullopt;
   return with_poison(tensor.dtype, [&]<class Word>(Word word) {
     const Word* words = tensor.as<Word>();
     return find_first(tensor.size(), [&](int64_t start, int64_t count) {

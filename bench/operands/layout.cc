@@ -1,5 +1,7 @@
 #include "bench/operands/layout.h"
 
+#include <algorithm>
+
 #include <utility>
 
 #include "bench/problem/case_plan.h"
@@ -125,7 +127,8 @@ Tensor Layout::result(const Slot& slot, int record) const {
 
 bool is_weight(const Plan& plan, size_t input) {
   const std::string& name = plan.input_specs[input]->name;
-  return name == "weight" || name == "parameters" || name.ends_with(".weight");
+  constexpr std::array kNames = {"weight", "parameters", "mat_b", "scale_b", "scales", "zeros"};
+  return std::ranges::count(kNames, name) > 0 || name.ends_with(".weight");
 }
 
 bool has_backward(const Plan& plan) {

@@ -33,16 +33,10 @@ std::string read_header(std::istream& file, int length_bytes) {
 
 /// By NumPy's code or that of safetensors.
 DType dtype_for(const std::string& code) {
-  static const std::map<std::string, DType> dtypes = {
-      {"f8", DType::float64},    {"F64", DType::float64}, {"f4", DType::float32},
-      {"F32", DType::float32},   {"f2", DType::float16},  {"F16", DType::float16},
-      {"BF16", DType::bfloat16}, {"i8", DType::int64},    {"I64", DType::int64},
-      {"i4", DType::int32},      {"I32", DType::int32},   {"i1", DType::int8},
-      {"I8", DType::int8},       {"u1", DType::uint8},    {"U8", DType::uint8},
-      {"b1", DType::boolean},    {"BOOL", DType::boolean}};
-  const auto found = dtypes.find(code);
-  if (found == dtypes.end()) fail("its dtype is ", code, ", and opperf has ", kAnyDType);
-  return found->second;
+  for (const DTypeTraits& row : kDTypeTraits) {
+    if (!code.empty() && (code == row.numpy_code || code == row.safetensors_code)) return row.dtype;
+  }
+  fail("its dtype is ", code, ", and opperf has ", kStorable);
 }
 
 /// What lies between the marks after a key, in the Python dictionary that heads a `.npy` file.

@@ -151,9 +151,9 @@ std::string file_of(const Plan& plan, const CaseRequest& request, size_t input) 
 }
 
 std::vector<DType> dtypes_to_try(const OpDef& op) {
-  std::vector<DType> dtypes = {DType::float32,  DType::float64, DType::float16,
-                               DType::bfloat16, DType::int32,   DType::int64,
-                               DType::int8,     DType::uint8,   DType::boolean};
+  using enum DType;
+  std::vector<DType> dtypes = {float32, float64, float16, bfloat16,      int32,      int64,
+                               int8,    uint8,   boolean, float8_e4m3fn, float8_e5m2};
   if (op.dtype_param.empty() && op.leading_input < op.inputs.size()) {
     if (const std::optional<DType> declared = op.inputs[op.leading_input].dtype)
       dtypes.insert(dtypes.begin(), *declared);

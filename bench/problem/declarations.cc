@@ -165,6 +165,7 @@ Op registration_of(const Declaration& op) {
       .led_by(leader == op.inputs.end() ? 0 : leader - op.inputs.begin())
       .dtypes(leader == op.inputs.end() ? DTypeSet{op.inputs[0].dtype.value_or(op.dtypes[0])}
                                         : dtypes)
+      .holds_float8()
       .infer([&op](Inference& x) { infer(op, x); })
       .kernel(missing)
       .shape_class("declared")

@@ -36,8 +36,9 @@ typedef void* AtomicSymbolCreator;   /* the same as an OpHandle */
 typedef void* DLManagedTensorHandle; /* a DLManagedTensor* */
 
 /* Devices:  1 cpu, 2 gpu; 3 (pinned) and 5 (shared) are taken as the cpu.
- * Dtypes:   0 float32, 1 float64, 2 float16, 3 uint8, 4 int32, 5 int8, 6 int64, 7 bool, 12
- * bfloat16. Storage:  0 dense, 1 row_sparse, 2 csr. */
+ * Dtypes:   0 float32, 1 float64, 2 float16, 3 uint8, 4 int32, 5 int8, 6 int64, 7 bool,
+ *           12 bfloat16, 13 float8_e4m3fn, 14 float8_e5m2.
+ * Storage:  0 dense, 1 row_sparse, 2 csr. */
 
 /* ---- Errors and settings ------------------------------------------------------------------- */
 

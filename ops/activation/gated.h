@@ -59,19 +59,61 @@ struct SwigluGateGradient : fn::Formula {
   }
 };
 
-template <class On>
-void swiglu_forward(Call& call) {
-  map<On, Swiglu>(call, call.out[0], {call.in[0], call.in[1]});
+template <class On, class Product>
+void gated_forward(Call& call) {
+  map<On, Product>(call, call.out[0], {call.in[0], call.in[1]});
+}
+
+template <class On, class Product, class OfGate>
+void gated_backward(Call& call) {
+  const Tensor& gate = call.in[0];
+  const Tensor& gradient = call.out_grad[0];
+  const std::array jobs = {On::template job<OfGate>(call.in_grad[0], {gate, call.in[1], gradient}),
+                           On::template job<Product>(call.in_grad[1], {gate, gradient})};
+  On::run(call, jobs);
+}
+
+template <class F>
+struct Gated : fn::Formula {
+  static constexpr unsigned kUses = fn::kFirst | fn::kSecond;
+  static constexpr int kEffort = F::kEffort;
+  template <class T>
+  OPPERF_HD static T apply(T gate, T up, T /*c*/) {
+    return F::value(gate) * up;
+  }
+};
+
+template <class F>
+struct GateGradient : fn::Formula {
+  static constexpr unsigned kUses = fn::kFirst | fn::kSecond | fn::kThird;
+  static constexpr int kEffort = F::kEffort;
+  template <class T>
+  OPPERF_HD static T apply(T gate, T up, T gradient) {
+    return gradient * up * F::slope(gate, gate);
+  }
+};
+
+template <class On, class F>
+void geglu_pass(Call& call) {
+  call.is_backward ? gated_backward<On, Gated<F>, GateGradient<F>>(call)
+                   : gated_forward<On, Gated<F>>(call);
 }
 
 template <class On>
-void swiglu_backward(Call& call) {
-  const Tensor& gate = call.in[0];
-  const Tensor& gradient = call.out_grad[0];
-  const std::array jobs = {
-      On::template job<SwigluGateGradient>(call.in_grad[0], {gate, call.in[1], gradient}),
-      On::template job<Swiglu>(call.in_grad[1], {gate, gradient})};
-  On::run(call, jobs);
+void geglu(Call& call) {
+  (is_exact_gelu(call) ? geglu_pass<On, fn::Gelu> : geglu_pass<On, fn::GeluTanh>)(call);
+}
+
+/// Below 0, gelu is x less nearly x, and its slope has a zero. So the error follows the factors.
+inline void geglu_terms(Call& call) {
+  const auto* gate = call.in[0].as<double>();
+  const auto* up = call.in[1].as<double>();
+  const auto write = [](const Tensor& to, const double* a, const double* b) {
+    for (int64_t i = 0; to && i < to.size(); ++i) to.as<double>()[i] = std::abs(a[i] * b[i]);
+  };
+  if (!call.is_backward) return write(call.out[0], gate, up);
+  write(call.in_grad[0], call.out_grad[0].as<double>(), up);
+  write(call.in_grad[1], call.out_grad[0].as<double>(), gate);
 }
 
 inline Op with_first_input(const char* name, const char* help, Op op) {
@@ -93,13 +135,28 @@ void declare_gated(const On& on) {
              // For negative x, 1 + erf cancels.
              .accuracy(Accuracy::elementwise(4, 1)));
 
-  Gradient gradient = elementwise_gradient(swiglu_backward<On>, {.inputs = {0, 1}});
+  Gradient gradient =
+      elementwise_gradient(gated_backward<On, Swiglu, SwigluGateGradient>, {.inputs = {0, 1}});
   gradient.flops = flops_per_output(5);
   on.add(with_first_input("gate", "The argument of silu.",
                           elementwise_op("swiglu", "activation",
                                          "silu(gate) times up, as in a gated feed-forward layer."))
              .input({.name = "up", .help = "The gated values, of the same shape."})
-             .kernel(swiglu_forward<On>)
+             .kernel(gated_forward<On, Swiglu>)
+             .gradient(gradient)
+             .flops(flops_per_output(2)));
+
+  gradient.kernel = geglu<On>;
+  gradient.accuracy = Accuracy::summed(8);
+  gradient.terms = geglu_terms;
+  on.add(with_first_input("gate", "The argument of gelu.",
+                          elementwise_op("geglu", "activation",
+                                         "gelu(gate) times up, as in a gated feed-forward layer."))
+             .input({.name = "up", .help = "The gated values, of the same shape."})
+             .template params<GeluParams>()
+             .kernel(geglu<On>)
+             .accuracy(Accuracy::summed(4))
+             .terms(geglu_terms)
              .gradient(gradient)
              .flops(flops_per_output(2)));
 }

@@ -1,5 +1,6 @@
 #include "ops/common/copy.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "ops/common/parallel.h"
@@ -10,7 +11,7 @@
 #define HWY_TARGET_INCLUDE "ops/common/copy.cc"
 #include <hwy/foreach_target.h>  // before highway.h
 
-#include "ops/common/vec-inl.h"
+#include "ops/common/halves-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opperf::HWY_NAMESPACE {
@@ -20,15 +21,13 @@ void convert_loop(const void* source, void* target, int64_t count) {
   const From* __restrict from = static_cast<const From*>(source);
   To* __restrict to = static_cast<To*>(target);
   int64_t i = 0;
+  if constexpr (sizeof(From) <= 2) {
+    for (; i + kLanes <= count; i += kLanes) store(widen(AllLanes(), from + i), to + i);
+  }
 // The other targets emulate float16 in a way that loses infinities and NaN.
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_NEON
   const hn::Rebind<hwy::float16_t, FloatTag> halves;
-  if constexpr (std::is_same_v<From, Float16>) {
-    for (; i + kLanes <= count; i += kLanes) {
-      const auto lanes = hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(from + i));
-      store(Vec(hn::PromoteTo(FloatTag(), lanes)), to + i);
-    }
-  } else if constexpr (std::is_same_v<To, Float16>) {
+  if constexpr (std::is_same_v<To, Float16>) {
     for (; i + kLanes <= count; i += kLanes) {
       hn::StoreU(hn::DemoteTo(halves, load(from + i).raw), halves,
                  reinterpret_cast<hwy::float16_t*>(to + i));
@@ -67,6 +66,12 @@ ConvertLoop simd_loop(DType from, DType to) {
       return float_loop<Float16>(to_float);
     case DType::bfloat16:
       return float_loop<BFloat16>(to_float);
+    case DType::float8_e4m3fn:
+      return float_loop<Float8E4M3>(to_float);
+    case DType::float8_e5m2:
+      return float_loop<Float8E5M2>(to_float);
+    case DType::int8:
+      return float_loop<int8_t>(to_float);
     case DType::float64:
       return float_loop<double>(to_float);
     case DType::int32:
@@ -78,11 +83,27 @@ ConvertLoop simd_loop(DType from, DType to) {
   }
 }
 
+/// Where a float holds every value, and both steps have a SIMD loop.
+bool goes_through_floats(DType from, DType to) {
+  return from != to && size_of(from) <= 2 && simd_loop(from, DType::float32) != nullptr &&
+         simd_loop(DType::float32, to) != nullptr;
+}
+
 }  // namespace
 
 void convert_fast(const void* from, DType from_dtype, void* to, DType to_dtype, int64_t count) {
-  const ConvertLoop loop = simd_loop(from_dtype, to_dtype);
-  loop != nullptr ? loop(from, to, count) : convert(from, from_dtype, to, to_dtype, count);
+  if (const ConvertLoop loop = simd_loop(from_dtype, to_dtype)) return loop(from, to, count);
+  if (!goes_through_floats(from_dtype, to_dtype))
+    return convert(from, from_dtype, to, to_dtype, count);
+  constexpr int64_t kBlock = 1024;
+  alignas(64) float floats[kBlock];
+  const ConvertLoop widen = simd_loop(from_dtype, DType::float32);
+  const ConvertLoop narrow = simd_loop(DType::float32, to_dtype);
+  for (int64_t i = 0; i < count; i += kBlock) {
+    const int64_t size = std::min(kBlock, count - i);
+    widen(static_cast<const char*>(from) + i * size_of(from_dtype), floats, size);
+    narrow(floats, static_cast<char*>(to) + i * size_of(to_dtype), size);
+  }
 }
 
 const char* copy_tensor(const Tensor& from, const Tensor& to) {
@@ -93,7 +114,9 @@ const char* copy_tensor(const Tensor& from, const Tensor& to) {
                  to.dtype, end - begin);
   });
   if (from.dtype == to.dtype) return "memcpy";
-  return simd_loop(from.dtype, to.dtype) != nullptr ? simd::active_name() : "plain";
+  const bool is_tuned =
+      simd_loop(from.dtype, to.dtype) != nullptr || goes_through_floats(from.dtype, to.dtype);
+  return is_tuned ? simd::active_name() : "plain";
 }
 
 void zero_tensor(const Tensor& tensor) {

@@ -45,8 +45,7 @@ HWY_INLINE void dot_lines(const float* a, const T* const* lines, int64_t count, 
 template <class T>
 HWY_FLATTEN void dot_loop(const float* a, int64_t a_rows, const T* b, int64_t stride,
                           int64_t b_rows, int64_t depth, float* products, int64_t pitch) {
-  // AVX-512 and NEON have 32 vector registers, and the others 16.
-  constexpr int64_t kRows = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
+  constexpr int64_t kRows = kRegisters / 8;
   constexpr int64_t kLeastAhead = 2048;
   const int64_t ahead = std::max(kLines * stride, kLeastAhead);
   for (int64_t j = 0; j < b_rows; j += kLines) {
@@ -70,7 +69,7 @@ namespace opperf {
 
 void dot_rows(const float* a, int64_t a_rows, NarrowRows b, int64_t b_rows, int64_t depth,
               float* products, int64_t pitch) {
-  b.visit([&]<class T>(const T* rows) {
+  b.visit_any([&]<class T>(const T* rows) {
     OPPERF_SIMD(dot_loop<T>)(a, a_rows, rows, b.stride, b_rows, depth, products, pitch);
   });
 }

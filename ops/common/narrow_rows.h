@@ -1,11 +1,10 @@
 #pragma once
 
 #include "runtime/dtype.h"
-#include "runtime/half.h"
 
 namespace opperf {
 
-/// A row-major matrix of float32, float16 or bfloat16, which a kernel widens as it reads.
+/// A row-major matrix of float32 or a narrower dtype, which a kernel widens as it reads.
 struct NarrowRows {
   const void* data;
   DType dtype;
@@ -21,7 +20,17 @@ struct NarrowRows {
   void visit(const Body& body) const {
     if (dtype == DType::bfloat16) return body(static_cast<const BFloat16*>(data));
     if (dtype == DType::float16) return body(static_cast<const Float16*>(data));
+    if (dtype != DType::float32) fail_on_dtype(dtype);
     body(static_cast<const float*>(data));
+  }
+
+  /// The same, for kernels that also read the dtypes of one byte.
+  template <class Body>
+  void visit_any(const Body& body) const {
+    if (dtype == DType::int8) return body(static_cast<const int8_t*>(data));
+    if (dtype == DType::float8_e4m3fn) return body(static_cast<const Float8E4M3*>(data));
+    if (dtype == DType::float8_e5m2) return body(static_cast<const Float8E5M2*>(data));
+    visit(body);
   }
 };
 

@@ -97,6 +97,13 @@ dnnl::primitive_attr attributes() {
   return result;
 }
 
+dnnl::memory::data_type type_of(DType dtype) {
+  if (dtype == DType::bfloat16) return dnnl::memory::data_type::bf16;
+  if (dtype == DType::int8) return dnnl::memory::data_type::s8;
+  if (dtype != DType::float32) fail_on_dtype(dtype);
+  return dnnl::memory::data_type::f32;
+}
+
 Format strided(const Dims& dims, const Dims& strides) {
   return {dims, dnnl::memory::data_type::f32, strides};
 }

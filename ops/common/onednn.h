@@ -1,4 +1,4 @@
-// Running oneDNN primitives on plain float32 tensors. This header is slow to compile, so a family
+// Running oneDNN primitives on plain tensors. This header is slow to compile, so a family
 // includes it from one file.
 #pragma once
 
@@ -20,6 +20,8 @@ const dnnl::engine& engine();
 /// Puts the scratchpad in user mode, without which a primitive cannot serve two threads at once.
 dnnl::primitive_attr attributes();
 
+/// For float32, bfloat16 and int8.
+dnnl::memory::data_type type_of(DType dtype);
 Format strided(const Dims& dims, const Dims& strides);
 /// Leaves the format to the primitive.
 Format preferred(const Dims& dims);

@@ -89,16 +89,21 @@ void by_sgemm(Call& call, const Product& p, const Operands<float>& x) {
   call.impl = "onednn:sgemm";
 }
 
-void add_matmul(onednn::Program& program, const Product& p, DType dtype, bool has_bias) {
-  using Type = dnnl::memory::data_type;
-  const auto format = [&](int64_t batch, int64_t rows, int64_t columns, bool transposed) {
+/// Of the factors, and of the result.
+struct MatmulTypes {
+  DType factors = DType::float32;
+  DType result = factors;
+};
+
+void add_matmul(onednn::Program& program, const Product& p, MatmulTypes types, bool has_bias) {
+  const auto format = [&](DType dtype, int64_t rows, int64_t columns, bool transposed) {
     return onednn::Format(
-        {batch, rows, columns}, dtype == DType::bfloat16 ? Type::bf16 : Type::f32,
+        {p.batch, rows, columns}, onednn::type_of(dtype),
         onednn::Dims{rows * columns, transposed ? 1 : columns, transposed ? rows : 1});
   };
-  const onednn::Format a = format(p.batch, p.m, p.k, p.transpose_a);
-  const onednn::Format b = format(p.batch, p.k, p.n, p.transpose_b);
-  const onednn::Format c = format(p.batch, p.m, p.n, false);
+  const onednn::Format a = format(types.factors, p.m, p.k, p.transpose_a);
+  const onednn::Format b = format(types.factors, p.k, p.n, p.transpose_b);
+  const onednn::Format c = format(types.result, p.m, p.n, false);
   const onednn::Format bias =
       has_bias ? onednn::strided({1, 1, p.n}, {p.n, p.n, 1}) : onednn::Format();
   std::vector<onednn::Program::Argument> arguments = {
@@ -107,18 +112,19 @@ void add_matmul(onednn::Program& program, const Product& p, DType dtype, bool ha
   program.add(onednn::describe<dnnl::matmul>(a, b, bias, c), arguments);
 }
 
-/// For float32 or bfloat16. Returns false for a product that does not suit the primitive.
-bool by_matmul(Call& call, const Product& p, DType dtype, const void* a, const void* b, void* c,
-               const float* bias) {
+/// Returns false for a product that does not suit the primitive.
+bool by_matmul(Call& call, const Product& p, MatmulTypes types, const void* a, const void* b,
+               void* c, const float* bias) {
   // sgemm has kernels for vectors that the primitive lacks.
   if (std::min({p.m, p.n, p.k}) == 1 || p.flops() <= 2 * kSmallProduct ||
       p.batch * largest_matrix(p) >= kLargeMatrix)
     return false;
   const bool has_bias = bias != nullptr;
-  const auto program = onednn::cached(
-      "matmul",
-      {p.batch, p.m, p.n, p.k, p.transpose_a, p.transpose_b, has_bias, static_cast<int>(dtype)},
-      [&](onednn::Program& built) { add_matmul(built, p, dtype, has_bias); });
+  const auto program =
+      onednn::cached("matmul",
+                     {p.batch, p.m, p.n, p.k, p.transpose_a, p.transpose_b, has_bias,
+                      static_cast<int>(types.factors), static_cast<int>(types.result)},
+                     [&](onednn::Program& built) { add_matmul(built, p, types, has_bias); });
   if (!program) return false;
   program->run(call, {{a}, {b}, {c}, {bias}});
   return true;
@@ -132,7 +138,7 @@ void multiply_nonempty(Call& call, const Product& p, const Operands<float>& x) {
     call.impl = "openblas:sgemm";
     return by_blas(p, x);
   }
-  if (!by_matmul(call, p, DType::float32, x.a, x.b, x.c, x.bias)) by_sgemm(call, p, x);
+  if (!by_matmul(call, p, {}, x.a, x.b, x.c, x.bias)) by_sgemm(call, p, x);
 }
 
 void multiply_nonempty(Call& call, const Product& p, const Operands<double>& x) {
@@ -150,12 +156,6 @@ void multiply_as(Call& call, const Product& p, const Tensor& a, const Tensor& b,
   fill_rows(c.as<T>(), p.batch * p.m, p.n, bias.as<T>());
 }
 
-/// Dot products or AMX. Without them oneDNN emulates bfloat16, and is slower than in float32.
-bool has_bfloat16_instructions() {
-  const int wanted = dnnl_cpu_isa_avx512_core_bf16;
-  return (dnnl_get_effective_cpu_isa() & wanted) == wanted;
-}
-
 void multiply_halves(Call& call, const Product& p, const Tensor& a, const Tensor& b,
                      const Tensor& c, const Tensor& bias) {
   const auto floats_of = [&](const Tensor& tensor) {
@@ -163,8 +163,7 @@ void multiply_halves(Call& call, const Product& p, const Tensor& a, const Tensor
   };
   const HalfOperands x{a, b, c, floats_of(bias)};
   if (multiply_thin(call, p, x)) return;
-  if (c.dtype == DType::bfloat16 && has_bfloat16_instructions() &&
-      by_matmul(call, p, c.dtype, a.data, b.data, c.data, x.bias))
+  if (has_dot_products(c.dtype) && by_matmul(call, p, {c.dtype}, a.data, b.data, c.data, x.bias))
     return;
   if (multiply_flat(call, p, x)) return;
   const Tensor sums = call.scratch({c.shape, DType::float32});
@@ -174,6 +173,21 @@ void multiply_halves(Call& call, const Product& p, const Tensor& a, const Tensor
 }
 
 }  // namespace
+
+// Without them oneDNN emulates bfloat16, more slowly than float32, and its int8 sums saturate.
+bool has_dot_products(DType dtype) {
+  const auto has = [](int wanted) { return (dnnl_get_effective_cpu_isa() & wanted) == wanted; };
+  if (dtype == DType::int8) return has(dnnl_cpu_isa_avx512_core_vnni);
+  return dtype == DType::bfloat16 && has(dnnl_cpu_isa_avx512_core_bf16);
+}
+
+bool multiply_narrow(Call& call, const Product& product, const Tensor& a, const Tensor& b,
+                     const Tensor& sums) {
+  // oneDNN makes one factor unsigned, so a term is below 2^15, and the sum is an int32.
+  constexpr int64_t kMostWholeTerms = 1 << 16;
+  if (a.dtype == DType::int8 && product.k > kMostWholeTerms) return false;
+  return by_matmul(call, product, {a.dtype, DType::float32}, a.data, b.data, sums.data, nullptr);
+}
 
 bool has_uniform_inputs(const Call& call) {
   return std::ranges::all_of(call.in, [&](const Tensor& input) {

@@ -25,6 +25,12 @@ struct Product {
 void multiply(Call& call, const Product& product, const Tensor& a, const Tensor& b, const Tensor& c,
               const Tensor& bias = {});
 
+/// Whether the CPU has instructions for products of bfloat16, or of int8, with 32-bit sums.
+bool has_dot_products(DType dtype);
+/// By those instructions, into float32 `sums`. Returns false for a product that does not suit them.
+bool multiply_narrow(Call& call, const Product& product, const Tensor& a, const Tensor& b,
+                     const Tensor& sums);
+
 /// The gradients of the call's first two inputs, where its output is their product.
 void multiply_backward(Call& call, const Product& product);
 

@@ -71,8 +71,7 @@ HWY_NOINLINE void multiply_panel(const Panel<T>& p, Lanes lanes) {
 
 template <class T>
 void multiply_panels(Panel<T> p, int64_t n) {
-  // AVX-512 and NEON have 32 vector registers, and the others 16.
-  constexpr int64_t kVectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
+  constexpr int64_t kVectors = kRegisters / 8;
   while (n > 0) {
     int64_t width = std::min(n, kLanes);
     if (n >= kVectors * kLanes) {

@@ -18,6 +18,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 using FloatTag = hn::ScalableTag<float>;
 using IntTag = hn::RebindToSigned<FloatTag>;
 inline constexpr int64_t kLanes = hn::MaxLanes(FloatTag());
+inline constexpr int64_t kRegisters = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 32 : 16;
 /// Whether `Min` and `Max` give their second argument if either is NaN.
 inline constexpr bool kKeepsSecondOfNan =
     HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_SSE4;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/common/copy.h"
+#include "ops/common/portions.h"
 #include "runtime/text.h"
 
 namespace opperf {
@@ -108,7 +109,8 @@ Kernel cpu_kernel(CpuKernels kernels) {
     const auto is_narrow = [](DType dtype) { return dtype == DType::float32 || is_half(dtype); };
     if (kernels.tuned != nullptr && !call.is_reference && is_narrow(in) && is_narrow(out)) {
       if (kernels.halves != nullptr && is_half(in) && out == in && kernels.halves(call)) return;
-      if (run_in_float32(call, kernels.tuned)) return;
+      const auto tuned = [&](Call& part) { return run_in_float32(part, kernels.tuned); };
+      if ((is_half(in) && run_in_portions(call, tuned)) || tuned(call)) return;
     }
     run_plain(call, DType::float64, kernels.plain);
   };

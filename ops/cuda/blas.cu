@@ -21,7 +21,9 @@ struct Handle {
 cudaDataType type_of(DType dtype) {
   if (dtype == DType::float16) return CUDA_R_16F;
   if (dtype == DType::bfloat16) return CUDA_R_16BF;
-  return dtype == DType::float64 ? CUDA_R_64F : CUDA_R_32F;
+  if (dtype == DType::float64) return CUDA_R_64F;
+  if (dtype != DType::float32) fail_on_dtype(dtype);
+  return CUDA_R_32F;
 }
 
 [[maybe_unused]] const bool kVersionAdded = add_library("cublas", [] {

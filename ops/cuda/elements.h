@@ -46,7 +46,9 @@ struct Elements {
     if (dtype == DType::int64) return visitor(static_cast<int64_t*>(data));
     if (dtype == DType::int8) return visitor(static_cast<int8_t*>(data));
     if (dtype == DType::uint8) return visitor(static_cast<uint8_t*>(data));
-    visitor(static_cast<bool*>(data));
+    if (dtype == DType::float8_e4m3fn) return visitor(static_cast<Float8E4M3*>(data));
+    if (dtype == DType::float8_e5m2) return visitor(static_cast<Float8E5M2*>(data));
+    if (dtype == DType::boolean) visitor(static_cast<bool*>(data));
   }
 
   // Inlined at each access, these would be most of the module and of its time to build.
@@ -150,7 +152,7 @@ struct Packed {
 /// Whether all of the tensors that are not null have that floating dtype and are aligned, and runs
 /// of `run` elements are whole packs.
 inline bool can_pack(DType dtype, int64_t run, std::initializer_list<Elements> tensors) {
-  bool packs = is_floating(dtype) && run * size_of(dtype) % 16 == 0;
+  bool packs = kFloats.contains(dtype) && run * size_of(dtype) % 16 == 0;
   for (const Elements& tensor : tensors)
     packs =
         packs &&
@@ -174,6 +176,7 @@ void with_stored(DType dtype, const Visitor& visitor) {
   if (dtype == DType::float64) return visitor(double{});
   if (dtype == DType::float16) return visitor(Float16{});
   if (dtype == DType::bfloat16) return visitor(BFloat16{});
+  if (dtype != DType::float32) fail_on_dtype(dtype);
   visitor(float{});
 }
 

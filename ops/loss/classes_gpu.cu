@@ -1,4 +1,4 @@
-// SoftmaxOutput, softmax_cross_entropy, SVMOutput and IdentityAttachKLSparseReg on a GPU.
+// SoftmaxOutput, SVMOutput and IdentityAttachKLSparseReg on a GPU.
 #include "ops/loss/classes_gpu.h"
 
 #include "ops/activation/softmax_gpu.h"
@@ -123,54 +123,6 @@ void output_backward(Call& call) {
       OutputGradient{targets, labels, view.extent, is_weighted, scale});
 }
 
-/// Serves `sum_over_labels` in the forward pass, and `map_rows` in the backward one.
-struct CrossEntropy {
-  Elements scores;
-  int64_t classes;
-  WholeNumbers labels;
-  const LogSum* norms;
-  Elements loss;  ///< or its gradient
-
-  __device__ bool accepts(int64_t label) const {
-    const bool is_class = label >= 0 && label < classes;
-    if (!is_class) labels.alarm.raise();
-    return is_class;
-  }
-
-  __device__ double term(int64_t label, int64_t row) const {
-    if (!accepts(label)) return 0;
-    return -norms[row].log_probability(scores.get<double>(row * classes + label));
-  }
-  __device__ void finish(double sum) const { loss.set(0, sum); }
-
-  template <class T, size_t kWidth>
-  __device__ void operator()(int64_t row, int64_t column,
-                             std::array<std::array<T, kWidth>, 1>& x) const {
-    const int64_t label = labels[row];
-    accepts(label);
-    const LogSum norm = norms[row];
-    const auto weight = loss.get<T>(0);
-#pragma unroll
-    for (size_t i = 0; i < kWidth; ++i) {
-      const T target = label == column + static_cast<int64_t>(i) ? weight : 0;
-      x[0][i] = probability(x[0][i], norm) * weight - target;
-    }
-  }
-};
-
-void cross_entropy(Call& call) {
-  const Tensor& scores = call.in[0];
-  const CrossEntropy formula{
-      scores,
-      scores.shape[1],
-      {call.in[1], make_alarm("the label of softmax_cross_entropy holds a value that is no class")},
-      log_sums(call, scores),
-      call.is_backward ? call.out_grad[0] : call.out[0]};
-  if (call.is_backward)
-    return map_rows<1>(call, {scores}, call.in_grad[0], scores.shape[1], formula);
-  sum_over_labels(call, formula.labels, formula);
-}
-
 struct SvmGradient {
   std::pair<HingeSlope<float>, HingeSlope<double>> slopes;
   WholeNumbers labels;
@@ -265,7 +217,6 @@ const LogSum* log_sums(Call& call, const Tensor& scores) {
 
 OPPERF_GPU_OPERATORS(registry) {
   attach(registry, "SoftmaxOutput", output_forward, output_backward);
-  attach(registry, "softmax_cross_entropy", cross_entropy, cross_entropy);
   attach(registry, "SVMOutput", copy_data, svm_backward);
   attach(registry, "IdentityAttachKLSparseReg", sparseness_forward, sparseness_backward);
 }

@@ -1,6 +1,7 @@
 // Sums of exponentials. The overloads for double are the plain ones, and those for float use SIMD.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "runtime/portable.h"
@@ -14,6 +15,10 @@ struct LogSum {
 
   OPPERF_HD double log_probability(double x) const { return (x - top) - rest; }
 };
+
+/// The size of the terms behind a probability. The exponential magnifies the rounding of its
+/// argument by the argument's size.
+inline double probability_terms(double y) { return y > 0 ? y * (2 - std::log(y)) : 0; }
 
 /// Unless it is null, `y` gets `weight` times the softmax of x. It may be x.
 LogSum softmax_row(const double* x, int64_t n, double* y, double weight);

@@ -1,4 +1,4 @@
-// SoftmaxOutput, softmax_cross_entropy and SoftmaxActivation.
+// SoftmaxOutput and SoftmaxActivation.
 #include "ops/loss/softmax_output.h"
 
 #include <algorithm>
@@ -151,9 +151,6 @@ bool output_gradient_tuned(Call& call) {
   return true;
 }
 
-/// The exponential magnifies the rounding of its argument by the argument's size.
-double probability_terms(double y) { return y > 0 ? y * (2 - std::log(y)) : 0; }
-
 Gradient output_gradient() {
   const auto plain = [](Call& call) {
     output_gradient_plain(call, [](double y, double target, double f) { return (y - target) * f; });
@@ -177,57 +174,6 @@ Domain output_labels(const Plan& plan) {
   const int64_t classes = output_classes(plan.params, plan.in[0].shape).extent;
   if (plan.in[1].shape != plan.in[0].shape) return index_domain(classes, plan.in[1].dtype);
   return Domain::uniform(0, 2 / static_cast<double>(std::max<int64_t>(classes, 2)));
-}
-
-void infer_cross_entropy(Inference& x) {
-  x.require_rank(0, 2, 2);
-  x.expect_shape(1, {x.shape(0)[0]});
-  x.output({1});
-}
-
-const int64_t* cross_entropy_labels(Call& call) {
-  return read_indices(call, call.in[1], "the label of softmax_cross_entropy", call.in[0].shape[1],
-                      OutOfRange::raise);
-}
-
-template <class T>
-void cross_entropy(Call& call) {
-  const int64_t rows = call.in[0].shape[0];
-  const int64_t n = call.in[0].shape[1];
-  const int64_t* labels = cross_entropy_labels(call);
-  T* dx = call.is_backward ? call.in_grad[0].as<T>() : nullptr;
-  const T weight = call.is_backward ? *call.out_grad[0].as<T>() : 1;
-  auto* losses = call.scratch<double>(rows);
-  parallel_for(rows, grain_for(2 * n), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      const T* x = call.in[0].as<T>() + row * n;
-      const LogSum norm = softmax_row(x, n, dx != nullptr ? dx + row * n : nullptr, weight);
-      losses[row] = -norm.log_probability(x[labels[row]]);
-      if (dx != nullptr) dx[row * n + labels[row]] -= weight;
-    }
-  });
-  if (call.is_backward) return;
-  CompensatedSum sum;
-  for (const double loss : std::span(losses, rows)) sum.add(loss);
-  *call.out[0].as<T>() = static_cast<T>(sum.value());
-}
-
-void cross_entropy_terms(Call& call) {
-  const int64_t rows = call.in[0].shape[0];
-  const int64_t n = call.in[0].shape[1];
-  if (!call.is_backward) {
-    *call.out[0].as<double>() = static_cast<double>(rows);
-    return;
-  }
-  const int64_t* labels = cross_entropy_labels(call);
-  const double weight = std::abs(*call.out_grad[0].as<double>());
-  for (int64_t row = 0; row < rows; ++row) {
-    double* dx = call.in_grad[0].as<double>() + row * n;
-    softmax_row(call.in[0].as<double>() + row * n, n, dx, 1);
-    for (int64_t i = 0; i < n; ++i) {
-      dx[i] = weight * (probability_terms(dx[i]) + (i == labels[row] ? 1 : 0));
-    }
-  }
 }
 
 }  // namespace
@@ -277,26 +223,6 @@ OPPERF_OPERATORS(registry) {
           .infer(infer_output)
           .on_gpu()
           .gradient(output_gradient()));
-  const Kernel kernel = paired_kernel<cross_entropy<double>, cross_entropy<float>>();
-  registry.add(
-      Op("softmax_cross_entropy", "loss", "The sum over the rows of -log softmax(data)[label].")
-          .differs("Probabilities below 1e-8 are not raised to it, so large losses are right.")
-          .differs("A label that is no class is an error.")
-          .input({.name = "data", .help = "Scores: batch x classes.", .holds_scores = true})
-          .input(whole_number_input(
-              "label", "The class of each row.",
-              [](const Plan& plan) { return index_domain(plan.in[0].shape[1], plan.in[1].dtype); }))
-          .infer(infer_cross_entropy)
-          .on_gpu()
-          .kernel(kernel)
-          .flops(flops_per_input(4))
-          .accuracy(Accuracy::summed(4))
-          .terms(cross_entropy_terms)
-          .gradient({.kernel = kernel,
-                     .reads = {.inputs = {0, 1}},
-                     .flops = flops_per_input(5),
-                     .accuracy = Accuracy::summed(16),
-                     .terms = cross_entropy_terms}));
 }
 
 }  // namespace opperf

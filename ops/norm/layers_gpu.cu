@@ -1,5 +1,7 @@
 // Each normalisation layer in the terms of normalize_gpu.h.
 #include "ops/common/groups.h"
+#include "ops/common/rebound.h"
+#include "ops/cuda/map_gpu.h"
 #include "ops/cuda/module.h"
 #include "ops/cuda/tensors.h"
 #include "ops/norm/batch_norm.h"
@@ -73,13 +75,31 @@ void run_l2_normalization(Call& call) {
                             .spread = norm}});
 }
 
+struct Sum : fn::Formula {
+  static constexpr unsigned kUses = fn::kFirst | fn::kSecond;
+  template <class T>
+  OPPERF_HD static T apply(T a, T b, T /*unused*/) {
+    return a + b;
+  }
+};
+
 void run_rms_norm(Call& call) {
   const rms_norm::Rows rows(call);
+  if (rows.is_fused && !call.is_backward)
+    map<Gpu, Sum>(call, rows.values, {call.in[0], call.in[1]});
+  const Rebound rebound(call);
+  call.in = {&rows.values, 1};
+  call.in_grad = {&rows.gradient, 1};
   run(call, {.shape = {rows.count, rows.width},
              .kept = {rows.count, 1},
              .statistics = {.eps = rows.eps, .is_centered = false},
              .gamma = rows.weight,
              .gamma_gradient = rows.weight_gradient});
+  if (!rows.is_fused || !rows.gradient) return;
+  const std::string impl = call.impl;
+  map<Gpu, Sum>(call, rows.gradient, {rows.gradient, call.out_grad[1]});
+  copy(call, rows.gradient, rows.twin);
+  call.impl = impl;
 }
 
 }  // namespace
@@ -96,6 +116,7 @@ OPPERF_GPU_OPERATORS(registry) {
   add("BatchNorm_v1", run_batch_norm<batch_norm::FirstSettings>);
   add("L2Normalization", run_l2_normalization);
   add("rms_norm", run_rms_norm);
+  add("fused_add_rms_norm", run_rms_norm);
 }
 
 }  // namespace opperf::gpu

@@ -33,15 +33,15 @@ void add_momentum(Fields<P>& f, const char* name = "momentum") {
 }
 
 template <class P>
-void add_epsilon(Fields<P>& f) {
-  f.add("epsilon", &Step::epsilon, "Keeps the divisor above zero.");
+void add_epsilon(Fields<P>& f, const char* name = "epsilon") {
+  f.add(name, &Step::epsilon, "Keeps the divisor above zero.");
 }
 
 template <class P>
-void add_moments(Fields<P>& f) {
+void add_moments(Fields<P>& f, const char* epsilon_name = "epsilon") {
   f.add("beta1", &Step::beta1, "The share that the mean of the gradient keeps.");
   f.add("beta2", &Step::beta2, "The share that the mean of its square keeps.");
-  add_epsilon(f);
+  add_epsilon(f, epsilon_name);
 }
 
 template <class P>
@@ -81,6 +81,23 @@ struct AdamParams : Step {
     add_moments(f);
     add_common(f);
     add_lazy(f);
+  }
+};
+
+/// The names and defaults are those of torch.optim.AdamW.
+struct AdamWParams : Step {
+  AdamWParams()
+      : Step{.rule = Rule::adamw, .wd = 0.01, .beta1 = 0.9, .beta2 = 0.999, .epsilon = 1e-8} {}
+
+  static void describe(Fields<AdamWParams>& f) {
+    add_lr(f);
+    f.add("step", &Step::t, "The number of this step, from 1.")
+        .required()
+        .at_least(1)
+        .timed({"100"});
+    add_moments(f, "eps");
+    f.add("weight_decay", &Step::wd, "The weight shrinks by lr times this share of itself.");
+    add_scaling(f);
   }
 };
 

@@ -107,6 +107,17 @@ struct Adam : WithStates<2> {
   }
 };
 
+struct AdamW : WithStates<2> {
+  template <class T>
+  OPPERF_HD static T apply(const Rates& r, T w, T g, T& mean, T& var) {
+    g = clipped(r, g);
+    mean = moving_mean(r.beta1, mean, g);
+    var = moving_mean(r.beta2, var, g * g);
+    return T(1 - r.lr * r.wd) * w -
+           T(r.lr * r.mean_scale) * mean / (sqrt(var * T(r.square_scale)) + T(r.epsilon));
+  }
+};
+
 struct RmsProp : WithStates<1> {
   template <class T>
   OPPERF_HD static T apply(const Rates& r, T w, T g, T& n) {
@@ -197,6 +208,7 @@ auto visit_rule(optimizer::Rule rule, const Visitor& visitor) {
   if (rule == sign_sgd) return visitor(SignSgd());
   if (rule == signum) return visitor(Signum());
   if (rule == adam) return visitor(Adam());
+  if (rule == adamw) return visitor(AdamW());
   if (rule == rmsprop) return visitor(RmsProp());
   if (rule == centered_rmsprop) return visitor(CenteredRmsProp());
   if (rule == ftrl) return visitor(Ftrl());

@@ -132,6 +132,11 @@ void add_with_precision(Registry& registry, Precision precision) {
                    .differs("The weight decay in mom is that of the old weight, as in the step "
                             "itself; where MXNet "
                             "overwrites the weight or its master copy, it takes the new one."));
+  registry.add(single<AdamWParams>(prefix + "adamw_update",
+                                   "An AdamW step as in PyTorch: Adam with corrected bias, and a "
+                                   "weight decay that bypasses the moving means.",
+                                   16, {mean_state("exp_avg"), square_state("exp_avg_sq")},
+                                   precision));
   registry.add(lamb_phase1(prefix + "lamb_update_phase1", precision));
   registry.add(lamb_phase2(prefix + "lamb_update_phase2", precision));
 }

@@ -40,7 +40,7 @@ constexpr int64_t kBlock = 512;
 template <class T>
 class Staged {
  public:
-  static constexpr DType kDType = std::is_same_v<T, float> ? DType::float32 : DType::float64;
+  static constexpr DType kDType = kDTypeOf<T>;
 
   /// The loop will touch `padded` elements.
   T* place(const Tensor& tensor, int64_t first, int64_t count, int64_t padded) {
@@ -49,20 +49,12 @@ class Staged {
   T* read(const Tensor& tensor, int64_t first, int64_t count, int64_t padded) {
     T* values = place(tensor, first, count, padded);
     if (values != copy_) return values;
-    convert_fast(address(tensor, first), tensor.dtype, copy_, kDType, count);
+    convert_fast(tensor.address(first), tensor.dtype, copy_, kDType, count);
     std::fill(copy_ + count, copy_ + padded, T(1));
     return values;
   }
-  static void write(const T* values, const Tensor& tensor, int64_t first, int64_t count) {
-    void* target = address(tensor, first);
-    if (target != values) convert_fast(values, kDType, target, tensor.dtype, count);
-  }
 
  private:
-  static void* address(const Tensor& tensor, int64_t element) {
-    return tensor.as<char>() + element * size_of(tensor.dtype);
-  }
-
   alignas(64) T copy_[kBlock];
 };
 
@@ -92,10 +84,10 @@ void run_blocks(const Update& u, fn::UpdateLoop<T> loop, int64_t lanes, int64_t 
     }
     loop(rates, span);
     for (int k = 0; k < traits.written_states; ++k) {
-      Staged<T>::write(span.states[k], u.states[k], at, count);
+      write_as(span.states[k], u.states[k], at, count);
     }
-    if (u.updates_weight) Staged<T>::write(span.out, u.weight, at, count);
-    Staged<T>::write(span.out, u.out, at, count);
+    if (u.updates_weight) write_as(span.out, u.weight, at, count);
+    write_as(span.out, u.out, at, count);
     done += count;
   }
 }

@@ -15,6 +15,7 @@ enum class Rule : uint8_t {
   sign_sgd,
   signum,
   adam,
+  adamw,
   rmsprop,
   centered_rmsprop,
   ftrl,

@@ -282,6 +282,7 @@ OPPERF_GPU_OPERATORS(registry) {
   for (const std::string prefix : {"", "mp_"}) {
     attach(registry, prefix + "sgd_update", step<SgdParams>);
     attach(registry, prefix + "sgd_mom_update", step<SgdMomentumParams>);
+    attach(registry, prefix + "adamw_update", step<AdamWParams>);
     attach(registry, prefix + "nag_mom_update", step<DescentParams<Rule::nesterov>>);
     attach(registry, prefix + "lamb_update_phase1", lamb_direction);
     attach(registry, prefix + "lamb_update_phase2", lamb_step);

@@ -20,7 +20,7 @@ void select_backward(Call& call, Selection selection) {
 
 Op moving_op(const char* name, const char* help, const char* category, InputSpec input) {
   Op op(name, category, help);
-  op.input(std::move(input)).dtypes(kAnyDType).accuracy(Accuracy::exact(), Accuracy::exact());
+  op.input(std::move(input)).stores_any_dtype().accuracy(Accuracy::exact(), Accuracy::exact());
   return op.on_gpu();
 }
 

@@ -12,7 +12,7 @@ namespace {
 
 template <class T>
 T plus(T a, T b) {
-  if constexpr (kIsHalf<T>) {
+  if constexpr (kIsShortFloat<T>) {
     return T::from(a.value() + b.value());
   } else {
     return static_cast<T>(a + b);

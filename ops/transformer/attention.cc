@@ -20,25 +20,13 @@ Shape with_last(Shape shape, int64_t extent) {
   return shape;
 }
 
-double scale_of(const Call& call) {
-  const auto depth = static_cast<double>(std::max<int64_t>(call.in[kQuery].shape.back(), 1));
-  return call.params<Settings>().scale.value_or(1 / std::sqrt(depth));
-}
-
 void require_matching_key(const Settings& p, const Shape& query, const Shape& key) {
   if (key.rank() != query.rank() || key.back() != query.back() ||
       leading_axes(key, 3) != leading_axes(query, 3)) {
     fail("key has shape ", key, ", but may differ from query ", query,
          " only in its heads and its length");
   }
-  if (query.rank() == 2) return;
-  const int64_t heads = key[key.rank() - 3];
-  const int64_t query_heads = query[query.rank() - 3];
-  if (heads == query_heads || heads == 1) return;
-  if (!p.enable_gqa || heads == 0 || query_heads % heads != 0) {
-    fail("key has ", heads, " heads and query has ", query_heads,
-         p.enable_gqa ? ", which is no multiple of that" : ", which needs enable_gqa");
-  }
+  if (query.rank() > 2) require_heads(query[query.rank() - 3], key[key.rank() - 3], p.enable_gqa);
 }
 
 void expect_mask(Inference& inference, const Shape& scores) {
@@ -58,9 +46,7 @@ void infer(Inference& inference) {
   if (p.dropout_p != 0)
     fail<Unsupported>("dropout_p is ", p.dropout_p, ", but only 0 is supported");
   if (p.is_causal && p.use_attn_mask) fail("is_causal and attn_mask cannot be given together");
-  if (const double scale = p.scale.value_or(1); !std::isfinite(scale)) {
-    fail("scale is ", scale, ", but must be finite");
-  }
+  require_scale(p.scale);
   inference.require_rank(kQuery, 2);
   const Shape& query = inference.shape(kQuery);
   inference.suggest(kKey, query);
@@ -78,8 +64,8 @@ void infer(Inference& inference) {
   inference.output(with_last(query, 1), accumulator_dtype(inference.dtype()));
 }
 
-/// Products of the pairs that a causal mask leaves, and `extra` operations for each.
-FlopCount flops(double products, double extra) {
+/// Of the pairs that a causal mask leaves.
+FlopCount flops(Pass pass) {
   return [=](const Plan& plan) {
     const Shape& query = plan.in[kQuery].shape;
     const Shape& value = plan.in[kValue].shape;
@@ -89,9 +75,8 @@ FlopCount flops(double products, double extra) {
     const double pairs = plan.params.as<Settings>().is_causal
                              ? side * (side + 1) / 2 + (queries - side) * keys
                              : queries * keys;
-    const double depth = static_cast<double>(query.back()) + static_cast<double>(value.back());
     return static_cast<double>(leading_axes(query, 2).size()) * pairs *
-           (2 * products * depth + extra);
+           flops_per_pair(pass, query.back(), value.back());
   };
 }
 
@@ -105,9 +90,9 @@ Positions batched(const Plan& plan) {
 }
 
 bool tuned(Call& call) {
-  if (!std::isnormal(static_cast<float>(scale_of(call)))) return false;
-  if (call.in[kQuery].size() == 0 || call.in[kValue].size() == 0) return false;
-  call.is_backward ? tuned_backward(call) : tuned_forward(call);
+  const Problem p(call);
+  if (!p.suits_floats()) return false;
+  call.is_backward ? tuned_backward(call, p) : tuned_forward(call, p);
   call.impl = simd::active_name();
   return true;
 }
@@ -118,7 +103,10 @@ bool on_halves(Call& call) {
 }
 
 Op declaration() {
-  const Kernel kernel = cpu_kernel({.plain = plain, .tuned = tuned, .halves = on_halves});
+  const Kernel kernel = cpu_kernel({.plain = [](Call& call) { plain(call, Problem(call)); },
+                                    .tuned = tuned,
+                                    .halves = on_halves});
+  const Kernel sizes = [](Call& call) { terms(call, Problem(call)); };
   Op op("scaled_dot_product_attention", "transformer",
         "softmax(scale query key' + mask) value, as in PyTorch. A query that sees no key gives 0.");
   op.familiar("sdpa")
@@ -143,14 +131,14 @@ Op declaration() {
       .batched_if(batched)
       .kernel(kernel)
       .on_gpu()
-      .flops(flops(1, 5))
+      .flops(flops(Pass::forward))
       .accuracy(Accuracy::summed(16))
-      .terms(terms)
+      .terms(sizes)
       .gradient({.kernel = kernel,
                  .reads = {Positions::all(), Positions::all()},
-                 .flops = flops(2, 4),
+                 .flops = flops(Pass::backward),
                  .accuracy = Accuracy::summed(32),
-                 .terms = terms});
+                 .terms = sizes});
   return op;
 }
 
@@ -166,15 +154,41 @@ void Settings::describe(Fields<Settings>& f) {
         "Lets each key head serve several neighbouring query heads.");
 }
 
+double scale_for(std::optional<double> given, int64_t depth) {
+  return given.value_or(1 / std::sqrt(static_cast<double>(std::max<int64_t>(depth, 1))));
+}
+
+void require_scale(std::optional<double> given) {
+  if (const double scale = given.value_or(1); !std::isfinite(scale))
+    fail("scale is ", scale, ", but must be finite");
+}
+
+void require_heads(int64_t query_heads, int64_t heads, bool enable_gqa) {
+  if (heads == query_heads || heads == 1) return;
+  if (!enable_gqa || heads == 0 || query_heads % heads != 0) {
+    fail("key has ", heads, " heads and query has ", query_heads,
+         enable_gqa ? ", which is no multiple of that" : ", which needs enable_gqa");
+  }
+}
+
+double flops_per_pair(Pass pass, int64_t depth, int64_t value_depth) {
+  const double both = static_cast<double>(depth) + static_cast<double>(value_depth);
+  return pass == Pass::forward ? 2 * both + 5 : 4 * both + 4;
+}
+
 Problem::Problem(const Call& call)
+    : Problem(call, call.params<Settings>().scale,
+              call.params<Settings>().is_causal ? Band{.highest = 0} : Band{}) {}
+
+Problem::Problem(const Call& call, std::optional<double> given_scale, Band seen)
     : heads(leading_axes(call.in[kKey].shape, 2).size()),
       queries(call.in[kQuery].shape[call.in[kQuery].shape.rank() - 2]),
       rows(heads == 0 ? 0 : call.out[kLogSumExp].size() / heads),
       keys(call.in[kKey].shape[call.in[kKey].shape.rank() - 2]),
       depth(call.in[kKey].shape.back()),
       value_depth(call.in[kValue].shape.back()),
-      scale(scale_of(call)),
-      is_causal(call.params<Settings>().is_causal) {
+      scale(scale_for(given_scale, depth)),
+      band(seen) {
   if (call.in.size() <= kMask) return;
   mask_ = call.in[kMask];
   if (call.is_backward) mask_gradient_ = call.in_grad[kMask];
@@ -185,11 +199,17 @@ Problem::Problem(const Call& call)
   is_mask_stretched_ = mask_rows.size() != heads * rows || mask_width_ != keys;
 }
 
-int64_t Problem::keys_seen_by(Range some_rows) const {
-  if (!is_causal) return keys;
+bool Problem::suits_floats() const {
+  return std::isnormal(static_cast<float>(scale)) &&
+         std::min({heads, rows, keys, depth, value_depth}) > 0;
+}
+
+Range Problem::keys_seen_by(Range some_rows) const {
   const int64_t last = some_rows.end - 1;
   const bool one_head = some_rows.begin / queries == last / queries;
-  return std::min(keys, one_head ? last % queries + 1 : queries);
+  const int64_t from = (one_head ? some_rows.begin % queries : 0) + band.lowest;
+  const int64_t to = (one_head ? last % queries + 1 : queries) + band.highest;
+  return {std::clamp<int64_t>(from, 0, keys), std::clamp<int64_t>(to, 0, keys)};
 }
 
 bool Problem::level_mask(Call& call) {
@@ -216,13 +236,18 @@ void Problem::mask(const Block<T>& scores) const {
   constexpr T kHidden = -std::numeric_limits<T>::infinity();
   const int64_t count = scores.key_count();
   const int64_t stride = scores.key_stride;
+  // The rows' bands are checked one by one only where some row misses a key of the block.
+  const bool is_cut =
+      scores.keys.begin < queries - 1 + band.lowest || scores.keys.end - 1 > band.highest;
   int64_t position = scores.rows.begin % queries;
-  for (int64_t row = 0; row < scores.row_count() && (is_causal || mask_); ++row) {
+  for (int64_t row = 0; row < scores.row_count() && (is_cut || mask_); ++row) {
     T* line = scores.data + row * scores.row_stride;
-    if (is_causal) {
-      const int64_t seen = std::max<int64_t>(++position - scores.keys.begin, 0);
-      for (int64_t j = seen; j < count; ++j) line[j * stride] = kHidden;
-      if (position == queries) position = 0;
+    if (is_cut) {
+      const int64_t own = position - scores.keys.begin;
+      for (int64_t j = 0; j < std::min(own + band.lowest, count); ++j) line[j * stride] = kHidden;
+      for (int64_t j = std::max<int64_t>(own + band.highest + 1, 0); j < count; ++j)
+        line[j * stride] = kHidden;
+      if (++position == queries) position = 0;
       continue;
     }
     const int64_t offset = mask_offset(scores.head, scores.rows.begin + row, scores.keys.begin);

@@ -9,7 +9,7 @@
 
 #include "ops/common/broadcast.h"
 #include "ops/common/groups.h"
-#include "runtime/call.h"
+#include "runtime/plan.h"
 
 namespace opperf::attention {
 
@@ -20,6 +20,8 @@ enum Output : uint8_t { kOutput, kLogSumExp };
 /// A larger sum of float32 scores has lost digits that the weights need. So a larger log is not
 /// used, and a mask is levelled.
 inline constexpr float kLargestSafeScore = 128;
+
+inline constexpr int64_t kMostDecodingRows = 8;
 
 struct Settings {
   bool use_attn_mask = false;
@@ -45,9 +47,25 @@ struct Block {
   int64_t key_count() const { return keys.end - keys.begin; }
 };
 
+/// Query i sees the keys from i + lowest to i + highest.
+struct Band {
+  static constexpr int64_t kFar = int64_t{1} << 61;
+  int64_t lowest = -kFar;
+  int64_t highest = kFar;
+};
+
+/// Keys and values that lie token by token, with the heads of each side by side, in pages.
+struct Pages {
+  const int64_t* starts = nullptr;  ///< the first token of each page
+  int64_t size = 0;
+};
+
 class Problem {
  public:
+  /// Of a call of scaled_dot_product_attention.
   explicit Problem(const Call& call);
+  /// Of any call with such operands.
+  Problem(const Call& call, std::optional<double> given_scale, Band seen);
 
   int64_t heads;    ///< of the keys, in the whole batch
   int64_t queries;  ///< of one query head
@@ -56,7 +74,11 @@ class Problem {
   int64_t depth;
   int64_t value_depth;
   double scale;
-  bool is_causal;
+  Band band;
+  /// Only for a tuned decoding step, whose key and value then merely give the sizes.
+  Pages pages;
+
+  bool is_causal() const { return band.highest == 0; }
 
   // Row `row` of a head, in the tensor given or in one of the same shape.
   template <class T>
@@ -74,10 +96,12 @@ class Problem {
 
   /// With more rows to a head, filling lanes with queries beats dot products. With these, the tuned
   /// forward pass reads keys and values in any of its dtypes.
-  bool is_decode() const { return rows <= 8; }
+  bool is_decode() const { return rows <= kMostDecodingRows; }
+  /// Otherwise only the plain kernel serves.
+  bool suits_floats() const;
 
-  /// No key from this one on is seen by any of the rows.
-  int64_t keys_seen_by(Range some_rows) const;
+  /// None of the rows sees any other key.
+  Range keys_seen_by(Range some_rows) const;
   /// Where a float32 mask lowers all of a row's scores by much, `mask` adds only its differences
   /// from the row's highest. Returns whether there is such a row.
   bool level_mask(Call& call);
@@ -109,11 +133,20 @@ class Problem {
   bool is_mask_stretched_ = false;
 };
 
-void plain(Call& call);
+/// The scale that is given, or else the usual one for the depth.
+double scale_for(std::optional<double> given, int64_t depth);
+/// Throws unless it is finite.
+void require_scale(std::optional<double> given);
+/// Throws unless the query heads can share the key heads.
+void require_heads(int64_t query_heads, int64_t heads, bool enable_gqa);
+/// Operations for each pair of a query and a key that it sees.
+double flops_per_pair(Pass pass, int64_t depth, int64_t value_depth);
+
+void plain(Call& call, const Problem& problem);
 /// See `OpDef::terms`.
-void terms(Call& call);
-// No operand may be empty.
-void tuned_forward(Call& call);
-void tuned_backward(Call& call);
+void terms(Call& call, const Problem& problem);
+// The problem must suit floats.
+void tuned_forward(Call& call, const Problem& problem);
+void tuned_backward(Call& call, const Problem& problem);
 
 }  // namespace opperf::attention

@@ -20,8 +20,8 @@ struct Targets {
 
 class Backward {
  public:
-  explicit Backward(Call& call)
-      : call_(call), p_(call), loops_(active_loops()), blocks_(ceil_div(p_.rows, kPanelWidth)) {}
+  Backward(Call& call, const Problem& p)
+      : call_(call), p_(p), loops_(active_loops()), blocks_(ceil_div(p_.rows, kPanelWidth)) {}
 
   void run() {
     for (const Tensor& gradient : call_.in_grad) zero_tensor(gradient);
@@ -82,7 +82,8 @@ class Backward {
   }
 
   void visit(Targets targets, int64_t head, Range rows, Range keys, float* space) const {
-    keys.end = std::min(keys.end, p_.keys_seen_by(rows));
+    const Range seen = p_.keys_seen_by(rows);
+    keys = {std::max(keys.begin, seen.begin), std::min(keys.end, seen.end)};
     if (keys.begin >= keys.end) return;
     const auto take = [&](int64_t lines) {
       return std::exchange(space, space + lines * kPanelWidth);
@@ -165,6 +166,6 @@ class Backward {
 
 }  // namespace
 
-void tuned_backward(Call& call) { Backward(call).run(); }
+void tuned_backward(Call& call, const Problem& problem) { Backward(call, problem).run(); }
 
 }  // namespace opperf::attention

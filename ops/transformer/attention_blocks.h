@@ -61,8 +61,9 @@ Softmaxes run_softmaxes(const Call& call, const Problem& p, const Loops& loops, 
   pack_rows(p.query_row<float>(call.in[kQuery], head, rows.begin), block.row_count(), p.depth,
             static_cast<float>(p.scale), panel);
   Softmaxes softmaxes;
-  for (int64_t key = 0, seen = p.keys_seen_by(rows); key < seen; key += kBlockKeys) {
-    block.keys = {key, std::min(key + kBlockKeys, seen)};
+  const Range seen = p.keys_seen_by(rows);
+  for (int64_t key = seen.begin; key < seen.end; key += kBlockKeys) {
+    block.keys = {key, std::min(key + kBlockKeys, seen.end)};
     score_block(call, p, panel, block);
     loops.weigh_block(block.data, block.key_count(), padded(block.row_count()), softmaxes.from(0));
     use(block, softmaxes);

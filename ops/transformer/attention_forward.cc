@@ -2,7 +2,9 @@
 // grows, what it has summed so far is scaled down.
 #include <array>
 #include <cmath>
+#include <utility>
 
+#include "ops/indexing/indices.h"
 #include "ops/transformer/attention_blocks.h"
 
 namespace opperf::attention {
@@ -12,16 +14,29 @@ constexpr int64_t kLeastKeysToSplit = 256;
 
 class Forward {
  public:
-  explicit Forward(Call& call) : call_(call), p_(call), loops_(active_loops()) {
+  Forward(Call& call, const Problem& p) : call_(call), p_(p), loops_(active_loops()) {
     p_.level_mask(call);
   }
 
   void run() { p_.is_decode() ? decode() : prefill(); }
 
  private:
-  NarrowRows keys_from(Input which, int64_t head, int64_t key) const {
+  /// Calls `body(rows, first, count)` for each evenly spaced run of a block's keys or values.
+  template <class Body>
+  void for_each_run(Input which, const Block<float>& block, const Body& body) const {
     const Tensor& tensor = call_.in[which];
-    return NarrowRows{tensor.data, tensor.dtype, tensor.shape.back()}.from(head * p_.keys + key, 0);
+    const int64_t depth = tensor.shape.back();
+    if (p_.pages.starts == nullptr) {
+      const NarrowRows all{tensor.data, tensor.dtype, depth};
+      return body(all.from(block.head * p_.keys + block.keys.begin, 0), 0, block.key_count());
+    }
+    const NarrowRows tokens{tensor.data, tensor.dtype, p_.heads * depth};
+    for_each_line(block.keys.begin, block.keys.end, p_.pages.size,
+                  [&](int64_t page, int64_t begin, int64_t end) {
+                    const int64_t token = p_.pages.starts[page] + begin - page * p_.pages.size;
+                    body(tokens.from(token, block.head * depth), begin - block.keys.begin,
+                         end - begin);
+                  });
   }
 
   /// Adds a block's weighted values to the sums in `output`.
@@ -30,9 +45,11 @@ class Forward {
     const int64_t rows = weights.row_count();
     const int64_t width = p_.value_depth;
     if (!is_first) loops_.scale_rows(output, rows, width, softmaxes.decay.data());
-    multiply_tile(
-        rows, width, weights.key_count(), {weights.data, weights.row_stride, weights.key_stride},
-        keys_from(kValue, weights.head, weights.keys.begin), {output, width, 1}, !is_first);
+    const blas::Matrix<const float> all{weights.data, weights.row_stride, weights.key_stride};
+    for_each_run(kValue, weights, [&](NarrowRows values, int64_t first, int64_t count) {
+      multiply_tile(rows, width, count, all.from(0, first), values, {output, width, 1},
+                    !is_first || first > 0);
+    });
   }
 
   /// Divides the output by the sums of the weights.
@@ -58,74 +75,84 @@ class Forward {
 
   void prefill_rows(int64_t head, Range rows, float* panel) const {
     float* output = p_.output_row<float>(call_.out[kOutput], head, rows.begin);
+    bool is_first = true;
     Softmaxes softmaxes =
         run_softmaxes(call_, p_, loops_, head, rows, panel,
                       [&](const Block<float>& weights, const Softmaxes& so_far) {
-                        add_values(weights, weights.keys.begin == 0, so_far, output);
+                        add_values(weights, std::exchange(is_first, false), so_far, output);
                       });
+    if (is_first) std::fill_n(output, (rows.end - rows.begin) * p_.value_depth, 0.0F);
     finish(head, rows, softmaxes);
   }
 
-  /// The cost is reading the keys and values once. Where heads are fewer than threads, the threads
-  /// share out a head's keys.
+  /// The cost is reading the keys and values once, so a task takes all the heads that lie side by
+  /// side. Where that makes fewer tasks than threads, the threads share out the keys.
   void decode() {
-    const int64_t seen = p_.keys_seen_by({0, p_.rows});
-    const int64_t shares =
-        std::clamp<int64_t>(seen / kLeastKeysToSplit, 1, ceil_div(thread_count(), p_.heads));
+    const Range seen = p_.keys_seen_by({0, p_.rows});
+    const int64_t count = seen.end - seen.begin;
+    const int64_t together = p_.pages.starts != nullptr ? p_.heads : 1;
+    const int64_t groups = p_.heads / together;
+    const int64_t shares = std::clamp<int64_t>(count * together / kLeastKeysToSplit, 1,
+                                               std::min(count, ceil_div(thread_count(), groups)));
     const int64_t size = p_.rows * p_.value_depth;
-    auto* softmaxes = call_.scratch<Softmaxes>(shares > 1 ? p_.heads * shares : 0);
-    auto* sums = call_.scratch<float>(shares > 1 ? p_.heads * shares * size : 0);
-    run_tasks(call_, p_.heads * shares, is_worth_sharing(p_), p_.rows * (p_.depth + kBlockKeys),
+    auto* softmaxes = call_.scratch<Softmaxes>(p_.heads * shares);
+    auto* sums = shares > 1 ? call_.scratch<float>(p_.heads * shares * size)
+                            : call_.out[kOutput].as<float>();
+    const int64_t space_floats = p_.rows * (together * p_.depth + kBlockKeys);
+    run_tasks(call_, groups * shares, is_worth_sharing(p_), space_floats,
               [&](int64_t task, float* space) {
                 const int64_t share = task % shares;
-                const Range keys = {seen * share / shares, seen * (share + 1) / shares};
-                if (shares > 1) {
-                  softmaxes[task] = decode_keys(task / shares, keys, space, sums + task * size);
-                  return;
-                }
-                Softmaxes whole = decode_keys(task, keys, space,
-                                              p_.output_row<float>(call_.out[kOutput], task, 0));
-                finish(task, {0, p_.rows}, whole);
+                const Range heads = {task / shares * together, (task / shares + 1) * together};
+                decode_keys(heads,
+                            {seen.begin + count * share / shares,
+                             seen.begin + count * (share + 1) / shares},
+                            space, softmaxes + share * p_.heads, sums + share * p_.heads * size);
+                for (int64_t head = heads.begin; shares == 1 && head < heads.end; ++head)
+                  finish(head, {0, p_.rows}, softmaxes[head]);
               });
-    for (int64_t head = 0; shares > 1 && head < p_.heads; ++head) {
-      merge(head, {softmaxes + head * shares, static_cast<size_t>(shares)},
-            sums + head * shares * size);
-    }
+    for (int64_t head = 0; shares > 1 && head < p_.heads; ++head)
+      merge(head, shares, softmaxes, sums);
   }
 
-  Softmaxes decode_keys(int64_t head, Range keys, float* queries, float* output) const {
-    const float* given = p_.query_row<float>(call_.in[kQuery], head, 0);
+  /// `softmaxes` and `sums` have room for every head.
+  void decode_keys(Range heads, Range keys, float* space, Softmaxes* softmaxes, float* sums) const {
+    const float* given = p_.query_row<float>(call_.in[kQuery], heads.begin, 0);
+    float* queries = space + p_.rows * kBlockKeys;
     const auto scale = static_cast<float>(p_.scale);
-    for (int64_t i = 0; i < p_.rows * p_.depth; ++i) queries[i] = given[i] * scale;
-    Block<float> block = {head, {0, p_.rows}, {}, queries + p_.rows * p_.depth, kBlockKeys, 1};
-    Softmaxes softmaxes;
+    for (int64_t i = 0; i < (heads.end - heads.begin) * p_.rows * p_.depth; ++i)
+      queries[i] = given[i] * scale;
+    std::fill(softmaxes + heads.begin, softmaxes + heads.end, Softmaxes());
     for (int64_t key = keys.begin; key < keys.end; key += kBlockKeys) {
-      block.keys = {key, std::min(key + kBlockKeys, keys.end)};
-      dot_rows(queries, p_.rows, keys_from(kKey, head, key), block.key_count(), p_.depth,
-               block.data, kBlockKeys);
-      p_.mask(block);
-      for (int64_t row = 0; row < p_.rows; ++row) {
-        loops_.weigh_line(block.data + row * kBlockKeys, block.key_count(), softmaxes.from(row));
+      for (int64_t head = heads.begin; head < heads.end; ++head) {
+        const Block<float> block = {
+            head, {0, p_.rows}, {key, std::min(key + kBlockKeys, keys.end)}, space, kBlockKeys, 1};
+        for_each_run(kKey, block, [&](NarrowRows rows, int64_t first, int64_t count) {
+          dot_rows(queries + (head - heads.begin) * p_.rows * p_.depth, p_.rows, rows, count,
+                   p_.depth, block.data + first, kBlockKeys);
+        });
+        p_.mask(block);
+        for (int64_t row = 0; row < p_.rows; ++row)
+          loops_.weigh_line(space + row * kBlockKeys, block.key_count(), softmaxes[head].from(row));
+        add_values(block, key == keys.begin, softmaxes[head],
+                   sums + head * p_.rows * p_.value_depth);
       }
-      add_values(block, key == keys.begin, softmaxes, output);
     }
-    return softmaxes;
   }
 
-  void merge(int64_t head, std::span<const Softmaxes> shares, const float* sums) const {
+  void merge(int64_t head, int64_t shares, const Softmaxes* softmaxes, const float* sums) const {
     Softmaxes whole;
     const int64_t width = p_.value_depth;
+    const int64_t end = shares * p_.heads;
     for (int64_t row = 0; row < p_.rows; ++row) {
       float& top = whole.top[row];
-      for (const Softmaxes& share : shares) top = std::max(top, share.top[row]);
+      for (int64_t at = head; at < end; at += p_.heads) top = std::max(top, softmaxes[at].top[row]);
       float* output = p_.output_row<float>(call_.out[kOutput], head, row);
       std::fill_n(output, width, 0.0F);
-      const float* from = sums + row * width;
-      for (const Softmaxes& share : shares) {
-        const float decay = top == kHidden ? 0 : std::exp(share.top[row] - top);
-        whole.sum[row] += share.sum[row] * decay;
+      for (int64_t at = head; at < end; at += p_.heads) {
+        const float decay = top == kHidden ? 0 : std::exp(softmaxes[at].top[row] - top);
+        whole.sum[row] += softmaxes[at].sum[row] * decay;
+        const float* from = sums + (at * p_.rows + row) * width;
         for (int64_t i = 0; i < width; ++i) output[i] += from[i] * decay;
-        if (&share != &shares.back()) from += p_.rows * width;
       }
     }
     finish(head, {0, p_.rows}, whole);
@@ -138,6 +165,6 @@ class Forward {
 
 }  // namespace
 
-void tuned_forward(Call& call) { Forward(call).run(); }
+void tuned_forward(Call& call, const Problem& problem) { Forward(call, problem).run(); }
 
 }  // namespace opperf::attention

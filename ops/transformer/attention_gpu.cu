@@ -131,7 +131,7 @@ class ByProducts {
     std::array<Tensor, 4> grads;
     for (size_t i = 0; i < call_.in_grad.size(); ++i)
       grads[i] = staged(call_, call_.in_grad[i], dtype_);
-    const bool adds = rows_ < p_.rows || p_.keys_seen_by({0, p_.rows}) < p_.keys;
+    const bool adds = rows_ < p_.rows || p_.keys_seen_by({0, p_.rows}).end < p_.keys;
     if (adds) zero(call_, grads[kKey]);
     if (adds) zero(call_, grads[kValue]);
     if (p_.shares_mask_gradient()) zero(call_, grads[kMask]);
@@ -169,8 +169,8 @@ class ByProducts {
     for (int64_t head = 0; head < p_.heads; head += heads_) {
       for (int64_t row = 0; row < p_.rows; row += rows_) {
         const int64_t end = std::min(row + rows_, p_.rows);
-        visit(
-            {head, std::min(heads_, p_.heads - head), row, end - row, p_.keys_seen_by({row, end})});
+        visit({head, std::min(heads_, p_.heads - head), row, end - row,
+               p_.keys_seen_by({row, end}).end});
       }
     }
   }
@@ -237,8 +237,9 @@ class ByProducts {
   const char* name_ = "cuda:softmax";
 };
 
-void attend(Call& call) {
-  const Problem p(call);
+}  // namespace
+
+void attend(Call& call, const Problem& p) {
   if (p.rows == 0 || p.keys == 0) {
     for (const Tensor& result : call.is_backward ? call.in_grad : call.out.first(1))
       zero(call, result);
@@ -252,8 +253,9 @@ void attend(Call& call) {
   call.impl = products.name();
 }
 
-}  // namespace
-
-OPPERF_GPU_OPERATORS(registry) { attach(registry, "scaled_dot_product_attention", attend, attend); }
+OPPERF_GPU_OPERATORS(registry) {
+  const Kernel both = [](Call& call) { attend(call, Problem(call)); };
+  attach(registry, "scaled_dot_product_attention", both, both);
+}
 
 }  // namespace opperf::gpu

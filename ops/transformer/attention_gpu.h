@@ -18,7 +18,7 @@ class Sight {
  public:
   /// `mask` stands for the call's, and may be null.
   Sight(const Call& call, const attention::Problem& p, const Tensor& mask)
-      : mask_(mask), queries_(p.queries), keys_(p.keys), is_causal_(p.is_causal) {
+      : mask_(mask), queries_(p.queries), keys_(p.keys), is_causal_(p.is_causal()) {
     if (!mask) return;
     Shape rows = mask.shape.rank() == 0 ? Shape{1} : mask.shape;
     mask_width_ = std::exchange(rows[rows.rank() - 1], 1);
@@ -66,6 +66,9 @@ template <class T>
 __device__ T softmax_base(T top) {
   return top == kHiddenScore ? 0 : top;
 }
+
+/// Either pass. Its band is everything or causal.
+void attend(Call& call, const attention::Problem& p);
 
 /// Either pass on tensor cores. Returns false, having done nothing, for a call that it does not
 /// cover.

@@ -34,7 +34,8 @@ Tensor absolute(Call& call, const Tensor& tensor) {
 
 class Plain {
  public:
-  Plain(Call& call, bool gives_terms) : call_(call), p_(call), gives_terms_(gives_terms) {
+  Plain(Call& call, const Problem& p, bool gives_terms)
+      : call_(call), p_(p), gives_terms_(gives_terms) {
     const auto factor = [&](const Tensor& x) { return gives_terms ? absolute(call, x) : x; };
     value_ = factor(call.in[kValue]);
     if (!call.is_backward) return;
@@ -123,12 +124,25 @@ class Plain {
                 p_.output_row<double>(call_.out[kOutput], head, block.rows.begin));
   }
 
+  /// Kernels take a row's mean gradient from its stored output, whose rounding to 16 bits does not
+  /// cancel where one weight is near 1. This is the size of a float32 term that errs as much.
+  double stored_mean_terms(int64_t head, int64_t row) const {
+    if (!gives_terms_ || !is_half(call_.data_dtype)) return 0;
+    const double* output = p_.output_row<double>(call_.out[kOutput], head, row);
+    const double* head_sizes = p_.output_row<double>(out_grad_, head, row);
+    double sum = 0;
+    for (int64_t i = 0; i < p_.value_depth; ++i) sum += std::abs(output[i]) * head_sizes[i];
+    return sum * float_limits(call_.data_dtype).epsilon /
+           (8 * float_limits(DType::float32).epsilon);
+  }
+
   /// From the gradient of a line's weights to that of its scores.
-  void through_softmax(const double* weights, double* gradients, double factor) const {
+  void through_softmax(const double* weights, double* gradients, double factor,
+                       double stored) const {
     double mean = 0;
     for (int64_t j = 0; j < p_.keys; ++j)
       mean += is_hidden(weights[j]) ? 0 : weights[j] * gradients[j];
-    const double offset = gives_terms_ ? mean / factor : -mean;
+    const double offset = gives_terms_ ? (mean + stored) / factor : -mean;
     for (int64_t j = 0; j < p_.keys; ++j) {
       gradients[j] = is_hidden(weights[j]) ? 0 : weights[j] * (gradients[j] + offset);
     }
@@ -151,7 +165,8 @@ class Plain {
       const double factor =
           gives_terms_ ? magnification(head, first + row, longest_key, log_sum) : 1;
       if (gives_terms_) magnify(line, factor);
-      through_softmax(line, gradients.data + row * p_.keys, factor);
+      through_softmax(line, gradients.data + row * p_.keys, factor,
+                      stored_mean_terms(head, first + row));
     }
     if (p_.mask_gradient()) p_.add_to_mask_gradient(gradients);
     for (int64_t i = 0; i < size; ++i) gradients.data[i] *= p_.scale;
@@ -188,7 +203,7 @@ class Plain {
 
 }  // namespace
 
-void plain(Call& call) { Plain(call, false).run(); }
-void terms(Call& call) { Plain(call, true).run(); }
+void plain(Call& call, const Problem& problem) { Plain(call, problem, false).run(); }
+void terms(Call& call, const Problem& problem) { Plain(call, problem, true).run(); }
 
 }  // namespace opperf::attention

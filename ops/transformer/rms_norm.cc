@@ -18,15 +18,21 @@ Shape normalized_shape(const Settings& p, const Shape& input) {
 
 void infer(Inference& inference) {
   const auto& p = inference.params<Settings>();
-  inference.require_rank(kInput, 1);
-  const Shape& shape = inference.shape(kInput);
+  inference.require_rank(0, 1);
+  const Shape& shape = inference.shape(0);
   const Shape last = normalized_shape(p, shape);
   if (last.rank() == 0 || last.rank() > shape.rank() ||
       !std::equal(last.begin(), last.end(), shape.end() - last.rank())) {
     fail("normalized_shape is ", last, ", but must be one or more last axes of input ", shape);
   }
-  if (!p.no_weight) inference.expect(kWeight, last);
+  if (!p.no_weight) inference.expect(inference.input_count() - 1, last);
   inference.output(shape);
+}
+
+void infer_fused(Inference& inference) {
+  infer(inference);
+  inference.expect(1, inference.shape(0));
+  inference.output(inference.shape(0));
 }
 
 template <class Term>
@@ -48,8 +54,11 @@ void plain_forward(Call& call) {
   const Rows rows(call);
   parallel_for(rows.count, grain_for(rows.width), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
-      const double* x = call.in[kInput].as<double>() + row * rows.width;
-      double* y = call.out[0].as<double>() + row * rows.width;
+      const int64_t at = row * rows.width;
+      double* x = rows.values.as<double>() + at;
+      double* y = call.out[0].as<double>() + at;
+      for (int64_t i = 0; rows.is_fused && i < rows.width; ++i)
+        x[i] = call.in[0].as<double>()[at + i] + call.in[1].as<double>()[at + i];
       const double factor = inverse_rms(rows, x);
       for (int64_t i = 0; i < rows.width; ++i) y[i] = x[i] * factor * weight_at(rows, i);
     }
@@ -64,47 +73,51 @@ void plain_backward(Call& call) {
   auto* sums = call.scratch<CompensatedSum>(rows.weight_gradient ? rows.width : 0);
   if (rows.weight_gradient) std::fill_n(sums, rows.width, CompensatedSum());
   for (int64_t row = 0; row < rows.count; ++row) {
-    const double* x = call.in[kInput].as<double>() + row * rows.width;
+    const double* x = rows.values.as<double>() + row * rows.width;
     const double* g = call.out_grad[0].as<double>() + row * rows.width;
     const double factor = inverse_rms(rows, x);
     const auto z = [&](int64_t i) { return term(x[i] * factor); };
     const auto dz = [&](int64_t i) { return term(g[i] * weight_at(rows, i)); };
     for (int64_t i = 0; rows.weight_gradient && i < rows.width; ++i) sums[i].add(term(g[i]) * z(i));
-    if (!call.in_grad[kInput]) continue;
-    double* dx = call.in_grad[kInput].as<double>() + row * rows.width;
+    if (!rows.gradient) continue;
+    double* dx = rows.gradient.as<double>() + row * rows.width;
     const double mean = mean_of(rows.width, [&](int64_t i) { return dz(i) * z(i); });
     for (int64_t i = 0; i < rows.width; ++i) dx[i] = (dz(i) + term(-z(i) * mean)) * factor;
+    for (int64_t i = 0; rows.is_fused && i < rows.width; ++i)
+      dx[i] += term(call.out_grad[1].as<double>()[row * rows.width + i]);
+    if (rows.twin) std::copy_n(dx, rows.width, rows.twin.as<double>() + row * rows.width);
   }
   for (int64_t i = 0; rows.weight_gradient && i < rows.width; ++i) {
     rows.weight_gradient.as<double>()[i] = sums[i].value();
   }
 }
 
-Positions batched(const Plan& plan) {
-  const Shape& shape = plan.in[kInput].shape;
-  const bool has_rows = normalized_shape(plan.params.as<Settings>(), shape).rank() < shape.rank();
-  return has_rows ? Positions{kInput} : Positions{};
-}
-
-Op declaration() {
-  Op op("rms_norm", "norm",
-        "Divides by the root of the mean square along the last axes, then scales each position.");
+Op declaration(const char* name, const char* help, bool is_fused) {
+  Op op(name, "norm", help);
+  op.input({.name = "input", .help = is_fused ? "The first term." : "The values to normalise."});
+  if (is_fused) {
+    op.input({.name = "residual", .help = "The second term, of the same shape."})
+        .outputs({{"output"}, {"sum"}});
+  }
   op.params<Settings>()
-      .input({.name = "input", .help = "The values to normalise."})
       .input({.name = "weight",
               .help = "The scale of each position on those axes.",
               .domain = Domain::uniform(0.5, 1.5),
               .present = [](const Params& params) { return !params.as<Settings>().no_weight; }})
       .shape_class("sequence")
-      .infer(infer)
-      .batched_if(batched)
+      .infer(is_fused ? infer_fused : infer)
+      .batched_if([terms = is_fused ? Positions{0, 1} : Positions{0}](const Plan& plan) {
+        const Shape& shape = plan.in[0].shape;
+        const int axes = normalized_shape(plan.params.as<Settings>(), shape).rank();
+        return axes < shape.rank() ? terms : Positions{};
+      })
       .kernel(cpu_kernel({plain_forward, tuned_forward}))
       .on_gpu()
-      .flops(flops_per_input(4))
+      .flops(flops_per_input(is_fused ? 5 : 4))
       .accuracy(Accuracy::summed(4))
       .gradient({.kernel = cpu_kernel({plain_backward<false>, tuned_backward}),
-                 .reads = {.inputs = {kInput, kWeight}},
-                 .flops = flops_per_input(9),
+                 .reads = is_fused ? Reads{{2}, {1}} : Reads{.inputs = {0, 1}},
+                 .flops = flops_per_input(is_fused ? 10 : 9),
                  .accuracy = Accuracy::summed(16),
                  .terms = plain_backward<true>});
   return op;
@@ -113,15 +126,28 @@ Op declaration() {
 }  // namespace
 
 Rows::Rows(const Call& call)
-    : width(normalized_shape(call.params<Settings>(), call.in[kInput].shape).size()),
-      count(width == 0 ? 0 : call.in[kInput].size() / width),
+    : is_fused(call.out.size() == 2),
+      width(normalized_shape(call.params<Settings>(), call.in[0].shape).size()),
+      count(width == 0 ? 0 : call.in[0].size() / width),
       eps(call.params<Settings>().eps.value_or(
-          float_limits(accumulator_dtype(call.data_dtype)).epsilon)) {
-  if (call.in.size() <= kWeight) return;
-  weight = call.in[kWeight];
-  if (call.is_backward) weight_gradient = call.in_grad[kWeight];
+          float_limits(accumulator_dtype(call.data_dtype)).epsilon)),
+      values(is_fused ? call.out[1] : call.in[0]) {
+  const bool has_weight = !call.params<Settings>().no_weight;
+  if (has_weight) weight = call.in.back();
+  if (!call.is_backward) return;
+  if (has_weight) weight_gradient = call.in_grad.back();
+  gradient = call.in_grad[0];
+  if (is_fused) (gradient ? twin : gradient) = call.in_grad[1];
 }
 
-OPPERF_OPERATORS(registry) { registry.add(declaration()); }
+OPPERF_OPERATORS(registry) {
+  registry.add(declaration(
+      "rms_norm",
+      "Divides by the root of the mean square along the last axes, then scales each position.",
+      false));
+  registry.add(declaration("fused_add_rms_norm",
+                           "The rms_norm of input + residual along the last axes, and that sum.",
+                           true));
+}
 
 }  // namespace opperf::rms_norm

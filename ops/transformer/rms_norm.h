@@ -6,8 +6,6 @@
 
 namespace opperf::rms_norm {
 
-enum Input : uint8_t { kInput, kWeight };
-
 struct Settings {
   std::optional<Tuple> normalized_shape;
   std::optional<double> eps;
@@ -24,15 +22,19 @@ struct Settings {
   }
 };
 
-/// The input as rows that are each normalised.
+/// A call of rms_norm or fused_add_rms_norm, as rows that are each normalised.
 struct Rows {
   explicit Rows(const Call& call);
 
+  bool is_fused;
   int64_t width;
   int64_t count;
   double eps;
+  Tensor values;           ///< the input, or the sum
   Tensor weight;           ///< null if there is none
   Tensor weight_gradient;  ///< null unless it is wanted
+  Tensor gradient;         ///< of the values; the same
+  Tensor twin;             ///< where both terms of a sum want that gradient: the second
 };
 
 bool tuned_forward(Call& call);

@@ -27,6 +27,15 @@ HWY_INLINE Vec weighted(Vec value, const float* weight, int64_t i, Lanes lanes) 
   return weight != nullptr ? value * lanes.read(weight + i) : value;
 }
 
+/// `twin` gets the sum too, unless it is null.
+HWY_FLATTEN void add_rows(const float* a, const float* b, int64_t n, float* sum, float* twin) {
+  for_each_vector(0, n, [&](int64_t i, auto lanes) HWY_ATTR {
+    const Vec both = lanes.read(a + i) + lanes.read(b + i);
+    lanes.write(both, sum + i);
+    if (twin != nullptr) lanes.write(both, twin + i);
+  });
+}
+
 HWY_FLATTEN void normalize_row(const Rows& rows, const float* x, float* y) {
   const int64_t n = rows.width;
   const float* weight = rows.weight.as<float>();
@@ -75,9 +84,13 @@ namespace opperf::rms_norm {
 bool tuned_forward(Call& call) {
   const Rows rows(call);
   const auto loop = OPPERF_SIMD(normalize_row);
+  const auto add = OPPERF_SIMD(add_rows);
   parallel_for(rows.count, grain_for(rows.width), [&](int64_t begin, int64_t end) {
     for (int64_t at = begin * rows.width; at < end * rows.width; at += rows.width) {
-      loop(rows, call.in[kInput].as<float>() + at, call.out[0].as<float>() + at);
+      float* x = rows.values.as<float>() + at;
+      if (rows.is_fused)
+        add(call.in[0].as<float>() + at, call.in[1].as<float>() + at, rows.width, x, nullptr);
+      loop(rows, x, call.out[0].as<float>() + at);
     }
   });
   call.impl = simd::active_name();
@@ -92,8 +105,9 @@ bool tuned_backward(Call& call) {
   const int64_t pitch = summed + 1024;  // the threads share no page
   auto* all_recent = call.scratch<float>(parts * pitch);
   auto* all_totals = call.scratch<double>(parts * pitch);
-  auto* dx = call.in_grad[kInput].as<float>();
+  auto* dx = rows.gradient.as<float>();
   const auto loop = OPPERF_SIMD(differentiate_row);
+  const auto add = OPPERF_SIMD(add_rows);
   parallel_parts(rows.count, parts, [&](int part, int64_t begin, int64_t end) {
     float* recent = all_recent + part * pitch;
     double* totals = all_totals + part * pitch;
@@ -102,8 +116,11 @@ bool tuned_backward(Call& call) {
       std::fill_n(recent, summed, 0.0F);
       for (int64_t row = start; row < std::min(start + kFloatRows, end); ++row) {
         const int64_t at = row * rows.width;
-        loop(rows, call.in[kInput].as<float>() + at, call.out_grad[0].as<float>() + at,
+        loop(rows, rows.values.as<float>() + at, call.out_grad[0].as<float>() + at,
              dx != nullptr ? dx + at : nullptr, summed > 0 ? recent : nullptr);
+        if (!rows.is_fused || dx == nullptr) continue;
+        add(dx + at, call.out_grad[1].as<float>() + at, rows.width, dx + at,
+            rows.twin ? rows.twin.as<float>() + at : nullptr);
       }
       for (int64_t i = 0; i < summed; ++i) totals[i] += recent[i];
     }

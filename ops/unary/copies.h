@@ -75,7 +75,7 @@ Op copying(const char* name, const char* help,
            InputSpec input = {.name = "data", .help = "The input."}) {
   Op op(name, "unary", help);
   op.input(std::move(input))
-      .dtypes(kAnyDType)
+      .stores_any_dtype()
       .infer(infer_same)
       .kernel(copy_forward<On>)
       .gradient({.kernel = copy_backward<On>})

@@ -87,13 +87,10 @@ class NDArray(Handle, Arithmetic):
         return values
 
     def asnumpy(self) -> NumpyValues[Any]:
-        """A copy. bfloat16 comes as float32."""
-        values = self._stored()
-        if values.dtype != _dtypes.BFLOAT16:
-            return values
-        return np.asarray(values.view(np.uint16).astype(np.uint32) << np.uint32(16)).view(
-            np.float32
-        )
+        """A copy. bfloat16 and float8 come as float32."""
+        if _dtypes.is_in_numpy(self.dtype):
+            return self._stored()
+        return self.astype("float32")._stored()
 
     def asscalar(self) -> Any:
         if self.size != 1:
@@ -374,7 +371,7 @@ def array(source: Any, ctx: Context | str | None = None, dtype: Any = None) -> N
         copy = source.astype(source.dtype if dtype is None else dtype)
         return copy if ctx is None else copy.as_in_context(as_context(ctx))
     wanted = _dtypes.as_dtype("float32" if dtype is None else dtype)
-    values = np.asarray(source, "float32" if wanted == _dtypes.BFLOAT16 else wanted)
+    values = np.asarray(source, wanted if _dtypes.is_in_numpy(wanted) else "float32")
     # Integers are rounded only into a floating dtype that was asked for.
     if dtype is None or wanted.kind in "iu":
         _require_unchanged(np.asarray(source), values)

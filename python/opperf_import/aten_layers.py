@@ -163,9 +163,16 @@ def _reduction(e: Event, i: int) -> str:
 
 def _cross_entropy(e: Event) -> Cases:
     x, target = e.tensor(0), e.tensor(1)
-    if x.rank != 2 or target.rank != 1 or e.has(2) or not e.hint(3, 1) or e.hint(5, 0):
-        raise Unmapped("our cross-entropy sums over rows, without weights or smoothing")
-    return float_case("softmax_cross_entropy", x.dtype, data=x, label=target)
+    if x.rank != 2 or target.rank != 1 or e.has(2):
+        raise Unmapped("our cross-entropy takes rows and their classes, without weights")
+    return float_case(
+        "cross_entropy",
+        x.dtype,
+        input=x,
+        target=target,
+        reduction=_reduction(e, 3),
+        label_smoothing=e.hint(5, 0),
+    )
 
 
 def _nll_loss(e: Event) -> Cases:

@@ -8,8 +8,10 @@ Shape = tuple[int, ...]
 Cases = list[str]
 
 FLOATS = ("bfloat16", "float16", "float32", "float64")
+FLOAT8S = ("float8_e4m3fn", "float8_e5m2")
 # From narrow to wide, which is the order of promotion.
-DTYPES = ("bool", "uint8", "int8", "int32", "int64", *FLOATS)
+DTYPES = ("bool", "uint8", "int8", "int32", "int64", *FLOAT8S, *FLOATS)
+_WITH_FLOAT8 = ("cast", "identity", "transpose", "concat", "slice", "scaled_mm")
 
 
 class BadInput(Exception):
@@ -119,6 +121,9 @@ def case(op: str, dtype: str, /, **arguments: object) -> Cases:
     """One case's id, in a list so that cases join with +."""
     if dtype not in DTYPES:
         raise Unmapped(f"we have no dtype {dtype}")
+    dtypes = [dtype, *(x.dtype for x in arguments.values() if isinstance(x, Tensor))]
+    if op not in _WITH_FLOAT8 and any(each in FLOAT8S for each in dtypes):
+        raise Unmapped(f"our {op} is not mapped for float8")
     words = ",".join(f"{key}={_text(value, dtype)}" for key, value in arguments.items())
     return [f"{op}({words})/{dtype}"]
 

@@ -15,6 +15,8 @@ _DTYPES = {
     "double": "float64",
     "c10::Half": "float16",
     "c10::BFloat16": "bfloat16",
+    "c10::Float8_e4m3fn": "float8_e4m3fn",
+    "c10::Float8_e5m2": "float8_e5m2",
     "signed char": "int8",
     "unsigned char": "uint8",
     "int": "int32",
@@ -26,7 +28,8 @@ _DTYPES = {
 # By the codes of c10::ScalarType.
 _SCALAR_TYPES = (
     "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 bool "
-    "qint8 quint8 qint32 bfloat16"
+    "qint8 quint8 qint32 bfloat16 quint4x2 quint2x4 bits1x8 bits2x4 bits4x2 bits8 bits16 "
+    "float8_e5m2 float8_e4m3fn"
 ).split()
 # Older versions of PyTorch name the types of these.
 _OLD_TYPES = {"Bool": "Scalar", "Int": "Scalar", "Double": "Scalar", "Device": "", "String": ""}

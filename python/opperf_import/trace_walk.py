@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from . import aten_arrays, aten_layers
+from . import aten_arrays, aten_language, aten_layers
 from .model import BadInput, Call, Model, Unmapped
 from .trace_events import MODULE, Event, Trace, parse
 
-_RULES = aten_arrays.RULES | aten_layers.RULES
+_RULES = aten_arrays.RULES | aten_layers.RULES | aten_language.RULES
 
 # These do no work of their own. Where one copies, the copy is nested in it.
 _VIEWS = frozenset(

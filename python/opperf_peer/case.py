@@ -24,6 +24,10 @@ class Slot(NamedTuple):
     is_optional: bool  # a hidden output, or its gradient
 
 
+def in_numpy(dtype: str) -> bool:
+    return not dtype.startswith(("bfloat", "float8"))
+
+
 def _typed(kind: str, text: str) -> Any:
     if text == "None" and kind.endswith("or None"):
         return None

@@ -14,7 +14,7 @@ import numpy as np
 # By name, so that a file which patches NumPy does not reach them.
 from numpy import asarray, copyto, from_dlpack, may_share_memory, ndarray
 
-from .case import Case, Slot
+from .case import Case, Slot, in_numpy
 from .provider import Function, require
 
 _ALIGNMENT = 64
@@ -112,7 +112,8 @@ class _Kind(abc.ABC):
 class Arrays(_Kind):
     def __init__(self, case: Case) -> None:
         dtypes = {slot.dtype for group in case.slots for slot in group}
-        require("bfloat16" not in dtypes, "NumPy has no bfloat16; PyTorch's tensors do")
+        for dtype in dtypes:
+            require(in_numpy(dtype), f"NumPy has no {dtype}; PyTorch's tensors do")
 
     def new(self, slot: Slot) -> Any:
         width = np.dtype(slot.dtype).itemsize

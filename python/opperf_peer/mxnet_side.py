@@ -98,6 +98,7 @@ class _MxnetWorkload(Workload):
         require(case.op not in _REFUSED, _REFUSED.get(case.op, ""))
         dtypes = {slot.dtype for group in case.slots for slot in group}
         require("bfloat16" not in dtypes, "MXNet has bfloat16 only inside converted models")
+        require(not any("float8" in dtype for dtype in dtypes), "MXNet has no float8")
         self.function = functools.partial(
             _function(_RENAMED.get(case.op, case.op)), **_keywords(case)
         )

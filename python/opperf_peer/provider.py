@@ -83,6 +83,17 @@ class GpuTimer(Protocol):
     def empty_cache(self) -> None: ...
 
 
+def fastest_of(calls: Sequence[Function], gpu: GpuTimer | None) -> int:
+    """The index of the call with the least time, over a few turns."""
+
+    def seconds(call: Function) -> float:
+        return timeit.timeit(lambda: (call(), gpu and gpu.synchronize()), number=1)
+
+    turns = [[seconds(call) for call in calls] for _ in range(7)]
+    times = [min(each) for each in zip(*turns)]
+    return times.index(min(times))
+
+
 class Workload(abc.ABC):
     """One set of a case's tensors."""
 

@@ -47,7 +47,7 @@ DType dtype_of(int code) {
   for (const DType dtype : kAllDTypes) {
     if (static_cast<int>(dtype) == code) return dtype;
   }
-  fail<BadArgument>("dtype code ", code, " is not one of 0 to 7 and 12");
+  fail<BadArgument>("dtype code ", code, " is not one of 0 to 7 and 12 to 14");
 }
 
 const char** StringList::assign(std::vector<std::string> strings) {

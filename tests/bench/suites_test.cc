@@ -26,7 +26,8 @@ TEST(Suites, LeaveInternalOperatorsOutByDefault) {
 }
 
 TEST(Suites, OfAModelKeepAllOfItsCalls) {
-  for (const std::string name : {"resnet18", "bert", "llm-prompt", "llm-decode"}) {
+  for (const std::string name : {"resnet18", "bert", "llm-prompt", "llm-decode", "llm-decode-int4",
+                                 "llm-decode-int8", "moe-prompt", "moe-decode", "vit"}) {
     const Suite suite = load_suite(name);
     const std::vector<Case> cases = list_cases({}, suite, [](const std::string&) {});
     EXPECT_EQ(cases.size(), suite.cases.size());

@@ -50,6 +50,7 @@ TEST(Indexing, OnlyTheLastOfRepeatedCoordinatesGetsAGradient) {
 
 TEST(Indexing, TakesIndicesOfEveryDtype) {
   for (const DType dtype : kAllDTypes) {
+    if (is_float8(dtype)) continue;  // Float8.IsMovedButNotComputedIn
     const Array indices = vector({1, 0, 1}, dtype);
     EXPECT_EQ(run("take", {vector({5, 7}, DType::int8), indices}).values(), Values({7, 5, 7}));
     EXPECT_EQ(run("where", {indices, counting({3}), ramp({3})}).values(), Values({0, -1, 2}));

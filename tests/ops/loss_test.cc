@@ -128,7 +128,7 @@ TEST(Loss, ErrorsNameTheCause) {
       {"softmax_cross_entropy",
        {zeros({1, 2}), vector({2})},
        "",
-       either("from 0 to 1", "no class")},
+       either("the label of row 0 is 2, which is not one of the 2 classes", "no class")},
       {"LinearRegressionOutput", {zeros({2, 3}), zeros({3, 2})}, "", "needs 2x3"}};
   for (const auto& row : rows) {
     EXPECT_TRUE(fails_with(

@@ -107,6 +107,40 @@ def test_a_less_accurate_kernel_passes_a_gate_against_itself(side):
     assert all(each["ratio"] > 0 for each in json.loads(done.stdout)["comparisons"])
 
 
+@pytest.mark.parametrize("side", ["torch"], indirect=True)
+def test_float8_agrees_with_pytorch(side):
+    cases = [
+        case.replace("F8", dtype)
+        for dtype in ("float8_e4m3fn", "float8_e5m2")
+        for case in (
+            "cast(data=64x64,dtype=F8)",
+            "dynamic_quantize(input=16x64,format=F8,group_size=32)",
+            "dequantize(input=16x64,out_dtype=float32)/F8",
+            "scaled_mm(mat_a=16x64,use_bias=true)/F8",
+        )
+    ]
+    results = run(side, *cases, "--pass", "forward")["results"]
+    assert [each["forward"]["check"] for each in results] == ["passed"] * 8
+
+
+def test_the_ggml_example_is_right_in_bfloat16(tmp_path):
+    home = pathlib.Path(os.environ.get("OPPERF_GGML", tmp_path))
+    if not (home / "include/ggml.h").exists():
+        pytest.skip(
+            "OPPERF_GGML names no installation of ggml; tools/peers needs micromamba for it"
+        )
+    root, library = pathlib.Path(__file__).parents[2], tmp_path / "ggml.so"
+    flags = [f"-I{root}/include", f"-I{home}/include", f"-L{home}/lib", f"-Wl,-rpath,{home}/lib"]
+    source = [root / "examples/ggml_plugin.cc", "-lggml-cpu", "-lggml-base"]
+    subprocess.run(["c++", "-shared", "-fPIC", *flags, *source, "-o", library], check=True)
+    cases = [
+        "weight_int8pack_mm(input=3x256,weight=64x256)",
+        "weight_int4pack_mm(input=1x256,group_size=64)",
+    ]
+    results = run(str(library), *cases, "--dtype", "bfloat16")["results"]
+    assert [each["forward"]["check"] for each in results] == ["passed"] * 2
+
+
 def test_other_parameters_are_passed_on(side):
     results = run(side, *(case + "/float32" for case in VARIANTS))["results"]
     assert not faults(results)

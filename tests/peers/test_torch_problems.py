@@ -205,3 +205,20 @@ def test_torch_compile_runs_the_table_and_says_if_its_code_is_scalar(tmp_path, i
     [result] = json.loads(done.stdout)["results"]
     assert result["forward"]["check"] == "passed" and result["forward"]["compile_ns"] > 0
     assert any("without vector instructions" in note for note in result["notes"]) == is_scalar
+
+
+def test_a_problem_may_have_float8_inputs(tmp_path):
+    problem = """
+        import torch
+        def inputs():
+            a, b = (torch.randn(16, 64).to(torch.float8_e4m3fn) for _ in range(2))
+            return a, b, torch.rand(1) + 1
+        def reference(a, b, scale): return (a.float() @ b.float().T * scale).bfloat16()
+        def fused(a, b, scale):
+            return torch._scaled_mm(a, b.T, scale, torch.ones(1), out_dtype=torch.bfloat16)
+        def coarse(a, b, scale): return reference(a, b, scale).to(a.dtype).bfloat16()
+        sides = {"fused": fused, "coarse": coarse}
+    """
+    run = solve(write(tmp_path / "f8.py", problem), "--pass", "forward", python=torch_python())
+    assert outcomes(run) == {"reference": "ok", "fused": "ok", "coarse": "wrong"}
+    assert {result["dtype"] for result in run["results"]} == {"float8_e4m3fn"}

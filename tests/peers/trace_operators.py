@@ -74,6 +74,14 @@ CALLS = {
     "F.instance_norm(image)": "InstanceNorm",
     "F.rms_norm(x, (8,))": "rms_norm",
     "F.nll_loss(m[:3], ids)": "pick mean",
+    "F.cross_entropy(m[:3], ids, reduction='none', label_smoothing=0.1)": "cross_entropy",
+    "m.to(torch.float8_e5m2)": "cast",
+    "torch._scaled_mm(f8, f8.T, one, one, out_dtype=torch.bfloat16)": "scaled_mm",
+    "torch._int_mm(i8, i8.T)": "scaled_mm",
+    "torch._weight_int8pack_mm(wide, i8, wide[0, :16])": "weight_int8pack_mm",
+    "torch._weight_int4pack_mm_for_cpu(wide, i4, 32, groups)": "weight_int4pack_mm",
+    "torch._grouped_mm(m, experts.mT, ends)": "grouped_mm",
+    "adamw(m)": "adamw_update",
     "F.max_pool2d(image, 2, dilation=2)": "?",
     "F.interpolate(image, scale_factor=1.5)": "?",
     "torch.div(x, x, rounding_mode='floor')": "?",
@@ -87,6 +95,15 @@ def autocast(work):
         return work()
 
 
+STATES = [[torch.ones(8, 8)] for _ in range(3)] + [[], [torch.ones(())]]
+
+
+def adamw(weight):
+    rule = {"lr": 0.1, "beta1": 0.9, "beta2": 0.9, "weight_decay": 0.1, "eps": 1e-8}
+    torch._fused_adamw_([weight], *STATES, **rule, amsgrad=False, maximize=False)
+    return weight
+
+
 def main(folder):
     torch.set_num_threads(1)
     image = torch.randn(2, 4, 9, 7)
@@ -98,6 +115,15 @@ def main(folder):
         "m": torch.randn(8, 8),
         "mask": torch.randn(6, 8) > 0,
         "ids": torch.tensor([0, 2, 1]),
+        "wide": torch.randn(3, 64),
+        "f8": torch.randn(16, 64).to(torch.float8_e4m3fn),
+        "i8": torch.ones(16, 64, dtype=torch.int8),
+        "i4": torch.ones(16, 32, dtype=torch.uint8),
+        "one": torch.ones(()),
+        "groups": torch.ones(2, 16, 2),
+        "experts": torch.randn(2, 16, 8),
+        "ends": torch.tensor([3, 8], dtype=torch.int32),
+        "adamw": adamw,
         "image": image,
         "last": image.contiguous(memory_format=torch.channels_last),
     }

@@ -127,7 +127,7 @@ def test_read_only_arrays_refuse_every_write():
     assert values(frozen + 0) == [2, 3] and not frozen.writable
 
 
-@pytest.mark.parametrize("dtype", [*DTYPES, "bfloat16"])
+@pytest.mark.parametrize("dtype", [*DTYPES, "bfloat16", "float8_e4m3fn", "float8_e5m2"])
 def test_pickling_and_copying_keep_everything(dtype):
     x = nd.array([[0, 1, 1]], dtype=dtype)
     for original in (x, x.read_only(), x.as_np_ndarray()):
@@ -301,3 +301,11 @@ def test_integers_are_not_rounded_or_wrapped_on_their_way_in():
             nd.array(source, dtype=dtype)
     assert nd.array([2**24 + 1], dtype="float32").asscalar() == 2**24
     assert nd.array(2**24 + 2).asscalar() == 2**24 + 2
+
+
+def test_float8_is_quantised_multiplied_and_shared():
+    codes, scales = nd.dynamic_quantize(nd.array([[448, 17], [-224, 1]]), format="float8_e4m3fn")
+    assert values(codes) == [[448, 16], [-448, 2]] and values(scales) == [[1], [0.5]]
+    assert nd.from_dlpack(codes).dtype == codes.dtype == nd.array([1], dtype="float8_e4m3fn").dtype
+    product = nd.scaled_mm(codes, codes, scales, scales, out_dtype="float32")
+    assert values(product) == [[200960, -100336], [-100336, 50177]]

@@ -125,3 +125,10 @@ def test_any_share_of_a_tie_is_right(side):
     """
     code, run = outcome("max(data=512x4096,axis=1)/float16", "--provider", side(source), "-r", 1)
     assert code == 0 and set(run["results"][0]["backward"]["conventions"]) == {"ties"}
+
+
+def test_a_gradient_of_attention_may_inherit_the_rounding_of_its_output():
+    """Large inputs put a weight near 1, where the true gradient is far below that rounding."""
+    case = "varlen_attn(query=7x2x8,key=12x1x8,cu_seq_q=3,window_size=(2,1))/float16"
+    for seed in range(3):
+        assert opperf("verify", case, "--seed", seed).returncode == 0

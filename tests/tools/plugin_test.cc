@@ -62,6 +62,38 @@ INSTANTIATE_TEST_SUITE_P(
         Misdeed{"cache", Status::wrong, "during timing: output["}),
     [](const auto& info) { return info.param.name; });
 
+TEST_F(Plugins, WeightsMayBePreparedUntimedButTheCallsWorkMayNot) {
+  const auto result_with = [&](const std::string& prepared, const std::string& product) {
+    compile("scale", R"(#include <unistd.h>
+      struct Value { long tag; float** data; };
+      static struct { float* weight; float kept; } sets[999];
+      static float* kept(const struct Value* a) {
+        int i = 0;
+        while (sets[i].weight != 0 && sets[i].weight != *a[1].data) ++i;
+        sets[i].weight = *a[1].data;
+        return &sets[i].kept;
+      }
+      int opperf_FullyConnected_prepare(void* self, const struct Value* a) {
+        usleep(2000);
+        *kept(a) = )" + prepared +
+                         R"(;
+        return 0;
+      }
+      int opperf_FullyConnected(void* self, const struct Value* a) {
+        **a[2].data = )" +
+                         product + "; return 0; }");
+    return run("opperf 'FullyConnected(data=1x1,num_hidden=1,no_bias=true)' -r 6 -f json "
+               "--provider ./scale.so")
+        .json()
+        .results.at(0)
+        .forward;
+  };
+  const reports::PassResult honest = result_with("**a[1].data", "**a[0].data * *kept(a)");
+  ASSERT_EQ(honest.status, Status::ok) << honest.reason.value_or("");
+  EXPECT_LT(honest.timing.value().median_ns, 2e6);
+  EXPECT_EQ(result_with("**a[0].data * **a[1].data", "*kept(a)").status, Status::wrong);
+}
+
 TEST_F(Plugins, WithoutANameTheExportedOperatorsAreSelected) {
   const Outcome outcome = run("opperf --dry-run --set data=3 --provider " + plugin("misbehaving"));
   EXPECT_EQ(outcome.out, "negative(data=3)/float32\nrelu(data=3)/float32\n");

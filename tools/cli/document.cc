@@ -38,8 +38,9 @@ std::string arguments_table(const OpDef& op) {
 
 std::string dtypes_text(const OpDef& op) {
   const std::map<std::string, std::string> groups = {{to_text(kFloats), "floating"},
-                                                     {to_text(kNumbers), "all but bool"},
-                                                     {to_text(kAnyDType), "all"}};
+                                                     {to_text(kNumbers), "all but bool and float8"},
+                                                     {to_text(kAnyDType), "all but float8"},
+                                                     {to_text(kStorable), "all"}};
   const auto group = groups.find(to_text(op.dtypes));
   return group != groups.end() ? group->second : to_text(op.dtypes);
 }

@@ -18,6 +18,7 @@ namespace {
 constexpr std::string_view kOurs = "opperf_";
 constexpr std::string_view kTvms = "__tvm_ffi_";
 constexpr std::string_view kBackward = "_backward";
+constexpr std::string_view kPrepare = "_prepare";
 constexpr const char* kDeclarations = "opperf_declarations";
 
 bool any_starts_with(const std::vector<Export>& exports, std::string_view prefix) {
@@ -100,7 +101,9 @@ void KernelLibrary::find_operators(const std::vector<Export>& exports, bool take
       if (names.contains(forward)) continue;
       fail("it exports ", prefix_, name, ", but not ", prefix_, forward, ", which that builds on");
     }
-    const Entries entries{entry(name), entry(cat(name, kBackward))};
+    if (name.ends_with(kPrepare) && names.contains(name.substr(0, name.size() - kPrepare.size())))
+      continue;
+    const Entries entries{entry(name), entry(cat(name, kBackward)), entry(cat(name, kPrepare))};
     if (entries.forward.function == nullptr) continue;
     const OpDef* op = nullptr;
     try {

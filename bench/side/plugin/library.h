@@ -18,7 +18,9 @@ struct Entry {
 
 struct Entries {
   Entry forward;
-  Entry backward;  ///< its function is null if there is none
+  // The function of each is null if there is none.
+  Entry backward;
+  Entry prepare;
 };
 
 class KernelLibrary {

@@ -109,6 +109,7 @@ class LibraryWorkload : public worker::Workload {
       if (!backward) builtin_.forget_hidden_outputs();
       impl_ = tvm_ != nullptr ? "tvm" : "plug-in";
       is_timing_ = false;
+      if (!backward) prepare_weights();
       call(backward);
       if (device_.is_gpu()) gpu_timer_.synchronize();
       settle();
@@ -118,7 +119,8 @@ class LibraryWorkload : public worker::Workload {
 
   void begin_timing(bool /*backward*/) override { is_timing_ = true; }
 
-  void arm(bool /*backward*/, bool runs_forward) override {
+  void arm(bool backward, bool runs_forward) override {
+    if (runs_forward || !backward) prepare_weights();
     return_to_first_cpu();
     if (!runs_forward) return;
     builtin_.forget_hidden_outputs();
@@ -128,23 +130,7 @@ class LibraryWorkload : public worker::Workload {
   }
 
   void call(bool backward) override {
-    const Binding& binding = bindings_.at(backward ? 1 : 0);
-    current = this;
-    running_ = &binding;
-    context_.arg_names = binding.names.data();
-    OpperfValue result{};
-    int code = 0;
-    try {
-      code = binding.entry.function(tvm_ != nullptr ? nullptr : &context_, binding.args.data(),
-                                    static_cast<int32_t>(binding.args.size()), &result);
-    } catch (const std::bad_alloc&) {
-      throw Refusal(Status::error, binding.entry.symbol + " ran out of memory");
-    } catch (const std::exception& error) {
-      throw Refusal(Status::error, cat(binding.entry.symbol, " threw: ", one_line(error.what())));
-    } catch (...) {
-      throw Refusal(Status::error, binding.entry.symbol + " threw an exception");
-    }
-    if (code != 0 || failure_) fail_call(binding.entry.symbol, code);
+    run(bindings_.at(backward ? 1 : 0));
     if (spec_.whole_call && device_.is_gpu()) gpu_timer_.synchronize();
   }
 
@@ -165,6 +151,51 @@ class LibraryWorkload : public worker::Workload {
   }
 
  private:
+  void run(const Binding& binding) {
+    current = this;
+    running_ = &binding;
+    context_.arg_names = binding.names.data();
+    OpperfValue result{};
+    int code = 0;
+    try {
+      code = binding.entry.function(tvm_ != nullptr ? nullptr : &context_, binding.args.data(),
+                                    static_cast<int32_t>(binding.args.size()), &result);
+    } catch (const std::bad_alloc&) {
+      throw Refusal(Status::error, binding.entry.symbol + " ran out of memory");
+    } catch (const std::exception& error) {
+      throw Refusal(Status::error, cat(binding.entry.symbol, " threw: ", one_line(error.what())));
+    } catch (...) {
+      throw Refusal(Status::error, binding.entry.symbol + " threw an exception");
+    }
+    if (code != 0 || failure_) fail_call(binding.entry.symbol, code);
+  }
+
+  /// Lets the library lay out the weights in its own way. The other inputs hold NaN meanwhile, so
+  /// that it cannot do the call's work here.
+  void prepare_weights() {
+    if (entries_.prepare.function == nullptr) return;
+    if (std::ranges::all_of(spec_[Group::inputs], &Slot::is_weight))
+      fail<Unsupported>(entries_.prepare.symbol, " would see every input");
+    std::vector<std::vector<std::byte>> hidden;
+    for (const Slot& slot : spec_[Group::inputs]) {
+      std::vector<std::byte>& values = hidden.emplace_back(slot.is_weight ? 0 : slot.bytes);
+      const GuardedTensor& input = loaded(Group::inputs, slot);
+      if (values.empty()) continue;
+      input.read(0, values.data(), slot.bytes);
+      input.write(0, std::vector(values.size(), std::byte{0xff}).data(), slot.bytes);
+    }
+    Binding binding = bindings_[0];
+    binding.entry = entries_.prepare;
+    run(binding);
+    if (device_.is_gpu()) gpu_timer_.synchronize();
+    running_ = nullptr;
+    for (size_t i = 0; i < hidden.size(); ++i) {
+      if (!hidden[i].empty())
+        loaded(Group::inputs, spec_[Group::inputs][i])
+            .write(0, hidden[i].data(), std::ssize(hidden[i]));
+    }
+  }
+
   Tensors& group(Group which) { return groups_.at(static_cast<size_t>(which)); }
 
   GuardedTensor& loaded(Group which, const Slot& slot) {

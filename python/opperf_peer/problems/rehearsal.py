@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from .. import function_tensors, user_files
+from ..case import in_numpy
 from ..function_tensors import dtype_name
 from ..provider import BadProvider, listed, require
 from . import arguments, exact, weights
 from .instance import Instance
 
-_DTYPES = "float32 float64 float16 bfloat16 int8 uint8 int32 int64 bool".split()
+_DTYPES = (
+    "float32 float64 float16 bfloat16 float8_e4m3fn float8_e5m2 int8 uint8 int32 int64 bool"
+).split()
 
 
 def _bytes(tensor: Any) -> int:
@@ -65,7 +68,7 @@ class Rehearsal:
         dtype = self.facts["asked_dtype"] or own
         self.facts.update(on_torch=kinds.pop(), own_dtype=own, dtype=dtype, tree=self.drawn.tree)
         require(dtype == own or floating and "float" in dtype, f"its inputs are {own}, not {dtype}")
-        require(self.facts["on_torch"] or dtype != "bfloat16", "NumPy has no bfloat16")
+        require(self.facts["on_torch"] or in_numpy(dtype), f"NumPy has no {dtype}")
         require(self.facts["on_torch"] or "cuda" not in self.device, "NumPy has no GPU")
 
     def _dtype_for(self, name: str, dtype: str) -> str:
@@ -131,6 +134,7 @@ class Rehearsal:
         if not self.facts["on_torch"] or self.updated - self.own_weights.keys():
             return set(), set()
         drawn = {k: x for k, x in self.drawn.tensors.items() if arguments.is_floating(x)}
+        drawn = {k: x for k, x in drawn.items() if "float8" not in dtype_name(x)}
         wanted = [k for k, x in drawn.items() if x.requires_grad]
         wanted = wanted or [k for k, x in drawn.items() if not _is_whole(x)]
         wanted += [name for name, tensor in self.own_weights.items() if tensor.requires_grad]

@@ -26,6 +26,12 @@ TABLE["SoftmaxActivation"] = lambda case: partial(
 )
 
 
+@maps("geglu")
+def _geglu(case: Case) -> Function:
+    gelu = partial(F.gelu, approximate=case["approximate"])
+    return lambda gate, up: gelu(gate) * up
+
+
 @maps("hard_sigmoid")
 def _hard_sigmoid(case: Case) -> Function:
     alpha, beta = case["alpha"], case["beta"]

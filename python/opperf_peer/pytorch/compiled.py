@@ -16,7 +16,7 @@ class _CompiledWorkload(side.TorchWorkload):
         key = repr((case.op, case.params, case.inputs, case.gpu))
         if key not in _functions:
             _functions[key] = compiling.compiled(self.call.function)
-        self.call = self.call._replace(function=_functions[key])
+        self.call = self.call._replace(function=_functions[key], alternatives=())
 
     def implementation(self, backward: bool) -> str:
         if self.case.gpu is not None:

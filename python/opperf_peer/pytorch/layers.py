@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from ..case import Case
 from ..provider import Function, require
 from .activation import ACTIVATIONS
-from .table import TABLE, Builder, Call, Tensor, maps
+from .table import TABLE, Builder, Call, Tensor, also_channels_last, maps
 
 
 def _window(case: Case) -> dict[str, Any]:
@@ -22,23 +22,25 @@ def _window(case: Case) -> dict[str, Any]:
     }
 
 
-def _in_layout(case: Case, function: Function) -> Function:
+def _in_layout(case: Case, function: Function) -> Call:
     """PyTorch takes channels-last tensors as permuted views."""
     if not (case.params.get("layout") or "").endswith("C"):
-        return function
-    return lambda *operands: function(
-        *(x.movedim(-1, 1) if x.dim() > 1 else x for x in operands)
-    ).movedim(1, -1)
+        return also_channels_last(case, function)
+    return Call(
+        lambda *operands: function(
+            *(x.movedim(-1, 1) if x.dim() > 1 else x for x in operands)
+        ).movedim(1, -1)
+    )
 
 
 @maps("Convolution", "Convolution_v1")
-def _convolution(case: Case) -> Function:
+def _convolution(case: Case) -> Call:
     function = getattr(torch, f"conv{len(case['kernel'])}d")
     return _in_layout(case, partial(function, groups=case["num_group"], **_window(case)))
 
 
 @maps("Deconvolution")
-def _deconvolution(case: Case) -> Function:
+def _deconvolution(case: Case) -> Call:
     require(not any(case["target_shape"]), "PyTorch's transposed convolution has no target_shape")
     function = getattr(torch, f"conv_transpose{len(case['kernel'])}d")
     more = {"groups": case["num_group"], "output_padding": case["adj"] or 0}
@@ -63,7 +65,13 @@ def _fused(layer: Builder, name: str, case: Case) -> Call:
     built = layer(case)
     call = built if isinstance(built, Call) else Call(built)
     activate = getattr(torch, name + "_", ACTIVATIONS[name])
-    return call._replace(function=lambda *operands: activate(call.function(*operands)))
+
+    def activated(function: Function) -> Function:
+        return lambda *operands: activate(function(*operands))
+
+    return call._replace(
+        function=activated(call.function), alternatives=tuple(map(activated, call.alternatives))
+    )
 
 
 for _layer in ("Convolution", "FullyConnected"):
@@ -79,7 +87,7 @@ def _global_pooling(case: Case, kind: str) -> Function:
 
 
 @maps("Pooling", "Pooling_v1")
-def _pooling(case: Case) -> Function:
+def _pooling(case: Case) -> Call:
     kind, kernel, convention = case["pool_type"], case["kernel"], case["pooling_convention"]
     require(kind != "lp", "PyTorch's lp pooling neither pads nor takes magnitudes")
     require(kind != "max" or case.op == "Pooling", "PyTorch's max pooling does not pad with zeros")
@@ -104,8 +112,8 @@ def _pooling(case: Case) -> Function:
     return _in_layout(case, partial(getattr(F, f"avg_pool{rank}d"), **options))
 
 
-TABLE["_contrib_AdaptiveAvgPooling2D"] = lambda case: partial(
-    F.adaptive_avg_pool2d, output_size=case.out_shape[2:]
+TABLE["_contrib_AdaptiveAvgPooling2D"] = lambda case: also_channels_last(
+    case, partial(F.adaptive_avg_pool2d, output_size=case.out_shape[2:])
 )
 
 

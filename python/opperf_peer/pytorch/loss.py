@@ -14,6 +14,14 @@ TABLE["softmax_cross_entropy"] = lambda case: Call(
 )
 
 
+@maps("cross_entropy")
+def _cross_entropy(case: Case) -> Call:
+    options = {name: case[name] for name in ("reduction", "label_smoothing")}
+    if case["ignore_index"] is not None:
+        options["ignore_index"] = case["ignore_index"]
+    return Call(partial(F.cross_entropy, **options), converting(None, as_index))
+
+
 @maps("smooth_l1")
 def _smooth_l1(case: Case) -> Call:
     require(case["scalar"], "PyTorch's parabola must end")

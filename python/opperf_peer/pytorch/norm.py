@@ -86,9 +86,16 @@ def _lrn(case: Case) -> Function:
     )
 
 
-@maps("rms_norm")
+@maps("rms_norm", "fused_add_rms_norm")
 def _rms_norm(case: Case) -> Function:
     shape, eps = case["normalized_shape"] or case.shape[-1:], case["eps"]
     if eps is None:
         eps = torch.finfo(torch.float64 if case.inputs[0].dtype == "float64" else torch.float32).eps
-    return lambda x, weight=None: F.rms_norm(x, shape, weight, eps)
+    if case.op == "rms_norm":
+        return lambda x, weight=None: F.rms_norm(x, shape, weight, eps)
+
+    def added(x: Tensor, residual: Tensor, weight: Tensor = None) -> list[Tensor]:
+        total = x + residual
+        return [F.rms_norm(total, shape, weight, eps), total]
+
+    return added

@@ -18,12 +18,19 @@ from .table import Call, Tensor, converting, maps
 def _require_plain(case: Case) -> None:
     clips = max(case.params.get(name, -1) for name in ("clip_gradient", "clip_weights")) >= 0
     require(case["rescale_grad"] == 1 and not clips, "PyTorch's steps neither rescale nor clip")
+    is_narrowed = "mp_" in case.op and case.inputs[0].dtype == "float64"
+    require(not is_narrowed, "PyTorch would step a float64 weight in its master copy's float32")
 
 
 def _decayed(case: Case) -> Function:
     _require_plain(case)
     decay = case["wd"]
     return (lambda w, g: torch.add(g, w, alpha=decay)) if decay else lambda w, g: g
+
+
+def _can_fuse_sgd(case: Case) -> bool:
+    """On the CPU, PyTorch 2.13's fused kernel leaves 16-bit weights as they were."""
+    return bool(dtype_of(case.outputs[0]).itemsize > 2 or case.gpu is not None)
 
 
 def _sgd_step(rate: float, decay: float, momentum: float | None) -> Function:
@@ -68,9 +75,7 @@ def _sgd(case: Case) -> Function | Call:
     momentum, has_master = case.params.get("momentum"), "mp_" in case.op
     require(momentum != 0, "without momentum PyTorch keeps no state")
     size, dtype = 2 + bool(momentum) + has_master, dtype_of(case.outputs[0])
-    # On the CPU, PyTorch 2.13's fused kernel leaves 16-bit weights as they were.
-    can_fuse = has_master or dtype.itemsize > 2 or case.gpu is not None
-    step_for = _sgd_step if can_fuse else _unfused_sgd_step
+    step_for = _sgd_step if has_master or _can_fuse_sgd(case) else _unfused_sgd_step
 
     def operands(*x: Tensor) -> list[Any]:
         if case.op.startswith("preloaded"):
@@ -117,9 +122,51 @@ def _adam(case: Case) -> Call:
     return Call(step, converting(torch.clone), in_place=True)
 
 
+@maps("adamw_update", "mp_adamw_update")
+def _adamw(case: Case) -> Call:
+    _require_plain(case)
+    steps = [torch.tensor(float(case["step"]), device=device_of(case))]
+    options = {name: case[name] for name in ("lr", "beta1", "beta2", "weight_decay", "eps")}
+    fused = partial(torch._fused_adamw_, **options, amsgrad=False, maximize=False)
+
+    def step(w: Tensor, g: Tensor, mean: Tensor, var: Tensor, master: Tensor = None) -> Tensor:
+        if master is None:
+            fused([w], [g], [mean], [var], [], steps)
+            return w
+        fused([master], [g.float()], [mean], [var], [], steps)
+        return w.copy_(master)
+
+    return Call(step, converting(torch.clone), in_place=True)
+
+
+def _fused_nesterov(case: Case) -> Call:
+    """PyTorch's state is a sum of gradients, and ours is -lr times that."""
+    rate = case["lr"]
+    fused = partial(
+        _sgd_step(rate, case["wd"], case["momentum"]), lr=rate, dampening=0.0, nesterov=True
+    )
+    states: list[Tensor] = []
+
+    def operands(w: Tensor, g: Tensor, mom: Tensor) -> list[Tensor]:
+        states[:] = mom, mom / -rate
+        return [w.clone(), g, states[1]]
+
+    def step(w: Tensor, g: Tensor, sums: Tensor) -> Tensor:
+        fused([w], [g], [sums])
+        return w
+
+    def results(w: Tensor) -> Tensor:
+        torch.mul(states[1], -rate, out=states[0])
+        return w
+
+    return Call(step, operands, results, in_place=True)
+
+
 @maps("nag_mom_update")
-def _nesterov(case: Case) -> Function:
+def _nesterov(case: Case) -> Function | Call:
     decayed, rate, momentum = _decayed(case), case["lr"], case["momentum"]
+    if rate and momentum and _can_fuse_sgd(case):
+        return _fused_nesterov(case)
 
     def step(w: Tensor, g: Tensor, mom: Tensor) -> Tensor:
         g = decayed(w, g)

@@ -19,10 +19,15 @@ def _axes(case: Case, name: str = "axis") -> tuple[int, ...]:
 
 
 @maps("sum", "mean", "nansum", "max", "min")
-def _reduce(case: Case) -> Function:
+def _reduce(case: Case) -> Function | Call:
     require(case.op != "mean" or not is_integral(case), "PyTorch has no mean of integers")
     function = getattr(torch, {"max": "amax", "min": "amin"}.get(case.op, case.op))
-    return partial(function, dim=_axes(case)) if _axes(case) else same
+    axes = _axes(case)
+    if case.op not in ("max", "min") or len(axes) != 1:
+        return partial(function, dim=axes) if axes else same
+    # This one also finds the indices, which make its backward pass cheap.
+    indexed = partial(getattr(torch, case.op), dim=axes[0])
+    return Call(partial(function, dim=axes), alternatives=(lambda x: indexed(x)[0],))
 
 
 @maps("prod", "nanprod")

@@ -107,3 +107,24 @@ def _density(name: str, case: Case) -> Function:
 
 for _name in _DENSITIES:
     TABLE[f"random_pdf_{_name}"] = partial(_density, _name)
+
+
+@maps("top_k_top_p_sampling")
+def _tokens(case: Case) -> Function:
+    k, share, temperature = case["top_k"], case["top_p"], case["temperature"]
+
+    def draw(logits: Tensor) -> Tensor:
+        tokens = None
+        if 0 < k < case.shape[1]:
+            logits, tokens = logits.topk(k, sorted=share < 1)
+        elif share < 1:
+            logits, tokens = logits.sort(descending=True)
+        if temperature != 1:
+            logits = logits.float() / temperature
+        chances = logits.softmax(1, dtype=torch.promote_types(logits.dtype, torch.float32))
+        if share < 1:
+            chances[:, 1:].masked_fill_(chances.cumsum(1)[:, :-1] >= share, 0)
+        drawn = torch.multinomial(chances, 1)
+        return drawn if tokens is None else tokens.gather(1, drawn)
+
+    return draw

@@ -1,9 +1,9 @@
-"""Recurrent layers, sequences and attention."""
+"""Recurrent layers, and operators on padded sequences."""
 
 from functools import partial
 
 import torch
-import torch.nn.functional as F
+from torch.backends.cudnn.rnn import get_cudnn_mode
 from torch.nn.utils import rnn
 
 from ..case import Case
@@ -33,6 +33,23 @@ def _weights(case: Case, flat: Tensor) -> list[Tensor]:
     return [x for own in matrices for x in (*own[:2], take(rows), take(rows), *own[2:])]
 
 
+def _flatten_for_cudnn(case: Case, weights: list[Tensor]) -> None:
+    """As `nn.RNNBase.flatten_parameters` does. Otherwise each call would copy them together."""
+    projected = case["projection_size"] or 0
+    with torch.no_grad():
+        torch._cudnn_rnn_flatten_weight(
+            weights,
+            5 if projected else 4,
+            case.shape[2],
+            get_cudnn_mode(case["mode"].upper()),
+            case["state_size"],
+            projected,
+            case["num_layers"],
+            False,
+            case["bidirectional"],
+        )
+
+
 @maps("RNN")
 def _rnn(case: Case) -> Call:
     require(case["lstm_state_clip_min"] is None, "PyTorch does not clip the cell state")
@@ -43,7 +60,10 @@ def _rnn(case: Case) -> Call:
 
     def operands(x: Tensor, flat: Tensor, *rest: Tensor) -> list[Tensor]:
         lengths = rest[states].long().cpu() if packs else None
-        return [x, lengths, *rest[:states], *_weights(case, flat)]
+        weights = _weights(case, flat)
+        if case.gpu is not None:
+            _flatten_for_cudnn(case, weights)
+        return [x, lengths, *rest[:states], *weights]
 
     def run(x: Tensor, lengths: Tensor, *rest: Tensor) -> Tensor:
         first, weights = rest[:states], rest[states:]
@@ -90,30 +110,3 @@ def _sequence(case: Case) -> Function | Call:
         "SequenceReverse": reverse,
     }
     return Call(functions[case.op], converting(None, as_index))
-
-
-@maps("scaled_dot_product_attention")
-def _attention(case: Case) -> Function:
-    require(not (case["is_causal"] and case["use_attn_mask"]), "PyTorch takes one mask at a time")
-    options = {name: case[name] for name in ("is_causal", "scale", "enable_gqa")}
-    return partial(F.scaled_dot_product_attention, **options)
-
-
-@maps("rope")
-def _rope(case: Case) -> Function | Call:
-    pairs = case.inputs[1].shape[-1]
-    require(2 * pairs == case.shape[-1], "only a rotation of the whole last axis is mapped")
-    if case["interleaved"] and case.inputs[0].dtype in ("float32", "float64"):
-        return Call(
-            lambda x, turn: torch.view_as_real(
-                torch.view_as_complex(x.unflatten(-1, (pairs, 2))) * turn
-            ),
-            lambda x, cos, sin: (x, torch.complex(cos, sin)),
-        )
-    axis, halves = (-1, (pairs, 2)) if case["interleaved"] else (-2, (2, pairs))
-
-    def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-        a, b = x.unflatten(-1, halves).unbind(axis)
-        return torch.stack([(a * cos).addcmul_(b, sin, value=-1), (b * cos).addcmul_(a, sin)], axis)
-
-    return rotate

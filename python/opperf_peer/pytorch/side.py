@@ -11,11 +11,13 @@ from .. import torch_tensors
 from ..case import Case, Group, Slot
 from ..provider import (
     Bound,
+    Function,
     GpuTimer,
     Provider,
     Unsupported,
     Workload,
     Wrong,
+    fastest_of,
     listed,
     overhead_ns,
     reason_of,
@@ -24,11 +26,21 @@ from ..provider import (
 from .sparse import CONVERSIONS
 from .table import TABLE, Call, Tensor
 
-_FAMILIES = "activation elementwise indexing layers linalg loss norm optimizer reduction sampling"
-for _family in (_FAMILIES + " sequence shape vision").split():
+_FAMILIES = """activation attention elementwise experts indexing layers linalg loss norm optimizer quantized
+reduction sampling sequence shape vision"""
+for _family in _FAMILIES.split():
     importlib.import_module("." + _family, __package__)
 
 _NO_KERNEL = ("not implemented", "not supported", "only support", "does not support")
+
+
+# The index of the fastest way to write a call, by the case and the pass.
+_choices: dict[str, int] = {}
+
+
+def _copiers(operands: list[Any]) -> Function:
+    """A fresh result may have its axes in any order in memory."""
+    return functools.partial(torch_tensors.copiers, operands, takes_any_order=True)
 
 
 def _needs_gradient(value: Any) -> bool:
@@ -108,15 +120,30 @@ class TorchWorkload(Workload):
     def bind(self, backward: bool) -> Bound:
         if backward:
             return self._bind_backward()
+        return self._bind_forward(self._fastest(backward))
+
+    def _fastest(self, backward: bool) -> Function:
+        """Of the ways to write the call. The choice is made once for a case and a pass."""
+        ways = (self.call.function, *self.call.alternatives)
+        key = repr((self.case.op, self.case.params, self.case.inputs, self.case.gpu, backward))
+        if len(ways) > 1 and key not in _choices:
+            bind = self._bind_gradient if backward else self._bind_forward
+            calls = [bind(self._record(way) if backward else way).call for way in ways]
+            _choices[key] = fastest_of(
+                calls, self.gpu_timer() if self.device.type != "cpu" else None
+            )
+        return ways[_choices.get(key, 0)]
+
+    def _bind_forward(self, function: Function) -> Bound:
         operands = self._operands(self.group(Group.INPUTS))
         _seed(self.case, self.seed)
         return Bound(
-            functools.partial(self.call.function, *operands),
+            functools.partial(function, *operands),
             lambda results: self.keep(Group.OUTPUTS, self._ours(results)),
-            functools.partial(torch_tensors.copiers, [] if self.call.in_place else operands),
+            _copiers([] if self.call.in_place else operands),
         )
 
-    def _record(self) -> tuple[list[Any], ...]:
+    def _record(self, function: Function) -> tuple[list[Any], ...]:
         case = self.case
         require(not self.call.other_gradient, self.call.other_gradient)
         inputs = [
@@ -130,16 +157,19 @@ class TorchWorkload(Workload):
             held = self._operands(inputs)
             operands = _cut(held)
             _seed(case, self.seed)  # for the mask that the forward pass drew
-            results = listed(self.call.function(*operands))
+            results = listed(function(*operands))
             ends = _cut(results)
             ours = self._ours(ends)
         return wanted, held, operands, results, ends, ours
 
     def _bind_backward(self) -> Bound:
-        self.recorded = self.recorded or self._record()
-        wanted, held, operands, results, ends, ours = self.recorded
+        self.recorded = self.recorded or self._record(self._fastest(backward=True))
         if not self.tensors[Group.OUTPUTS]:
-            self.keep(Group.OUTPUTS, [tensor.detach() for tensor in ours])
+            self.keep(Group.OUTPUTS, [tensor.detach() for tensor in self.recorded[-1]])
+        return self._bind_gradient(self.recorded)
+
+    def _bind_gradient(self, recorded: Any) -> Bound:
+        wanted, held, operands, results, ends, ours = recorded
         given = dict(_carried(ours, self.group(Group.OUT_GRADS), ends))
         heads = [result for result, end in zip(results, ends) if end in given]
         gradients = [given[end] for end in ends if end in given]
@@ -154,7 +184,7 @@ class TorchWorkload(Workload):
         return Bound(
             torch_tensors.gradient_call(heads, gradients, filter(_needs_gradient, operands)),
             keep,
-            functools.partial(torch_tensors.copiers, [*operands, *results, *gradients]),
+            _copiers([*operands, *results, *gradients]),
         )
 
     def implementation(self, backward: bool) -> str:

@@ -28,6 +28,8 @@ class Call(NamedTuple):
     in_place: bool = False
     # How PyTorch's gradient differs from ours, if it does.
     other_gradient: str = ""
+    # Other functions that do the same. The fastest is timed, for each case and pass.
+    alternatives: tuple[Function, ...] = ()
 
 
 Builder = Callable[[Case], Function | Call]
@@ -85,6 +87,18 @@ def like_output(case: Case) -> dict[str, Any]:
 
 def is_integral(case: Case) -> bool:
     return not dtype_of(case.inputs[0]).is_floating_point
+
+
+def also_channels_last(case: Case, function: Function) -> Call:
+    """For a layer on images, which may gain more from that order than the conversion costs."""
+    order = {4: torch.channels_last, 5: torch.channels_last_3d}.get(len(case.shape))
+    if order is None or case.inputs[0].strides:
+        return Call(function)
+
+    def converted(x: Tensor, *rest: Tensor) -> Tensor:
+        return function(x.contiguous(memory_format=order), *rest)
+
+    return Call(function, alternatives=(converted,))
 
 
 def in_float32(case: Case, function: Function) -> Function:
