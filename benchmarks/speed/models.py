@@ -1,6 +1,9 @@
 """A model's weighted time, against the fastest peer of each of its calls."""
 
+import ctypes
+import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 
 from .runs import Json, Pass, Runs, duration, print_table, timed_passes
 
@@ -13,7 +16,10 @@ class Model:
     memory_share: float = 1  # so much of the ceiling meets the target too
 
 
+PRODUCTS = ("FullyConnected", "weight_int8pack_mm", "weight_int4pack_mm", "grouped_mm")
 MODELS = (Model("llm-decode", 2, memory_share=0.85), Model("llm-prompt", 1.1, products=0.95))
+QUANTIZED = tuple(Model(f"llm-decode-int{bits}", 1, products=0.95) for bits in (8, 4))
+OTHERS = tuple(Model(suite, 1) for suite in ("moe-decode", "moe-prompt", "vit"))
 
 
 @dataclass
@@ -69,7 +75,7 @@ def _measure(model: Model, peers: list[str], runs: Runs) -> bool:
     print(
         f"In all {total_ns / 1e6:.0f} ms: {speed:.2f} times as fast, at {share:.0%} of the ceiling.\n"
     )
-    products = [race.speed for race in races if race.ours.case["op"] == "FullyConnected"]
+    products = [race.speed for race in races if race.ours.case["op"] in PRODUCTS]
     is_whole = all(
         case["forward"]["status"] == "ok"
         for case in stored["results"]
@@ -82,6 +88,23 @@ def _measure(model: Model, peers: list[str], runs: Runs) -> bool:
     )
 
 
-def weighted(peers: list[str], runs: Runs) -> bool:
-    verdicts = [_measure(model, peers, runs) for model in MODELS]
+def weighted(chosen: tuple[Model, ...], peers: list[str], runs: Runs) -> bool:
+    verdicts = [_measure(model, peers, runs) for model in chosen]
     return all(verdicts)
+
+
+def quantized(ggml: Path | None, peers: list[str], runs: Runs) -> bool:
+    """With examples/ggml_plugin.cc, built on that installation of ggml, as one more peer."""
+    if ggml is None:
+        raise SystemExit("quantized needs --ggml, a ggml that was built for this machine")
+    # conda-forge's is built for any x86-64, and beating that would prove nothing.
+    kernels = ctypes.CDLL(str(ggml / "lib/libggml-cpu.so"))
+    if not kernels.ggml_cpu_has_avx2() and not kernels.ggml_cpu_has_neon():
+        raise SystemExit(
+            f"the ggml in {ggml} uses neither AVX2 nor NEON; build it with GGML_NATIVE"
+        )
+    root, plugin = Path(__file__).parents[2], runs.build / "lib/ggml.so"
+    flags = [f"-I{root}/include", f"-I{ggml}/include", f"-L{ggml}/lib", f"-Wl,-rpath,{ggml}/lib"]
+    source = [str(root / "examples/ggml_plugin.cc"), "-lggml-cpu", "-lggml-base"]
+    subprocess.run(["c++", "-O3", "-shared", "-fPIC", *flags, *source, "-o", plugin], check=True)
+    return weighted(QUANTIZED, [*peers, f"ggml={plugin}"], runs)

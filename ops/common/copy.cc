@@ -32,11 +32,17 @@ void convert_loop(const void* source, void* target, int64_t count) {
       hn::StoreU(hn::DemoteTo(halves, load(from + i).raw), halves,
                  reinterpret_cast<hwy::float16_t*>(to + i));
     }
-  } else if constexpr (std::is_same_v<To, int32_t>) {
+  } else if constexpr (std::is_same_v<To, int32_t> || std::is_same_v<To, int8_t>) {
     for (; i + kLanes <= count; i += kLanes) {
       const Vec x = load(from + i);
       const Vec number = select(x == x, x, Vec(0));  // NOLINT(misc-redundant-expression)
-      hn::StoreU(hn::ConvertTo(IntTag(), number.raw), IntTag(), to + i);
+      const auto whole = hn::ConvertTo(IntTag(), number.raw);
+      const hn::Rebind<To, FloatTag> tag;
+      if constexpr (sizeof(To) == 1) {
+        hn::StoreU(hn::DemoteTo(tag, hn::ShiftRight<24>(hn::ShiftLeft<24>(whole))), tag, to + i);
+      } else {
+        hn::StoreU(whole, tag, to + i);
+      }
     }
   }
 #endif

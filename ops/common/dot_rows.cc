@@ -19,15 +19,15 @@ constexpr int64_t kLines = 4;
 
 /// Meanwhile it fetches what lies `ahead` elements further on in each line.
 template <int64_t kRows, class T>
-HWY_INLINE void dot_lines(const float* a, const T* const* lines, int64_t count, int64_t depth,
-                          int64_t ahead, float* products, int64_t pitch) {
+HWY_INLINE void dot_lines(const float* a, const T* const* lines, const int64_t* columns,
+                          int64_t depth, int64_t ahead, float* products, int64_t pitch) {
   hn::Vec<FloatTag> sums[kRows * kLines];
 #pragma GCC unroll 16
   for (int64_t i = 0; i < kRows * kLines; ++i) sums[i] = hn::Zero(FloatTag());
   for_each_vector(0, depth, [&](int64_t l, auto lanes) HWY_ATTR {
 #pragma GCC unroll 4
     for (int64_t j = 0; j < kLines; ++j) {
-      __builtin_prefetch(lines[j] + l + ahead, 0, 2);
+      __builtin_prefetch(lines[j] + l + ahead);
       const Vec right = widen(lanes, lines[j] + l);
 #pragma GCC unroll 4
       for (int64_t i = 0; i < kRows; ++i) {
@@ -37,26 +37,33 @@ HWY_INLINE void dot_lines(const float* a, const T* const* lines, int64_t count, 
     }
   });
 #pragma GCC unroll 16
-  for (int64_t i = 0; i < kRows * kLines; ++i) {
-    if (i % kLines < count) products[i / kLines * pitch + i % kLines] = sum_of_lanes(Vec(sums[i]));
-  }
+  for (int64_t i = 0; i < kRows * kLines; ++i)
+    products[i / kLines * pitch + columns[i % kLines]] = sum_of_lanes(Vec(sums[i]));
 }
 
 template <class T>
 HWY_FLATTEN void dot_loop(const float* a, int64_t a_rows, const T* b, int64_t stride,
                           int64_t b_rows, int64_t depth, float* products, int64_t pitch) {
   constexpr int64_t kRows = kRegisters / 8;
-  constexpr int64_t kLeastAhead = 2048;
-  const int64_t ahead = std::max(kLines * stride, kLeastAhead);
-  for (int64_t j = 0; j < b_rows; j += kLines) {
-    const int64_t count = std::min(kLines, b_rows - j);
+  // Memory serves a few long streams a fifth faster than rows that restart them. So each line
+  // follows a stretch of its own, unless the stretches would be short too.
+  constexpr int64_t kLongStretchBytes = 16 << 10;
+  const int64_t steps = (b_rows + kLines - 1) / kLines;
+  const bool is_spread =
+      steps * stride * int64_t{sizeof(T)} >= kLongStretchBytes && stride == depth;
+  const int64_t ahead = is_spread ? 1024 / sizeof(T) : std::max<int64_t>(kLines * stride, 2048);
+  for (int64_t step = 0; step < steps; ++step) {
+    int64_t columns[kLines];
     const T* lines[kLines];
-    for (int64_t i = 0; i < kLines; ++i) lines[i] = b + (j + std::min(i, count - 1)) * stride;
+    for (int64_t i = 0; i < kLines; ++i) {
+      columns[i] = std::min(is_spread ? i * steps + step : step * kLines + i, b_rows - 1);
+      lines[i] = b + columns[i] * stride;
+    }
     int64_t i = 0;
     for (; i + kRows <= a_rows; i += kRows)
-      dot_lines<kRows>(a + i * depth, lines, count, depth, ahead, products + i * pitch + j, pitch);
+      dot_lines<kRows>(a + i * depth, lines, columns, depth, ahead, products + i * pitch, pitch);
     for (; i < a_rows; ++i)
-      dot_lines<1>(a + i * depth, lines, count, depth, ahead, products + i * pitch + j, pitch);
+      dot_lines<1>(a + i * depth, lines, columns, depth, ahead, products + i * pitch, pitch);
   }
 }
 

@@ -5,7 +5,7 @@
 namespace opperf {
 
 /// `products[i * pitch + j]` becomes the dot product of row i of `a` and row j of `b`, on one
-/// thread. It suits a few rows of `a`, which are compact, and reads `b` once, in order.
+/// thread. It suits a few rows of `a`, which are compact, and reads `b` once.
 void dot_rows(const float* a, int64_t a_rows, NarrowRows b, int64_t b_rows, int64_t depth,
               float* products, int64_t pitch);
 

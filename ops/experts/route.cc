@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 #include "ops/common/copy.h"
@@ -47,10 +48,14 @@ void for_each_softmax(Call& call, const Index* experts, const Body& body) {
       const T* logits = read_as(call.in[0], token * n, n, shares);
       const std::span chosen(experts + token * p.k, p.k);
       if (p.renormalize) {
-        for (int64_t j = 0; j < p.k; ++j) few[j] = logits[chosen[j]];
-        softmax_row(few, p.k, few, 1);
+        // So few are not worth a vector, and the first is the highest.
+        T sum = 0;
+        for (int64_t j = 0; j < p.k; ++j) {
+          const T below = logits[chosen[j]] - logits[chosen[0]];
+          sum += few[j] = below == 0 ? 1 : std::exp(below);
+        }
         std::fill_n(shares, n, T(0));
-        for (int64_t j = 0; j < p.k; ++j) shares[chosen[j]] = few[j];
+        for (int64_t j = 0; j < p.k; ++j) shares[chosen[j]] = few[j] / sum;
       } else {
         softmax_row(logits, n, shares, 1);
       }

@@ -23,15 +23,34 @@ constexpr int64_t kPlaces = 8;
 /// Rows of the weight that are read side by side, each from a stretch of its own.
 constexpr int64_t kLines = 4;
 
-/// Sets the code into the mantissa of a float in which its last bit counts 1.
 template <int kPlace>
 HWY_INLINE hn::Vec<FloatTag> code_at(hn::Vec<IntTag> words) {
+#if HWY_TARGET == HWY_AVX3
+  // A vector holds all 16 values, and its permutation reads only the low 4 bits of an index.
+  const auto values = hn::Iota(FloatTag(), -quantized::kNibbleBias);
+  return hn::TableLookupLanes(values, {hn::ShiftRight<4 * kPlace>(words).raw});
+#else
+  // Sets the code into the mantissa of a float in which its last bit counts 1.
   constexpr int kShift = 4 * (kPlace % 4);
   constexpr float kBase = 1 << (23 - kShift);
   const auto half = kPlace < 4 ? words : hn::ShiftRight<16>(words);
   const auto sum = hn::OrAnd(hn::Set(IntTag(), same_bits<int32_t>(kBase)), half,
                              hn::Set(IntTag(), 15 << kShift));
   return hn::Sub(hn::BitCast(FloatTag(), sum), hn::Set(FloatTag(), kBase + quantized::kNibbleBias));
+#endif
+}
+
+/// The lines take turns at each place, so that no addition waits for the one before it.
+template <int64_t kRows, int kPlace = 0>
+HWY_INLINE void add_places(const hn::Vec<IntTag>* words, const float* a, int64_t pitch,
+                           hn::Vec<FloatTag>* sums) {
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < kRows * kLines; ++i) {
+    const auto code = code_at<kPlace>(words[i % kLines]);
+    const auto x = load(a + i / kLines * pitch + kPlace * kLanes).raw;
+    sums[i] = kPlace == 0 ? hn::Mul(code, x) : hn::MulAdd(code, x, sums[i]);
+  }
+  if constexpr (kPlace + 1 < kPlaces) add_places<kRows, kPlace + 1>(words, a, pitch, sums);
 }
 
 struct Lines {
@@ -52,24 +71,18 @@ HWY_INLINE void dot_lines(const Lines& lines, const float* a, int64_t pitch,
 #pragma GCC unroll 8
   for (auto& total : totals) total = hn::Zero(tag);
   for_each_vector(0, lines.word_count, [&](int64_t at, auto lanes) HWY_ATTR {
+    hn::Vec<IntTag> words[kLines];
 #pragma GCC unroll 4
     for (int64_t j = 0; j < kLines; ++j) {
       __builtin_prefetch(lines.words[j] + at + kAhead);
-      const auto words = hn::BitCast(IntTag(), lanes.read(lines.words[j] + at).raw);
-      const hn::Vec<FloatTag> codes[kPlaces] = {
-          code_at<0>(words), code_at<1>(words), code_at<2>(words), code_at<3>(words),
-          code_at<4>(words), code_at<5>(words), code_at<6>(words), code_at<7>(words)};
-      const auto scales =
-          hn::TableLookupLanes(load(lines.scales[j] + (at >> lines.group_shift)).raw, groups);
-#pragma GCC unroll 2
-      for (int64_t i = 0; i < kRows; ++i) {
-        const float* x = a + i * pitch + at * kPlaces;
-        auto sum = hn::Mul(codes[0], load(x).raw);
+      words[j] = hn::BitCast(IntTag(), lanes.read(lines.words[j] + at).raw);
+    }
+    hn::Vec<FloatTag> parts[kRows * kLines];
+    add_places<kRows>(words, a + at * kPlaces, pitch, parts);
 #pragma GCC unroll 8
-        for (int64_t place = 1; place < kPlaces; ++place)
-          sum = hn::MulAdd(codes[place], load(x + place * kLanes).raw, sum);
-        totals[i * kLines + j] = hn::MulAdd(sum, scales, totals[i * kLines + j]);
-      }
+    for (int64_t i = 0; i < kRows * kLines; ++i) {
+      const Vec scales = load(lines.scales[i % kLines] + (at >> lines.group_shift));
+      totals[i] = hn::MulAdd(parts[i], hn::TableLookupLanes(scales.raw, groups), totals[i]);
     }
   });
 #pragma GCC unroll 8

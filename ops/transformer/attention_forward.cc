@@ -21,6 +21,18 @@ class Forward {
   void run() { p_.is_decode() ? decode() : prefill(); }
 
  private:
+  /// A head's rows are scattered, which memory serves slowly. So each head fetches an unbroken
+  /// share of the tokens that come next, for all of them.
+  // GCC drops a call that only prefetches.
+  [[gnu::always_inline]] void fetch_share(NarrowRows tokens, int64_t head, int64_t key,
+                                          int64_t count) const {
+    if (key >= p_.keys) return;
+    const int64_t token = p_.pages.starts[key / p_.pages.size] + key % p_.pages.size;
+    const int64_t bytes = count * tokens.stride / p_.heads * size_of(tokens.dtype);
+    const char* share = static_cast<const char*>(tokens.from(token, 0).data) + head * bytes;
+    for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(share + at, 0, 2);
+  }
+
   /// Calls `body(rows, first, count)` for each evenly spaced run of a block's keys or values.
   template <class Body>
   void for_each_run(Input which, const Block<float>& block, const Body& body) const {
@@ -34,6 +46,7 @@ class Forward {
     for_each_line(block.keys.begin, block.keys.end, p_.pages.size,
                   [&](int64_t page, int64_t begin, int64_t end) {
                     const int64_t token = p_.pages.starts[page] + begin - page * p_.pages.size;
+                    fetch_share(tokens, block.head, begin + kBlockKeys, end - begin);
                     body(tokens.from(token, block.head * depth), begin - block.keys.begin,
                          end - begin);
                   });

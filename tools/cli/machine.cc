@@ -84,7 +84,7 @@ std::string as_json(const Findings& findings) {
 }
 
 std::string row(const std::string& name, const std::string& value) {
-  return value.empty() ? "" : fmt::format("  {:<12} {}\n", name, value);
+  return value.empty() ? "" : fmt::format("  {:<13} {}\n", name, value);
 }
 
 std::string listed(const reports::TextMap& map, const char* between) {

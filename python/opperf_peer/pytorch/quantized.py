@@ -120,8 +120,13 @@ def _int4_weight(case: Case) -> Call:
         else:  # there the first code of a pair is the high one
             packed = torch._convert_weight_to_int4pack(weight << 4 | weight >> 4, 2)
         zeros = torch.zeros_like(scales) if zeros is None else zeros
-        return [_rows(x), packed, group, torch.stack([scales.t(), zeros.t()], -1)]
+        return [_rows(x), packed, group, torch.stack([scales.t(), zeros.t()], -1), weight]
 
-    return Call(
-        torch._weight_int4pack_mm_for_cpu if on_cpu else torch._weight_int4pack_mm, operands
-    )
+    kernel = torch._weight_int4pack_mm_for_cpu if on_cpu else torch._weight_int4pack_mm
+
+    def widened(x: Tensor, _packed: Tensor, _group: int, both: Tensor, weight: Tensor) -> Tensor:
+        scales, zeros = both.permute(2, 1, 0).unsqueeze(3)
+        codes = _nibbles(weight).view(len(weight), -1, group).to(x.dtype).sub_(8)
+        return torch.nn.functional.linear(x, codes.mul_(scales).add_(zeros).flatten(1))
+
+    return Call(lambda *x: kernel(*x[:4]), operands, alternatives=(widened,))
