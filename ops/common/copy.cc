@@ -22,7 +22,12 @@ void convert_loop(const void* source, void* target, int64_t count) {
   To* __restrict to = static_cast<To*>(target);
   int64_t i = 0;
   if constexpr (sizeof(From) <= 2) {
-    for (; i + kLanes <= count; i += kLanes) store(widen(AllLanes(), from + i), to + i);
+    return for_each_vector(0, count, [&](int64_t j, auto lanes) HWY_ATTR {
+      lanes.write(widen(lanes, from + j), to + j);
+    });
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    for (const Narrower narrow; i + 2 * kLanes <= count; i += 2 * kLanes)
+      narrow(load(from + i), load(from + i + kLanes), to + i);
   }
 // The other targets emulate float16 in a way that loses infinities and NaN.
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_NEON

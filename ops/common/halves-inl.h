@@ -1,4 +1,4 @@
-// Widens the 16-bit and 8-bit dtypes in registers. Included once per SIMD target.
+// Converts the 16-bit and 8-bit dtypes in registers. Included once per SIMD target.
 #if defined(OPPERF_HALVES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef OPPERF_HALVES_INL_H
 #undef OPPERF_HALVES_INL_H
@@ -73,6 +73,45 @@ requires(sizeof(Narrow) <= 2) HWY_INLINE Vec widen(FirstLanes lanes, const Narro
 #endif
   return widen(AllLanes(), values);
 }
+
+/// Rounds floats to bfloat16, as `BFloat16::from` does.
+class Narrower {
+ public:
+  /// Writes two vectors.
+  HWY_INLINE void operator()(Vec first, Vec second, BFloat16* to) const {
+#if HWY_TARGET == HWY_AVX3
+    // The instruction gives 0 for a subnormal. Neither Highway 1.0 nor this target has its name.
+    constexpr int kSubnormal = 0x20;
+    // NOLINTBEGIN(portability-simd-intrinsics)
+    if (has_instruction_ &&
+        _kortestz_mask16_u8(_mm512_fpclass_ps_mask(first.raw.raw, kSubnormal),
+                            _mm512_fpclass_ps_mask(second.raw.raw, kSubnormal)) != 0) {
+      __m512i both;
+      asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both) : "v"(first.raw.raw), "v"(second.raw.raw));
+      return _mm512_storeu_si512(to, both);
+    }
+    // NOLINTEND(portability-simd-intrinsics)
+#endif
+    write(first, to);
+    write(second, to + kLanes);
+  }
+
+ private:
+  static HWY_INLINE void write(Vec x, BFloat16* to) {
+    const hn::RebindToUnsigned<FloatTag> tag;
+    const auto bits = hn::BitCast(tag, x.raw);
+    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(tag, 1));
+    const auto rounded = hn::IfThenElse(hn::RebindMask(tag, hn::Eq(x.raw, x.raw)),
+                                        hn::Add(hn::Add(bits, odd), hn::Set(tag, 0x7fff)),
+                                        hn::Or(bits, hn::Set(tag, 0x400000)));
+    hn::StoreU(hn::DemoteTo(HalfTag(), hn::BitCast(IntTag(), hn::ShiftRight<16>(rounded))),
+               HalfTag(), reinterpret_cast<uint16_t*>(to));
+  }
+
+#if HWY_TARGET == HWY_AVX3
+  bool has_instruction_ = __builtin_cpu_supports("avx512bf16") != 0;
+#endif
+};
 
 }  // namespace opperf::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -27,8 +27,9 @@ class Cpu {
 
   template <class Expression>
   static Job job(const Tensor& out, const Operands& operands) {
-    static constexpr MapLoops kLoops = {&simd_loop<Expression>, &plain_loop<Expression, double>,
-                                        integer_loop<Expression>(), Expression::kEffort};
+    static constexpr MapLoops kLoops = {&simd_loop<Expression>, &direct_loop<Expression>,
+                                        &plain_loop<Expression, double>, integer_loop<Expression>(),
+                                        Expression::kEffort};
     return {{&kLoops, Expression::kUses, &out, operands}};
   }
 
@@ -51,7 +52,12 @@ class Cpu {
  private:
   template <class Expression>
   static FloatLoop simd_loop() {
-    return OPPERF_SIMD(map_loop<Expression>);
+    return OPPERF_SIMD(map_loop<Expression, float>);
+  }
+
+  template <class Expression>
+  static FloatLoop direct_loop() {
+    return OPPERF_SIMD(bfloat16_loop<Expression>)();
   }
 
   template <class Expression, class T>

@@ -7,6 +7,7 @@
 #include "ops/common/copy.h"
 #include "ops/common/parallel.h"
 #include "ops/common/simd.h"
+#include "runtime/convert.h"
 #include "runtime/text.h"
 
 namespace opperf {
@@ -147,20 +148,21 @@ DType compute_dtype(const CpuJob& job) { return compute_dtype(job, job.code->int
 
 /// A SIMD loop takes whole steps. The last one overlaps the one before it, or else is padded with
 /// ones, which lead no function onto a slow path.
-void run_floats(FloatLoop loop, std::array<const void*, kMaxOperands> in, unsigned repeated,
-                float* out, int64_t count) {
+template <class T>
+void run_floats(FloatLoop loop, std::array<const void*, kMaxOperands> in, unsigned repeated, T* out,
+                int64_t count) {
   const int64_t whole = count / kMapStep * kMapStep;
   if (whole > 0) loop(in.data(), repeated, out, whole);
   if (whole == count) return;
   const bool overlaps = whole > 0 && std::find(in.begin(), in.end(), out) == in.end();
   const int64_t start = overlaps ? count - kMapStep : whole;
-  const size_t bytes = (count - whole) * sizeof(float);
-  std::array<std::array<float, kMapStep>, kMaxOperands + 1> padded;
+  const size_t bytes = (count - whole) * sizeof(T);
+  std::array<std::array<T, kMapStep>, kMaxOperands + 1> padded;
   for (int i = 0; i < kMaxOperands; ++i) {
     if (in[i] == nullptr || (repeated >> i & 1U) != 0) continue;
-    in[i] = static_cast<const float*>(in[i]) + start;
+    in[i] = static_cast<const T*>(in[i]) + start;
     if (overlaps) continue;
-    padded[i].fill(1);
+    padded[i].fill(convert_value<T>(1.0F));
     std::memcpy(padded[i].data(), in[i], bytes);
     in[i] = padded[i].data();
   }
@@ -168,40 +170,57 @@ void run_floats(FloatLoop loop, std::array<const void*, kMaxOperands> in, unsign
   if (!overlaps) std::memcpy(out + whole, padded.back().data(), bytes);
 }
 
-/// The commonest job, on float32 tensors of one size, needs none of the set-up below. Says whether
-/// it ran.
+/// The loop that reads and writes the job's tensors as they are, or null unless they all store T.
+template <class T>
+FloatLoop direct_loop(const CpuJob& job) {
+  constexpr bool kIsFloat = std::is_same_v<T, float>;
+  constexpr DType kDType = kIsFloat ? DType::float32 : DType::bfloat16;
+  if (job.out->dtype != kDType) return nullptr;
+  for (int i = 0; i < kMaxOperands; ++i) {
+    if (!job.reads(i)) continue;
+    const auto& [tensor, constant] = job.operands[i];
+    if (tensor != nullptr ? tensor->dtype != kDType
+                          : !kIsFloat && round_to(kDType, constant) != constant)
+      return nullptr;
+  }
+  return kIsFloat ? job.code->float32() : job.code->bfloat16();
+}
+
+/// The commonest job, on such tensors of one size, needs none of the set-up below. Says whether it
+/// ran.
+template <class T>
 bool run_if_uniform(const CpuJob& job, int64_t begin, int64_t end) {
-  if (job.out->dtype != DType::float32) return false;
+  const FloatLoop loop = direct_loop<T>(job);
+  if (loop == nullptr) return false;
   std::array<const void*, kMaxOperands> in{};
   for (int i = 0; i < kMaxOperands; ++i) {
     if (!job.reads(i)) continue;
     const Tensor* tensor = job.operands[i].tensor;
-    if (tensor == nullptr || tensor->dtype != DType::float32 || tensor->size() != job.out->size())
-      return false;
-    in[i] = tensor->as<float>() + begin;
+    if (tensor == nullptr || tensor->size() != job.out->size()) return false;
+    in[i] = tensor->as<T>() + begin;
   }
-  run_floats(job.code->float32(), in, 0, job.out->as<float>() + (begin - job.origin), end - begin);
+  run_floats(loop, in, 0, job.out->as<T>() + (begin - job.origin), end - begin);
   return true;
 }
 
-/// A job on float32 operands, each of which is either dense or one element along a row of the
+/// A job with a direct loop, on operands that are each dense or one element along a row of the
 /// output.
+template <class T>
 class RowJob {
  public:
   /// Returns the length of those rows, or 0 for another kind of job.
   int64_t bind(const CpuJob& job) {
-    if (job.out->dtype != DType::float32) return 0;
+    loop_ = direct_loop<T>(job);
+    if (loop_ == nullptr) return 0;
     job_ = &job;
-    loop_ = job.code->float32();
     int64_t row = job.out->size();
     for (int i = 0; i < kMaxOperands; ++i) {
       if (!job.reads(i)) continue;
       const Tensor* tensor = job.operands[i].tensor;
-      if (tensor != nullptr && tensor->dtype != DType::float32) return 0;
       strides_[i] = Strides::broadcast(tensor != nullptr ? tensor->shape : Shape(), job.out->shape);
       row = std::min(row, strides_[i].extent[0]);
       if (strides_[i].stride[0] == 0) repeated_ |= 1U << i;
-      if (tensor == nullptr) steps_[i].fill(static_cast<float>(job.operands[i].constant));
+      if (tensor == nullptr) steps_[i].fill(convert_value<T>(job.operands[i].constant));
     }
     return row;
   }
@@ -214,18 +233,18 @@ class RowJob {
       in[i] = steps_[i].data();
       const Tensor* tensor = job_->operands[i].tensor;
       if (tensor == nullptr) continue;
-      const float* first = tensor->as<float>() + strides_[i].offset(position);
+      const T* first = tensor->as<T>() + strides_[i].offset(position);
       if ((repeated_ >> i & 1U) != 0) {
-        steps_[i].fill(float{*first});
+        steps_[i].fill(T{*first});
       } else {
         in[i] = first;
       }
     }
-    run_floats(loop_, in, repeated_, job_->out->as<float>() + (position - job_->origin), count);
+    run_floats(loop_, in, repeated_, job_->out->as<T>() + (position - job_->origin), count);
   }
 
  private:
-  alignas(64) std::array<std::array<float, kMapStep>, kMaxOperands> steps_;
+  alignas(64) std::array<std::array<T, kMapStep>, kMaxOperands> steps_;
   std::array<Strides, kMaxOperands> strides_;
   const CpuJob* job_ = nullptr;
   FloatLoop loop_ = nullptr;
@@ -235,8 +254,10 @@ class RowJob {
 constexpr size_t kFusedJobs = 4;
 
 /// Says whether it ran.
-bool run_if_rows(std::span<const CpuJob> jobs, int64_t begin, int64_t end) {
-  std::array<RowJob, kFusedJobs> storage;
+template <class T>
+bool run_directly(std::span<const CpuJob> jobs, int64_t begin, int64_t end) {
+  if (jobs.size() == 1 && *jobs[0].out && run_if_uniform<T>(jobs[0], begin, end)) return true;
+  std::array<RowJob<T>, kFusedJobs> storage;
   size_t count = 0;
   // Each length is a product of the output's last extents, so the least divides the others.
   int64_t row = INT64_MAX;
@@ -247,7 +268,7 @@ bool run_if_rows(std::span<const CpuJob> jobs, int64_t begin, int64_t end) {
   const int64_t most = count == 1 ? row : kBlock;
   for (int64_t position = begin, column = begin % row; position < end;) {
     const int64_t size = std::min({most, row - column, end - position});
-    for (RowJob& job : std::span(storage.data(), count)) job.run(position, size);
+    for (RowJob<T>& job : std::span(storage.data(), count)) job.run(position, size);
     position += size;
     column = column + size == row ? 0 : column + size;
   }
@@ -305,8 +326,7 @@ class Runner {
 }  // namespace
 
 void run_range(std::span<const CpuJob> jobs, int64_t begin, int64_t end) {
-  if (jobs.size() == 1 && *jobs[0].out && run_if_uniform(jobs[0], begin, end)) return;
-  if (run_if_rows(jobs, begin, end)) return;
+  if (run_directly<float>(jobs, begin, end) || run_directly<BFloat16>(jobs, begin, end)) return;
   std::array<Runner, kFusedJobs> storage;
   size_t count = 0;
   for (const CpuJob& job : jobs) {

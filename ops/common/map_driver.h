@@ -10,14 +10,16 @@ namespace opperf {
 
 /// `in` points to `kMaxOperands` arrays of the loop's type, of which it reads those that it uses.
 using MapLoop = void (*)(const void* const* in, void* out, int64_t count);
-/// The same on floats. An operand whose bit is set in `repeated` is one step of equal elements.
-using FloatLoop = void (*)(const void* const* in, unsigned repeated, float* out, int64_t count);
+/// The same with SIMD. An operand whose bit is set in `repeated` is one step of equal elements.
+using FloatLoop = void (*)(const void* const* in, unsigned repeated, void* out, int64_t count);
 
-/// A float32 loop is only given multiples of this count, so it needs no code for a remainder.
+/// A SIMD loop is only given multiples of this count, so it needs no code for a remainder.
 inline constexpr int64_t kMapStep = 32;
 
 struct MapLoops {
-  FloatLoop (*float32)();  ///< gives the loop of the active SIMD target
+  // These give the loop of the active SIMD target. The second may give null.
+  FloatLoop (*float32)();
+  FloatLoop (*bfloat16)();
   MapLoop float64;
   MapLoop int64;  ///< null unless the expression is exact on integers
   int effort;

@@ -4,7 +4,7 @@
 
 #include "ops/common/copy.h"
 #include "ops/common/parallel.h"
-#include "ops/common/reduce.h"
+#include "ops/common/stretch_totals.h"
 #include "ops/common/stretched.h"
 #include "ops/common/sum_to.h"
 
@@ -13,64 +13,11 @@ namespace {
 
 using Jobs = std::array<CpuJob, 2>;
 
-/// The terms that a thread holds at a time for each job. They stay in the second-level cache.
-constexpr int64_t kStretch = 16384;
-
-/// Whether summing the terms as they come is cheaper than storing them all.
-bool suits_stretches(const Tensor& sums, const Shape& shape, int parts) {
-  constexpr int64_t kLeastTile = 256;
-  if (sums.dtype == DType::float64 || shape.size() < 4 * kStretch * parts) return false;
-  const Strides groups = Strides::broadcast(sums.shape, shape);
-  const int64_t row = groups.extent[0];
-  // Each thread has totals of its own, and a column's total should get several terms at once.
-  return shape.size() / sums.size() >= int64_t{16} * parts &&
-         (groups.stride[0] == 0 || 4 * row <= kStretch) &&
-         (groups.rank == 1 || row * groups.extent[1] >= kLeastTile);
-}
-
-/// The threads' terms and totals for one output.
-class Totals {
- public:
-  Totals(Call& call, const Tensor& sums, const Shape& shape, int parts)
-      : sums_(sums),
-        groups_(Strides::broadcast(sums.shape, shape)),
-        parts_(parts),
-        pitch_(ceil_div(sums.size(), 16) * 16),  // no two threads write to one cache line
-        terms_(call.scratch<float>(parts * kStretch)),
-        totals_(call.scratch<double>(parts * pitch_)) {}
-
-  float* terms(int part) const { return terms_ + part * kStretch; }
-  void clear(int part) const { std::fill_n(totals_ + part * pitch_, pitch_, 0.0); }
-
-  void add(int part, Range positions) const {
-    reduce_stretch(groups_,
-                   {.total = Total::sum, .x = terms(part), .first = totals_ + part * pitch_},
-                   positions);
-  }
-
-  void finish() const {
-    parallel_for(sums_.size(), grain_for(parts_), [&](int64_t begin, int64_t end) {
-      for (int part = 1; part < parts_; ++part) {
-        for (int64_t i = begin; i < end; ++i) totals_[i] += totals_[part * pitch_ + i];
-      }
-      convert_fast(totals_ + begin, DType::float64, sums_.as<char>() + begin * size_of(sums_.dtype),
-                   sums_.dtype, end - begin);
-    });
-  }
-
- private:
-  Tensor sums_;
-  Strides groups_;
-  int parts_;
-  int64_t pitch_;
-  float* terms_;
-  double* totals_;
-};
-
 void run_in_stretches(Call& call, const Shape& shape, const Jobs& jobs, int parts) {
-  std::array<std::optional<Totals>, 2> totals;
+  std::array<std::optional<StretchTotals>, 2> totals;
   for (size_t i = 0; i < jobs.size(); ++i) {
-    if (is_stretched(*jobs[i].out, shape)) totals[i].emplace(call, *jobs[i].out, shape, parts);
+    if (is_stretched(*jobs[i].out, shape))
+      totals[i].emplace(call, Total::sum, shape, jobs[i].out->shape, parts);
   }
   const int64_t size = shape.size();
   parallel_parts(ceil_div(size, kMapStep), parts, [&](int part, int64_t begin, int64_t end) {
@@ -94,8 +41,8 @@ void run_in_stretches(Call& call, const Shape& shape, const Jobs& jobs, int part
       }
     }
   });
-  for (const auto& each : totals) {
-    if (each) each->finish();
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    if (const auto& each = totals[i]) copy_tensor(each->finish(), *jobs[i].out);
   }
   name_impl(call, DType::float32);
 }
@@ -107,7 +54,8 @@ void run_and_sum(Call& call, const Shape& shape, Jobs jobs) {
   const std::array outs = {jobs[0].out, jobs[1].out};
   const auto is_summed = [&](const Tensor* out) { return is_stretched(*out, shape); };
   const auto suits = [&](const Tensor* out) {
-    return !is_summed(out) || suits_stretches(*out, shape, parts);
+    return !is_summed(out) ||
+           (out->dtype != DType::float64 && suits_stretches(shape, out->shape, parts));
   };
   if (std::ranges::any_of(outs, is_summed) && std::ranges::all_of(outs, suits)) {
     return run_in_stretches(call, shape, jobs, parts);

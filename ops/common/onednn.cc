@@ -24,6 +24,13 @@ void check(dnnl_status_t status) {
   if (status != dnnl_success) fail("oneDNN failed with status ", static_cast<int>(status));
 }
 
+dnnl::memory::data_type type_of(DType dtype) {
+  if (dtype == DType::bfloat16) return dnnl::memory::data_type::bf16;
+  if (dtype == DType::int8) return dnnl::memory::data_type::s8;
+  if (dtype != DType::float32) fail_on_dtype(dtype);
+  return dnnl::memory::data_type::f32;
+}
+
 /// A stream serves one thread.
 const dnnl::stream& stream() {
   thread_local const dnnl::stream own(engine());
@@ -97,19 +104,12 @@ dnnl::primitive_attr attributes() {
   return result;
 }
 
-dnnl::memory::data_type type_of(DType dtype) {
-  if (dtype == DType::bfloat16) return dnnl::memory::data_type::bf16;
-  if (dtype == DType::int8) return dnnl::memory::data_type::s8;
-  if (dtype != DType::float32) fail_on_dtype(dtype);
-  return dnnl::memory::data_type::f32;
+Format strided(const Dims& dims, const Dims& strides, DType dtype) {
+  return {dims, type_of(dtype), strides};
 }
 
-Format strided(const Dims& dims, const Dims& strides) {
-  return {dims, dnnl::memory::data_type::f32, strides};
-}
-
-Format preferred(const Dims& dims) {
-  return {dims, dnnl::memory::data_type::f32, dnnl::memory::format_tag::any};
+Format preferred(const Dims& dims, DType dtype) {
+  return {dims, type_of(dtype), dnnl::memory::format_tag::any};
 }
 
 bool is_reference(const dnnl::primitive_desc& description) {
@@ -176,7 +176,7 @@ class Program::Run {
   void run_slice(int64_t slice, bool is_first) {
     for (Place& place : places_) {
       place.memory = {place.slot->format, engine(),
-                      place.staged != nullptr ? place.staged : place.data + slice * place.step};
+                      place.staged != nullptr ? place.staged : place.slice(slice)};
       if (!place.is_written() && place.step != 0) reorder(place, place.staged, slice);
     }
     for (const Step& step : program_.steps_) {
@@ -214,6 +214,7 @@ class Program::Run {
     float* sum = nullptr;     ///< of `staged` over this thread's slices
     dnnl::memory memory;
 
+    void* slice(int64_t index) const { return reinterpret_cast<char*>(data) + index * step; }
     bool is_written() const { return slot->argument.written; }
     bool is_reordered() const { return static_cast<bool>(slot->reorder.primitive); }
     int64_t floats() const {
@@ -227,8 +228,7 @@ class Program::Run {
   /// Between `staged` and a slice of the operand, if their formats differ.
   void reorder(const Place& place, float* staged, int64_t slice) {
     if (!place.is_reordered()) return;
-    const dnnl::memory given(place.slot->argument.format, engine(),
-                             place.data + slice * place.step);
+    const dnnl::memory given(place.slot->argument.format, engine(), place.slice(slice));
     const dnnl::memory own(place.slot->format, engine(), staged);
     arguments_ = {{place.is_written() ? DNNL_ARG_TO : DNNL_ARG_FROM, given.get()},
                   {place.is_written() ? DNNL_ARG_FROM : DNNL_ARG_TO, own.get()}};

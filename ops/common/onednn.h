@@ -20,11 +20,10 @@ const dnnl::engine& engine();
 /// Puts the scratchpad in user mode, without which a primitive cannot serve two threads at once.
 dnnl::primitive_attr attributes();
 
-/// For float32, bfloat16 and int8.
-dnnl::memory::data_type type_of(DType dtype);
-Format strided(const Dims& dims, const Dims& strides);
+/// The dtype is float32, bfloat16 or int8.
+Format strided(const Dims& dims, const Dims& strides, DType dtype = DType::float32);
 /// Leaves the format to the primitive.
-Format preferred(const Dims& dims);
+Format preferred(const Dims& dims, DType dtype);
 
 /// Describes a primitive. `arguments` are those of oneDNN 3's constructor between the engine and
 /// the hint; oneDNN 2 takes them through a descriptor of the operation.
@@ -67,8 +66,8 @@ class Program {
   };
   struct Operand {
     const void* data;
-    /// The floats from one slice to the next. With 0, an input serves every slice, and a result is
-    /// the sum over the slices.
+    /// The bytes from one slice to the next. With 0, an input serves every slice, and a result is
+    /// the float32 sum over the slices.
     int64_t step = 0;
   };
 

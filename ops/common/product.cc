@@ -97,9 +97,9 @@ struct MatmulTypes {
 
 void add_matmul(onednn::Program& program, const Product& p, MatmulTypes types, bool has_bias) {
   const auto format = [&](DType dtype, int64_t rows, int64_t columns, bool transposed) {
-    return onednn::Format(
-        {p.batch, rows, columns}, onednn::type_of(dtype),
-        onednn::Dims{rows * columns, transposed ? 1 : columns, transposed ? rows : 1});
+    return onednn::strided({p.batch, rows, columns},
+                           {rows * columns, transposed ? 1 : columns, transposed ? rows : 1},
+                           dtype);
   };
   const onednn::Format a = format(types.factors, p.m, p.k, p.transpose_a);
   const onednn::Format b = format(types.factors, p.k, p.n, p.transpose_b);

@@ -3,6 +3,7 @@
 #include "ops/common/copy.h"
 #include "ops/common/plain_groups.h"
 #include "ops/common/reduce.h"
+#include "ops/common/stretch_totals.h"
 #include "ops/common/widen.h"
 #include "runtime/text.h"
 
@@ -37,6 +38,10 @@ void sum_to(Call& call, const Tensor& from, const Tensor& to) {
   }
   const bool plain =
       call.is_reference || from.dtype == DType::float64 || to.dtype == DType::float64;
+  if (const Tensor sums = plain ? Tensor() : reduce_halves(call, Total::sum, from, to.shape)) {
+    copy_tensor(sums, to);
+    return;
+  }
   const Tensor terms = in_dtype(call, from, plain ? DType::float64 : DType::float32);
   plain ? sum_plain(call, terms, to) : sum_tuned(call, terms, to);
   if (terms.dtype != from.dtype) call.impl += cat(" via ", terms.dtype);

@@ -46,6 +46,11 @@ bool tuned(Call& call) {
   return convolve_planes(call, convolution) || convolve_onednn(call, convolution);
 }
 
+bool on_halves(Call& call) {
+  const Convolution convolution = convolution_of(call.params(), call.in[0].shape);
+  return suits_bfloat16(call, convolution) && convolve_onednn(call, convolution);
+}
+
 /// That many convolutions, padding included, and an addition for each output if there is a bias.
 FlopCount flops(double convolutions) {
   return [convolutions](const Plan& plan) {
@@ -89,9 +94,9 @@ OPPERF_OPERATORS(registry) {
           .input({.name = "weight", .help = "The filters, each over the channels of its group."})
           .input({.name = "bias", .help = "One value for each filter.", .present = has_bias})
           .infer(infer)
-          .kernel(cpu_kernel({plain, tuned}))
+          .kernel(cpu_kernel({.plain = plain, .tuned = tuned, .halves = on_halves}))
           .on_gpu()
-          .gradient({.kernel = cpu_kernel({plain, tuned}),
+          .gradient({.kernel = cpu_kernel({.plain = plain, .tuned = tuned, .halves = on_halves}),
                      .reads = {.inputs = {0, 1}},
                      .flops = flops(2)})
           .shape_class("convolution")

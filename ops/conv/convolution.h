@@ -31,6 +31,10 @@ Convolution convolution_of(const Params& params, const Shape& data);
 void convolve_plain(Call& call, const Convolution& convolution);
 /// Plane by plane, for groups with too few filters to fill oneDNN's vectors.
 bool convolve_planes(Call& call, const Convolution& convolution);
+/// Whether the call is in bfloat16, and oneDNN is faster on that than any kernel is on floats.
+bool suits_bfloat16(const Call& call, const Convolution& convolution);
+/// Its factors may also be bfloat16, with results in that or in float32. It then also returns false
+/// if a result is not finite.
 bool convolve_onednn(Call& call, const Convolution& convolution, const Epilogue& epilogue = {});
 
 }  // namespace opperf

@@ -88,6 +88,11 @@ bool tuned(Call& call) {
   return deconvolve_tuned(call, deconvolution_adjoint(call.params(), call.in[0].shape));
 }
 
+bool on_halves(Call& call) {
+  return suits_bfloat16(call, deconvolution_adjoint(call.params(), call.in[0].shape)) &&
+         tuned(call);
+}
+
 /// That many passes over every input and tap, and an addition for each output if there is a bias.
 FlopCount flops(double passes) {
   return [passes](const Plan& plan) {
@@ -145,9 +150,9 @@ OPPERF_OPERATORS(registry) {
           .infer(infer)
           .differs("With both stride and dilate, MXNet's kernel for float64 adds taps that the "
                    "filter lacks.")
-          .kernel(cpu_kernel({plain, tuned}))
+          .kernel(cpu_kernel({.plain = plain, .tuned = tuned, .halves = on_halves}))
           .on_gpu()
-          .gradient({.kernel = cpu_kernel({plain, tuned}),
+          .gradient({.kernel = cpu_kernel({.plain = plain, .tuned = tuned, .halves = on_halves}),
                      .reads = {.inputs = {0, 1}},
                      .flops = flops(2)})
           .shape_class("convolution")

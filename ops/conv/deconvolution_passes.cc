@@ -6,6 +6,7 @@
 #include "ops/common/parallel.h"
 #include "ops/common/rebound.h"
 #include "ops/common/sum_to.h"
+#include "ops/common/widen.h"
 #include "ops/conv/deconvolution.h"
 #include "runtime/text.h"
 
@@ -30,7 +31,9 @@ bool convolve(Call& call, Convolution c, const Operands& x) {
   call.in = in;
   call.out = call.out_grad = {&x.output, 1};
   call.in_grad = in_grad;
-  if (x.data.dtype == DType::float32) return convolve_planes(call, c) || convolve_onednn(call, c);
+  if (x.weight.dtype != DType::float64)
+    return (x.weight.dtype == DType::float32 && convolve_planes(call, c)) ||
+           convolve_onednn(call, c);
   convolve_plain(call, c);
   return true;
 }
@@ -52,13 +55,16 @@ void add_bias(const Window& window, const T* bias, const Tensor& output) {
 
 template <class T>
 bool forward(Call& call, const Convolution& c) {
-  const Tensor& y = call.out[0];
+  // The sums are rounded only once they have the bias.
+  const bool is_staged = c.has_bias && call.out[0].dtype != kDTypeOf<T>;
+  const Tensor y = is_staged ? call.scratch({call.out[0].shape, kDTypeOf<T>}) : call.out[0];
   if (call.in[0].size() == 0) {
     zero_tensor(y);
   } else if (!convolve(call, c, {{TensorType(y)}, call.in[1], call.in[0], y})) {
     return false;
   }
-  if (c.has_bias) add_bias(c.window, call.in[2].as<T>(), y);
+  if (c.has_bias) add_bias(c.window, in_dtype(call, call.in[2], kDTypeOf<T>).template as<T>(), y);
+  if (is_staged) copy_tensor(y, call.out[0]);
   return true;
 }
 
@@ -97,10 +103,11 @@ bool deconvolve_tuned(Call& call, const Convolution& adjoint) {
   if (!call.is_backward) return forward<float>(call, adjoint);
   if (!backward(call, adjoint)) return false;
   // The kernels disagree on whether an infinity is multiplied by the padding's zeros.
-  const Tensor& weight_grad = call.in_grad[1];
-  const std::span sums(weight_grad.as<float>(), weight_grad ? weight_grad.size() : 0);
-  return std::ranges::all_of(adjoint.window.axes, [](const WindowAxis& a) { return a.pad == 0; }) ||
-         std::ranges::all_of(sums, [](float sum) { return std::isfinite(sum); });
+  const auto is_unpadded = [](const WindowAxis& axis) { return axis.pad == 0; };
+  if (!call.in_grad[1] || std::ranges::all_of(adjoint.window.axes, is_unpadded)) return true;
+  const Tensor sums = in_dtype(call, call.in_grad[1], DType::float32);
+  return std::ranges::all_of(std::span(sums.as<float>(), sums.size()),
+                             [](float sum) { return std::isfinite(sum); });
 }
 
 }  // namespace opperf

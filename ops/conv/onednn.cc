@@ -1,8 +1,11 @@
 #include "ops/common/onednn.h"
 
 #include <algorithm>
+#include <atomic>
 
+#include "ops/common/copy.h"
 #include "ops/common/parallel.h"
+#include "ops/common/widen.h"
 #include "ops/conv/convolution.h"
 
 namespace opperf {
@@ -23,17 +26,21 @@ enum Operand : uint8_t { kData, kWeight, kOutput, kBias, kDataGrad, kWeightGrad 
 /// Describes the convolution of one slice of the batch.
 class Builder {
  public:
-  Builder(const Convolution& c, int64_t images) : c_(c) {
+  /// `result` is the dtype of the output, or of the data's gradient. That of the weight is float32.
+  Builder(const Convolution& c, int64_t images, DType factors, DType result) : c_(c) {
     const Window& window = c.window;
     for (const WindowAxis& axis : std::span(window.axes).last(window.rank)) {
       stride_.push_back(axis.stride);
       gaps_.push_back(axis.dilate - 1);
       pad_.push_back(axis.pad);
     }
-    data_ = tensor({images}, window.channels, &WindowAxis::in);
-    output_ = tensor({images}, c.filters, &WindowAxis::out);
-    weight_ = tensor(c.groups > 1 ? Dims{c.groups, c.group_filters()} : Dims{c.filters},
-                     c.group_channels(), &WindowAxis::kernel);
+    const Dims filters = c.groups > 1 ? Dims{c.groups, c.group_filters()} : Dims{c.filters};
+    data_ = tensor({images}, window.channels, &WindowAxis::in, factors);
+    data_grad_ = tensor({images}, window.channels, &WindowAxis::in, result);
+    output_ = tensor({images}, c.filters, &WindowAxis::out, result);
+    output_grad_ = tensor({images}, c.filters, &WindowAxis::out, factors);
+    weight_ = tensor(filters, c.group_channels(), &WindowAxis::kernel, factors);
+    weight_grad_ = tensor(filters, c.group_channels(), &WindowAxis::kernel, DType::float32);
     if (c.has_bias) bias_ = onednn::strided({c.filters}, {1});
   }
 
@@ -53,26 +60,26 @@ class Builder {
     const bool has_few_channels = is_dense() && c_.window.channels <= 4;
     const auto describe = [&](Choice choice) {
       return onednn::describe_backward<dnnl::convolution_backward_data>(
-          forward(dnnl::prop_kind::forward_training, choice), kDirect, data_.*choice,
-          weight_.*choice, output_.*choice, stride_, gaps_, pad_, pad_);
+          forward(dnnl::prop_kind::forward_training, choice), kDirect, data_grad_.*choice,
+          weight_.*choice, output_grad_.*choice, stride_, gaps_, pad_, pad_);
     };
     program.add(choose(is_matrix_product() || has_few_channels, describe),
-                {{DNNL_ARG_DIFF_DST, kOutput, output_.given},
+                {{DNNL_ARG_DIFF_DST, kOutput, output_grad_.given},
                  {DNNL_ARG_WEIGHTS, kWeight, weight_.given},
-                 {DNNL_ARG_DIFF_SRC, kDataGrad, data_.given, true}});
+                 {DNNL_ARG_DIFF_SRC, kDataGrad, data_grad_.given, true}});
   }
 
   void add_weight_gradient(Program& program, bool with_bias) const {
     std::vector<Program::Argument> arguments = {
-        {DNNL_ARG_DIFF_DST, kOutput, output_.given},
+        {DNNL_ARG_DIFF_DST, kOutput, output_grad_.given},
         {DNNL_ARG_SRC, kData, data_.given},
-        {DNNL_ARG_DIFF_WEIGHTS, kWeightGrad, weight_.given, true}};
+        {DNNL_ARG_DIFF_WEIGHTS, kWeightGrad, weight_grad_.given, true}};
     if (with_bias) arguments.push_back({DNNL_ARG_DIFF_BIAS, kBias, bias_, true});
-    program.add(
-        onednn::describe_backward<dnnl::convolution_backward_weights>(
-            forward(dnnl::prop_kind::forward_training, &Formats::any), kDirect, data_.any,
-            weight_.any, with_bias ? bias_ : Format(), output_.any, stride_, gaps_, pad_, pad_),
-        arguments);
+    program.add(onednn::describe_backward<dnnl::convolution_backward_weights>(
+                    forward(dnnl::prop_kind::forward_training, &Formats::any), kDirect, data_.any,
+                    weight_grad_.any, with_bias ? bias_ : Format(), output_grad_.any, stride_,
+                    gaps_, pad_, pad_),
+                arguments);
   }
 
  private:
@@ -105,7 +112,7 @@ class Builder {
   }
 
   /// oneDNN lists the channels before the spatial axes, whatever their order in memory.
-  Formats tensor(Dims dims, int64_t channels, int64_t WindowAxis::*extent) const {
+  Formats tensor(Dims dims, int64_t channels, int64_t WindowAxis::*extent, DType dtype) const {
     const Window& window = c_.window;
     const size_t channel_axis = dims.size();
     dims.push_back(channels);
@@ -119,7 +126,7 @@ class Builder {
       strides[i] = stride;
       stride *= dims[i];
     }
-    return {onednn::strided(dims, strides), onednn::preferred(dims)};
+    return {onednn::strided(dims, strides, dtype), onednn::preferred(dims, dtype)};
   }
 
   dnnl::convolution_forward::primitive_desc forward(dnnl::prop_kind kind, Choice choice) const {
@@ -135,6 +142,9 @@ class Builder {
   Formats data_;
   Formats weight_;
   Formats output_;
+  Formats data_grad_;
+  Formats weight_grad_;
+  Formats output_grad_;
   Format bias_;
 };
 
@@ -148,6 +158,23 @@ int64_t images_per_slice(int64_t batch, int64_t image_size, int64_t weight_size)
     if (batch % images == 0 && (slices % threads == 0 || slices >= 8 * threads)) return images;
   }
   return batch;
+}
+
+/// Whether some elements of a float32 or bfloat16 tensor are all finite.
+bool is_finite(const Tensor& tensor, int64_t first, int64_t count) {
+  const int64_t halves = size_of(tensor.dtype) / 2;
+  const auto* words = static_cast<const int16_t*>(tensor.address(first));
+  std::atomic<bool> holds = true;
+  parallel_for(count, 4 * kGrain, [&](int64_t begin, int64_t end) {
+    constexpr int16_t kExponent = 0x7f80;
+    int16_t top = 0;
+    for (int64_t i = begin; i < end && halves == 1; ++i)
+      top = std::max<int16_t>(top, words[i] & kExponent);
+    for (int64_t i = begin; i < end && halves == 2; ++i)
+      top = std::max<int16_t>(top, words[2 * i + 1] & kExponent);
+    if (top == kExponent) holds = false;
+  });
+  return holds;
 }
 
 }  // namespace
@@ -164,16 +191,27 @@ bool convolve_onednn(Call& call, const Convolution& c, const Epilogue& epilogue)
   const bool wants_data = backward && call.in_grad[0];
   const bool wants_bias = backward && c.has_bias && call.in_grad[2];
   const bool wants_weight = wants_bias || (backward && call.in_grad[1]);
-  std::vector<int64_t> signature = {
-      images,   window.rank, window.channels_last, window.channels, c.filters,
-      c.groups, c.has_bias,  wants_data,           wants_weight,    wants_bias};
+  const DType factors = call.in[1].dtype;
+  const DType result = !backward ? call.out[0].dtype : wants_data ? call.in_grad[0].dtype : factors;
+  std::vector<int64_t> signature = {images,
+                                    window.rank,
+                                    window.channels_last,
+                                    window.channels,
+                                    c.filters,
+                                    c.groups,
+                                    c.has_bias,
+                                    wants_data,
+                                    wants_weight,
+                                    wants_bias,
+                                    static_cast<int>(factors),
+                                    static_cast<int>(result)};
   for (const WindowAxis& axis : window.axes) {
     // oneDNN's kernels assume that a window reaches the image, and that positions fit an int.
     if (axis.pad >= axis.span() || std::max(axis.span(), axis.stride) > 1 << 16) return false;
     signature.insert(signature.end(), {axis.in, axis.kernel, axis.stride, axis.dilate, axis.pad});
   }
   const auto build = [&](Program& built) {
-    const Builder builder(c, images);
+    const Builder builder(c, images, factors, result);
     if (!backward) builder.add_forward(built);
     if (wants_data) builder.add_data_gradient(built);
     if (wants_weight) builder.add_weight_gradient(built, wants_bias);
@@ -184,29 +222,46 @@ bool convolve_onednn(Call& call, const Convolution& c, const Epilogue& epilogue)
   if (!program) return false;
 
   const int64_t slices = window.batch / images;
-  const Program::Operand data{call.in[0].data, images * in_size};
+  const Program::Operand data{call.in[0].data, images * in_size * size_of(factors)};
   const Program::Operand weight{call.in[1].data};
+  // The bfloat16 kernels multiply a window's neighbours by 0, which spreads NaN beyond it.
+  std::atomic<bool> is_sound = true;
+  const auto inspect = [&](const Tensor& results, int64_t first, int64_t count) {
+    if (factors != DType::float32 && results && !is_finite(results, first, count)) is_sound = false;
+  };
   if (!backward) {
-    const void* bias = c.has_bias ? call.in[2].data : nullptr;
+    const void* bias = c.has_bias ? in_dtype(call, call.in[2], DType::float32).data : nullptr;
     const int64_t step = images * out_size;
-    program->run(call, {data, weight, {call.out[0].data, step}, {bias}}, slices,
+    program->run(call, {data, weight, {call.out[0].data, step * size_of(result)}, {bias}}, slices,
                  [&](int64_t slice) {
                    if (epilogue) epilogue(slice * step, step);
+                   inspect(call.out[0], slice * step, step);
                  });
-    return true;
+    return is_sound;
   }
+  const auto as_floats = [&](const Tensor& gradient) {
+    const bool serves = gradient && gradient.dtype == DType::float32;
+    return serves ? gradient : call.scratch({gradient.shape, DType::float32});
+  };
   // The gradient of the bias comes only with that of the weight.
-  const void* weight_grad = call.in_grad[1].data;
-  if (wants_bias && weight_grad == nullptr) weight_grad = call.scratch<float>(weight_size);
+  const std::array sums = {wants_weight ? as_floats({call.in[1], call.in_grad[1].data}) : Tensor(),
+                           wants_bias ? as_floats(call.in_grad[2]) : Tensor()};
   program->run(call,
                {data,
                 weight,
-                {call.out_grad[0].data, images * out_size},
-                {wants_bias ? call.in_grad[2].data : nullptr},
-                {call.in_grad[0].data, images * in_size},
-                {weight_grad}},
-               slices);
-  return true;
+                {call.out_grad[0].data, images * out_size * size_of(factors)},
+                {sums[1].data},
+                {call.in_grad[0].data, images * in_size * size_of(result)},
+                {sums[0].data}},
+               slices, [&](int64_t slice) {
+                 inspect(call.in_grad[0], slice * images * in_size, images * in_size);
+               });
+  inspect(sums[0], 0, weight_size);
+  for (size_t i = 1; i < call.in_grad.size(); ++i) {
+    if (call.in_grad[i] && sums.at(i - 1).data != call.in_grad[i].data)
+      copy_tensor(sums.at(i - 1), call.in_grad[i]);
+  }
+  return is_sound;
 }
 
 }  // namespace opperf

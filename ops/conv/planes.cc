@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/common/parallel.h"
+#include "ops/common/product.h"
 #include "ops/common/simd.h"
 #include "ops/common/stencil.h"
 #include "ops/conv/convolution.h"
@@ -12,6 +13,11 @@ namespace {
 /// With more filters in a group, or smaller planes, oneDNN is faster in spite of its reorders.
 constexpr int64_t kMostFilters = 4;
 constexpr int64_t kLeastPixels = 48;
+
+bool suits_planes(const Convolution& c) {
+  return !c.window.channels_last && c.group_filters() <= kMostFilters &&
+         c.window.out_pixels() >= kLeastPixels;
+}
 
 /// oneDNN's vectors run across the groups here, which spares it a sum over lanes for each weight.
 bool onednn_has_faster_gradient(const Convolution& c) {
@@ -148,11 +154,12 @@ class Planes {
 
 }  // namespace
 
+bool suits_bfloat16(const Call& call, const Convolution& c) {
+  return has_dot_products(call.dtype()) && has_uniform_inputs(call) && !suits_planes(c);
+}
+
 bool convolve_planes(Call& call, const Convolution& c) {
-  if (c.window.channels_last || c.group_filters() > kMostFilters ||
-      c.window.out_pixels() < kLeastPixels) {
-    return false;
-  }
+  if (!suits_planes(c)) return false;
   if (call.is_backward && onednn_has_faster_gradient(c)) return false;
   const std::span weights(call.in[1].as<float>(), call.in[1].size());
   if (call.is_backward && !std::ranges::all_of(weights, [](float w) { return std::isfinite(w); })) {
