@@ -160,18 +160,15 @@ int64_t images_per_slice(int64_t batch, int64_t image_size, int64_t weight_size)
   return batch;
 }
 
-/// Whether some elements of a float32 or bfloat16 tensor are all finite.
-bool is_finite(const Tensor& tensor, int64_t first, int64_t count) {
-  const int64_t halves = size_of(tensor.dtype) / 2;
-  const auto* words = static_cast<const int16_t*>(tensor.address(first));
+/// For the bits of floats, or of bfloat16.
+template <class Bits>
+bool are_finite(const void* values, int64_t count) {
+  constexpr auto kExponent = static_cast<Bits>(Bits{0xff} << (8 * sizeof(Bits) - 9));
   std::atomic<bool> holds = true;
   parallel_for(count, 4 * kGrain, [&](int64_t begin, int64_t end) {
-    constexpr int16_t kExponent = 0x7f80;
-    int16_t top = 0;
-    for (int64_t i = begin; i < end && halves == 1; ++i)
-      top = std::max<int16_t>(top, words[i] & kExponent);
-    for (int64_t i = begin; i < end && halves == 2; ++i)
-      top = std::max<int16_t>(top, words[2 * i + 1] & kExponent);
+    Bits top = 0;
+    for (const Bits bits : std::span(static_cast<const Bits*>(values) + begin, end - begin))
+      top = std::max(top, static_cast<Bits>(bits & kExponent));
     if (top == kExponent) holds = false;
   });
   return holds;
@@ -227,7 +224,9 @@ bool convolve_onednn(Call& call, const Convolution& c, const Epilogue& epilogue)
   // The bfloat16 kernels multiply a window's neighbours by 0, which spreads NaN beyond it.
   std::atomic<bool> is_sound = true;
   const auto inspect = [&](const Tensor& results, int64_t first, int64_t count) {
-    if (factors != DType::float32 && results && !is_finite(results, first, count)) is_sound = false;
+    if (factors == DType::float32 || !results) return;
+    const auto check = is_half(results.dtype) ? are_finite<int16_t> : are_finite<int32_t>;
+    if (!check(results.address(first), count)) is_sound = false;
   };
   if (!backward) {
     const void* bias = c.has_bias ? in_dtype(call, call.in[2], DType::float32).data : nullptr;

@@ -8,6 +8,7 @@
 #include "ops/common/copy.h"
 #include "ops/common/parallel.h"
 #include "ops/common/simd.h"
+#include "ops/common/widen.h"
 #include "ops/indexing/indices.h"
 #include "ops/loss/log_space.h"
 #include "ops/sort/order.h"
@@ -40,12 +41,13 @@ void for_each_softmax(Call& call, const Index* experts, const Body& body) {
   const int64_t n = call.in[0].shape[1];
   const int parts = part_count(tokens, grain_for(n + 64));
   const int64_t pitch = ceil_div(n + p.k, 16) * 16;
+  const T* all_logits = in_dtype(call, call.in[0], kDTypeOf<T>).template as<T>();
   T* rooms = call.scratch<T>(parts * pitch);
   parallel_parts(tokens, parts, [&](int part, int64_t begin, int64_t end) {
     T* shares = rooms + part * pitch;
     T* few = shares + n;
     for (int64_t token = begin; token < end; ++token) {
-      const T* logits = read_as(call.in[0], token * n, n, shares);
+      const T* logits = all_logits + token * n;
       const std::span chosen(experts + token * p.k, p.k);
       if (p.renormalize) {
         // So few are not worth a vector, and the first is the highest.
@@ -62,6 +64,12 @@ void for_each_softmax(Call& call, const Index* experts, const Body& body) {
       body(token, shares, chosen, few);
     }
   });
+}
+
+/// Rows are too short to be converted one by one.
+template <class T>
+Tensor staged(Call& call, const Tensor& result) {
+  return result.dtype == kDTypeOf<T> ? result : call.scratch({result.shape, kDTypeOf<T>});
 }
 
 /// A counting sort.
@@ -81,11 +89,13 @@ void forward(Call& call) {
   const int64_t k = call.params<Settings>().k;
   const Ordering top{around_axis(call.in[0].shape, 1), k, false, {}, call.out[kExperts]};
   if (call.in[0] && (call.is_reference || !order_tuned(call, top))) order_plain(call, top);
+  const Tensor weights = staged<T>(call, call.out[kWeights]);
   for_each_softmax<T>(call, call.out[kExperts].as<int32_t>(),
                       [&](int64_t token, const T* shares, std::span<const int32_t> chosen, T* few) {
                         for (int64_t j = 0; j < k; ++j) few[j] = shares[chosen[j]];
-                        write_as(few, call.out[kWeights], token * k, k);
+                        std::copy_n(few, k, weights.as<T>() + token * k);
                       });
+  if (weights.data != call.out[kWeights].data) copy_tensor(weights, call.out[kWeights]);
   sort_by_expert(call);
 }
 
@@ -96,9 +106,11 @@ void backward(Call& call) {
   const int64_t n = call.in[0].shape[1];
   const int64_t* experts =
       read_indices(call, call.out[kExperts], "the experts of moe_route", n, OutOfRange::raise);
+  const T* all_heads = in_dtype(call, call.out_grad[0], kDTypeOf<T>).template as<T>();
+  const Tensor gradient = staged<T>(call, call.in_grad[0]);
   for_each_softmax<T>(
       call, experts, [&](int64_t token, T* shares, std::span<const int64_t> chosen, T* few) {
-        const T* heads = read_as(call.out_grad[0], token * p.k, p.k, few);
+        const T* heads = all_heads + token * p.k;
         T mean = 0;
         for (int64_t j = 0; j < p.k; ++j) {
           few[j] = shares[chosen[j]] * (kTerms ? std::abs(heads[j]) : heads[j]);
@@ -108,8 +120,9 @@ void backward(Call& call) {
         for (int64_t i = 0; !p.renormalize && i < n; ++i) shares[i] *= factor;
         for (int64_t j = 0; j < p.k; ++j)
           shares[chosen[j]] = few[j] + shares[chosen[j]] * (p.renormalize ? factor : 1);
-        write_as(shares, call.in_grad[0], token * n, n);
+        std::copy_n(shares, n, gradient.as<T>() + token * n);
       });
+  if (gradient.data != call.in_grad[0].data) copy_tensor(gradient, call.in_grad[0]);
 }
 
 void run(Call& call) {
