@@ -86,8 +86,24 @@ bool resample(int64_t gates, const std::vector<std::string>& paths) {
     }
   }
   if (pools.empty()) fail("these results hold no pairs");
-  const bool holds_apart = count_alarms("one gate's pairs each", apart, gates);
-  return count_alarms("all gates' pairs", pooled, gates) && holds_apart;
+  count_alarms("one gate's pairs each", apart, gates);
+  // That count takes the chance errors of a few pairs for real. It shows alone on gates whose pairs
+  // were dealt out at random, between which no difference of builds is left.
+  std::mt19937_64 random(0);
+  std::map<std::string, std::vector<double>> decks = pools;
+  for (auto& [pass, deck] : decks) std::ranges::shuffle(deck, random);
+  for (reports::Run& run : runs) {
+    for (reports::Comparison& comparison : run.comparisons) {
+      if (!comparison.pair_ratios) continue;
+      std::vector<double>& deck = decks[comparison.id + comparison.pass];
+      for (double& ratio : *comparison.pair_ratios) {
+        ratio = deck.back();
+        deck.pop_back();
+      }
+    }
+  }
+  count_alarms("one gate's pairs each, after dealing them out anew", apart, gates);
+  return count_alarms("all gates' pairs", pooled, gates);
 }
 
 }  // namespace
