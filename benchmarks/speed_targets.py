@@ -1,4 +1,4 @@
-"""Measures our kernels against PyTorch, MXNet, the machine and themselves. See docs/performance.md.
+"""Measures our kernels against their peers, the machine and themselves. See docs/performance.md.
 
     python3 benchmarks/speed_targets.py [EXPERIMENT ...] [--only NAME ...] [--reuse]
 
@@ -13,7 +13,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from speed import machine, models, peers
+from speed import fastest, machine, models, peers
 from speed.runs import Runs
 
 
@@ -24,36 +24,55 @@ def main() -> int:
     parser.add_argument(
         "experiments",
         nargs="*",
-        help="by default torch odd mxnet models ceilings threads sizes; also gpu",
+        help="by default models quantized standard ceilings; "
+        "also others torch odd mxnet threads sizes gpu",
     )
     parser.add_argument("--only", nargs="+", default=[], metavar="NAME", help="these operators")
     parser.add_argument("--reuse", action="store_true", help="keep the results that are stored")
     parser.add_argument("--build", type=Path, default=Path(__file__).parent.parent / "build")
     parser.add_argument("--torch", default=home / "torch/bin/python", metavar="PYTHON")
+    parser.add_argument(
+        "--generic",
+        default=home / "torch-generic/bin/python",
+        metavar="PYTHON",
+        help="with PyTorch's build on OpenBLAS",
+    )
+    parser.add_argument("--ggml", type=Path, metavar="PREFIX", help="a ggml built for this machine")
     parser.add_argument("--mxnet", default=home / "mxnet-python/bin/python", metavar="PYTHON")
     parser.add_argument(
         "--peer",
         action="append",
         metavar="SIDE",
-        help="for models, in place of PyTorch eager and compiled; may be repeated",
+        help="in place of the usual peers of models, quantized, others and standard; repeatable",
     )
-    parser.add_argument("--seed", type=int, default=0, help="of the odd sizes")
+    parser.add_argument("--seed", type=int, default=0, help="of the odd sizes and the sample")
+    parser.add_argument(
+        "--every", type=int, default=15, metavar="N", help="standard samples one case in N"
+    )
     arguments = parser.parse_args()
 
     torch = f"torch:{arguments.torch}"
-    rivals = arguments.peer or [f"eager={torch}", f"compiled=torch-compile:{arguments.torch}"]
+    rivals = arguments.peer or [
+        f"eager={torch}",
+        f"generic=torch:{arguments.generic}",
+        f"compiled=torch-compile:{arguments.torch}",
+        f"onnxruntime=onnxruntime:{arguments.torch}",
+    ]
     odd = f"--suite=standard:odd={arguments.seed}"
     experiments: dict[str, Callable[[Runs], bool]] = {
+        "models": partial(models.weighted, models.MODELS, rivals),
+        "quantized": partial(models.quantized, arguments.ggml, rivals),
+        "others": partial(models.weighted, models.OTHERS, rivals),
+        "standard": partial(fastest.standard, rivals, arguments.every, arguments.seed),
         "torch": partial(peers.against, "torch", torch, peers.TORCH, []),
         "odd": partial(peers.against, "odd", torch, peers.TORCH, [odd]),
         "mxnet": partial(peers.against, "mxnet", f"mxnet:{arguments.mxnet}", peers.MXNET, []),
-        "models": partial(models.weighted, rivals),
         "ceilings": machine.ceilings,
         "threads": machine.threads,
         "sizes": machine.sizes,
+        "gpu": partial(peers.against, "gpu", torch, peers.TORCH_GPU, ["--ctx=gpu"]),
     }
-    chosen = arguments.experiments or list(experiments)
-    experiments["gpu"] = partial(peers.against, "gpu", torch, peers.TORCH_GPU, ["--ctx=gpu"])
+    chosen = arguments.experiments or ["models", "quantized", "standard", "ceilings"]
     for name in chosen:
         if name not in experiments:
             parser.error(f"no experiment named {name}")

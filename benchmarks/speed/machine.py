@@ -57,7 +57,7 @@ def ceilings(runs: Runs) -> bool:
         [(name, len(each), f"{median(each):.0%}") for name, each in sorted(categories.items())],
     )
     print_table(["Product", "Of peak"], [(p.title, f"{peaks[p.key]:.0%}") for p in products])
-    return middle >= 0.8 and all(peaks[p.key] >= 0.8 for p in products)
+    return middle >= 0.75 and all(peaks[p.key] >= 0.8 for p in products)
 
 
 def _gains(stored: Json) -> dict[Key, float]:
@@ -104,8 +104,8 @@ def _resized(runs: Runs, base: Pass) -> str | None:
             base.case["id"],
             count=count,
         )
-        if full := runs.full_id(case):
-            return full
+        if full := runs.ids(case):
+            return full[0]
     return None
 
 

@@ -5,7 +5,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from .runs import Json, Pass, Runs, duration, print_table, timed_passes
+from .fastest import Race, has_no_fault, race
+from .runs import Runs, duration, print_table, timed_passes
 
 
 @dataclass(frozen=True)
@@ -22,67 +23,40 @@ QUANTIZED = tuple(Model(f"llm-decode-int{bits}", 1, products=0.95) for bits in (
 OTHERS = tuple(Model(suite, 1) for suite in ("moe-decode", "moe-prompt", "vit"))
 
 
-@dataclass
-class Race:
-    ours: Pass
-    peer: str
-    speed: float
-
-    @property
-    def weighted_ns(self) -> float:
-        return float(self.ours.case["count"] * self.ours["median_ns"])
-
-
-def _races(stored: Json) -> list[Race]:
-    overheads = {side["provider"]: side["call_overhead_ns"] or 0 for side in stored["sides"]}
-    races = []
-    for ours in timed_passes(stored, provider="native"):
-        rivals = []
-        for comparison in stored["comparisons"]:
-            if (comparison["id"], comparison["pass"]) == ours.key and comparison["ratio"]:
-                peer = comparison["candidate"]
-                # Python's share of the call is not held against the peer's kernel.
-                kernel = 1 - overheads[peer["provider"]] / peer["median_ns"]
-                rivals.append(Race(ours, peer["provider"], kernel * comparison["ratio"]))
-        if not rivals:
-            raise SystemExit(f"no peer has a time for {ours.title}")
-        races.append(min(rivals, key=lambda race: race.speed))
-    return races
+def _weighted_ns(each: Race) -> float:
+    return float(each.ours.case["count"] * each.ours["median_ns"])
 
 
 def _measure(model: Model, peers: list[str], runs: Runs) -> bool:
-    sides = [f"--provider={side}" for side in ("native", *peers)]
-    options = [f"--suite={model.suite}", "--cache=model"]
-    stored = runs.result(model.suite, *options, *sides, *runs.names)
-    races = _races(stored)
-    total_ns = sum(race.weighted_ns for race in races)
-    speed = sum(race.weighted_ns * race.speed for race in races) / total_ns
-    share = sum(race.weighted_ns * (race.ours["of_ceiling"] or 0) for race in races) / total_ns
+    arguments = [f"--suite={model.suite}", "--cache=model", *runs.names]
+    stored, races = race(model.suite, peers, arguments, runs)
+    raced = {each.ours.key for each in races}
+    for ours in timed_passes(stored, provider="native"):
+        if ours.key not in raced:
+            raise SystemExit(f"no peer has a time for {ours.title}")
+    total_ns = sum(map(_weighted_ns, races))
+    speed = sum(_weighted_ns(each) * each.speed for each in races) / total_ns
+    share = sum(_weighted_ns(each) * (each.ours["of_ceiling"] or 0) for each in races) / total_ns
     print(f"## {model.suite}\n\n{stored['environment']['cpu']}\n")
     print_table(
         ["Call", "Ours", "Share of the total", "Fastest peer", "Speed"],
         [
             (
-                race.ours.title,
-                duration(race.ours["median_ns"]),
-                f"{race.weighted_ns / total_ns:.1%}",
-                race.peer,
-                f"{race.speed:.2f}",
+                each.ours.title,
+                duration(each.ours["median_ns"]),
+                f"{_weighted_ns(each) / total_ns:.1%}",
+                each.peer,
+                f"{each.speed:.2f}",
             )
-            for race in sorted(races, key=lambda race: -race.weighted_ns)
+            for each in sorted(races, key=_weighted_ns, reverse=True)
         ],
     )
     print(
         f"In all {total_ns / 1e6:.0f} ms: {speed:.2f} times as fast, at {share:.0%} of the ceiling.\n"
     )
-    products = [race.speed for race in races if race.ours.case["op"] in PRODUCTS]
-    is_whole = all(
-        case["forward"]["status"] == "ok"
-        for case in stored["results"]
-        if case["provider"] == "native"
-    )
+    products = [each.speed for each in races if each.ours.case["op"] in PRODUCTS]
     return (
-        is_whole
+        has_no_fault(stored)
         and (speed >= model.speed or share >= model.memory_share)
         and all(each >= model.products for each in products)
     )
@@ -96,7 +70,10 @@ def weighted(chosen: tuple[Model, ...], peers: list[str], runs: Runs) -> bool:
 def quantized(ggml: Path | None, peers: list[str], runs: Runs) -> bool:
     """With examples/ggml_plugin.cc, built on that installation of ggml, as one more peer."""
     if ggml is None:
-        raise SystemExit("quantized needs --ggml, a ggml that was built for this machine")
+        print(
+            "## quantized\n\nNot measured: give --ggml, a ggml that was built for this machine.\n"
+        )
+        return False
     # conda-forge's is built for any x86-64, and beating that would prove nothing.
     kernels = ctypes.CDLL(str(ggml / "lib/libggml-cpu.so"))
     if not kernels.ggml_cpu_has_avx2() and not kernels.ggml_cpu_has_neon():

@@ -4,9 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from .runs import Json, Pass, Runs, duration, print_table, timed_passes
+from .runs import PASSES, Json, Pass, Runs, duration, overheads, print_table, timed_passes
 
-PASSES = ("forward", "backward")
 # No kernel that moves the data can be this far above a ceiling.
 VIEW_SHARE = 4
 
@@ -37,21 +36,23 @@ def _matches(stored: Json) -> tuple[list[Match], Counter[str]]:
     peer = stored["sides"][0]
     ours = {each.key: each for each in timed_passes(stored, provider="native")}
     theirs = {each.key: each for each in timed_passes(stored, provider=peer["provider"])}
+    empty_calls = overheads(stored)
     matches = []
     left_out: Counter[str] = Counter()
     for comparison in stored["comparisons"]:
         key = comparison["id"], comparison["pass"]
+        overhead_ns = empty_calls[peer["provider"], key[1]]
         if key not in ours:
             left_out[f"we are {comparison['candidate']['status']}"] += 1
         elif key not in theirs or not comparison["ratio"]:
             left_out[f"the peer is {comparison['baseline']['status']}"] += 1
-        elif ours[key].is_overhead or 2 * peer["call_overhead_ns"] > theirs[key]["median_ns"]:
+        elif ours[key].is_overhead or 2 * overhead_ns > theirs[key]["median_ns"]:
             left_out["the call's overhead is most of the time"] += 1
         elif any((side[key]["of_ceiling"] or 0) > VIEW_SHARE for side in (ours, theirs)):
             left_out["a side moves no data"] += 1
         else:
-            # Python's share of the call is not held against the peer's kernel.
-            kernel = 1 - peer["call_overhead_ns"] / theirs[key]["median_ns"]
+            # Python's and autograd's share of the call is not held against the peer's kernel.
+            kernel = 1 - overhead_ns / theirs[key]["median_ns"]
             is_lost = comparison["verdict"] == "regressed"
             matches.append(Match(ours[key], theirs[key], kernel / comparison["ratio"], is_lost))
     return matches, left_out

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
+PASSES = ("forward", "backward")
 
 
 @dataclass
@@ -33,10 +34,10 @@ class Runs:
             sys.exit(f"{path} is not complete; remove it")
         return stored
 
-    def full_id(self, case: str) -> str | None:
-        """None if there is no such case."""
-        command = [str(self.build / "bin/opperf"), "--dry-run", case]
-        return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+    def ids(self, *arguments: str) -> list[str]:
+        """Of the cases that the arguments select, which may be none."""
+        command = [str(self.build / "bin/opperf"), "--dry-run", *arguments]
+        return subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
 
 
 @dataclass
@@ -63,7 +64,18 @@ class Pass:
 def timed_passes(stored: Json, **conditions: Any) -> Iterator[Pass]:
     for case in stored["results"]:
         if all(case[key] == value for key, value in conditions.items()):
-            yield from (Pass(case, n) for n in ("forward", "backward") if case[n]["status"] == "ok")
+            yield from (Pass(case, n) for n in PASSES if case[n]["status"] == "ok")
+
+
+def overheads(stored: Json) -> dict[tuple[str, str], float]:
+    """The time of an empty call, by side and pass. Autograd's needs a case of one element."""
+    found = {}
+    for side in stored["sides"]:
+        name, call_ns = side["provider"], side["call_overhead_ns"] or 0
+        passes = timed_passes(stored, provider=name)
+        tiny = [p["median_ns"] for p in passes if p.name == "backward" and p["bytes"] <= 32]
+        found[name, "forward"], found[name, "backward"] = call_ns, min(tiny, default=call_ns)
+    return found
 
 
 def print_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
