@@ -8,6 +8,7 @@ exits with 1 if a target is missed.
 
 import argparse
 import os
+import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +16,13 @@ from pathlib import Path
 
 from speed import fastest, machine, models, peers
 from speed.runs import Runs
+
+
+def install_generic(python: Path) -> None:
+    """On AMD's CPUs, MKL takes slow paths, and the build on OpenBLAS may be the faster one."""
+    packages = ["python=3.12", "pytorch=*=cpu_generic*", "libopenblas=*=*openmp*", "numpy"]
+    create = ["micromamba", "create", "-qy", "-c", "conda-forge", "-p", str(python.parents[1])]
+    subprocess.run([*create, *packages], check=True, stdout=sys.stderr)
 
 
 def main() -> int:
@@ -33,9 +41,9 @@ def main() -> int:
     parser.add_argument("--torch", default=home / "torch/bin/python", metavar="PYTHON")
     parser.add_argument(
         "--generic",
-        default=home / "torch-generic/bin/python",
+        type=Path,
         metavar="PYTHON",
-        help="with PyTorch's build on OpenBLAS",
+        help="with PyTorch's build on OpenBLAS; by default micromamba installs one",
     )
     parser.add_argument("--ggml", type=Path, metavar="PREFIX", help="a ggml built for this machine")
     parser.add_argument("--mxnet", default=home / "mxnet-python/bin/python", metavar="PYTHON")
@@ -52,9 +60,10 @@ def main() -> int:
     arguments = parser.parse_args()
 
     torch = f"torch:{arguments.torch}"
+    generic = arguments.generic or home / "torch-generic/bin/python"
     rivals = arguments.peer or [
         f"eager={torch}",
-        f"generic=torch:{arguments.generic}",
+        f"generic=torch:{generic}",
         f"compiled=torch-compile:{arguments.torch}",
         f"onnxruntime=onnxruntime:{arguments.torch}",
     ]
@@ -76,6 +85,9 @@ def main() -> int:
     for name in chosen:
         if name not in experiments:
             parser.error(f"no experiment named {name}")
+    races = {"models", "quantized", "others", "standard"}.intersection(chosen)
+    if races and not (arguments.peer or arguments.generic or generic.exists()):
+        install_generic(generic)
     runs = Runs(arguments.build.resolve(), arguments.only, arguments.reuse)
     missed = [name for name in chosen if not experiments[name](runs)]
     print(f"missed: {', '.join(missed)}" if missed else "all targets met")

@@ -151,10 +151,16 @@ void fields(auto& io, Is<Environment> auto& environment) {
   io("variables", environment.variables);
 }
 
+void fields(auto& io, Is<SizedRate> auto& rate) {
+  io("bytes", rate.bytes);
+  io("gb_per_s", rate.gb_per_s);
+}
+
 void fields(auto& io, Is<MemoryLevel> auto& level) {
   io("name", level.name);
   io("capacity_bytes", level.capacity_bytes);
   io("gb_per_s", level.gb_per_s);
+  io("by_size", level.by_size);
 }
 
 void fields(auto& io, Is<Ceilings> auto& ceilings) {
@@ -364,8 +370,8 @@ void fields(auto& io, Is<Run> auto& run) {
 
 template <class T>
 concept Record = Is<T, GpuTimes> || Is<T, Memory> || Is<T, PassResult> || Is<T, CaseResult> ||
-    Is<T, Environment> || Is<T, MemoryLevel> || Is<T, Ceilings> || Is<T, Side> ||
-    Is<T, Contestant> || Is<T, Comparison> || Is<T, Decision> || Is<T, ProfileRow> ||
+    Is<T, Environment> || Is<T, SizedRate> || Is<T, MemoryLevel> || Is<T, Ceilings> ||
+    Is<T, Side> || Is<T, Contestant> || Is<T, Comparison> || Is<T, Decision> || Is<T, ProfileRow> ||
     Is<T, Profile> || Is<T, Total> || Is<T, Score> || Is<T, ShardCase> || Is<T, Shard> ||
     Is<T, MergedShard> || Is<T, Run> || Is<T, Bout> || Is<T, Amount> || Is<T, Explanation> ||
     Is<T, BisectionStep> || Is<T, Bisection>;

@@ -153,10 +153,17 @@ struct Environment {
   TextMap variables;  ///< those that can change what a kernel does
 };
 
+/// The best rate on a working set of that size.
+struct SizedRate {
+  int64_t bytes = 0;
+  double gb_per_s = 0;
+};
+
 struct MemoryLevel {
   std::string name;                       ///< L1, L2, L3 or memory
   std::optional<int64_t> capacity_bytes;  ///< over all the threads; none for main memory
   double gb_per_s = 0;
+  std::vector<SizedRate> by_size;  ///< within this level, the smallest first
 };
 
 /// The best rates that the machine reached with that many threads.

@@ -151,8 +151,13 @@ std::vector<reports::MemoryLevel> find_memory_levels(std::vector<Cache> caches, 
     return rate(Pattern::read, bytes) >= kLeastGain * uncached;
   };
 
+  const auto doubling = [](int64_t first, int64_t last) {
+    std::vector<reports::SizedRate> sizes;
+    for (int64_t bytes = first; bytes > 0 && bytes <= last; bytes *= 2) sizes.push_back({bytes});
+    return sizes;
+  };
+
   std::vector<reports::MemoryLevel> levels;
-  std::vector<int64_t> probed;
   int64_t inner = 0;
   for (const Cache& cache : caches) {
     int64_t capacity = capacity_of(cache);
@@ -167,21 +172,26 @@ std::vector<reports::MemoryLevel> find_memory_levels(std::vector<Cache> caches, 
       while (reach < capacity && is_cached(reach)) reach *= 2;
       capacity = std::min(capacity, reach);
     }
-    levels.push_back({cat("L", cache.level), capacity});
-    probed.push_back(bytes);
+    levels.push_back({cat("L", cache.level), capacity, 0, doubling(bytes, capacity)});
     inner = capacity;
   }
-  levels.push_back({"memory"});
-  probed.push_back(far);
+  // The last cache still serves a part of what is somewhat larger than it is.
+  levels.push_back({"memory", std::nullopt, 0, doubling(inner / 2 * 3, far / 2)});
+  levels.back().by_size.push_back({far});
 
   for (int round = 0; round < kRounds; ++round) {
-    // What works from an outer level works from an inner one too.
+    // What works on a larger set works on a smaller one too.
     double best = 0;
     for (size_t i = levels.size(); i-- > 0;) {
-      for (const Pattern pattern : kPatterns) best = std::max(best, rate(pattern, probed[i]));
-      levels[i].gb_per_s = std::max(levels[i].gb_per_s, rounded(best));
+      for (size_t j = levels[i].by_size.size(); j-- > 0;) {
+        reports::SizedRate& sized = levels[i].by_size[j];
+        for (const Pattern pattern : kPatterns) best = std::max(best, rate(pattern, sized.bytes));
+        sized.gb_per_s = std::max(sized.gb_per_s, rounded(best));
+      }
     }
   }
+  for (reports::MemoryLevel& level : levels)
+    level.gb_per_s = (level.capacity_bytes ? level.by_size.front() : level.by_size.back()).gb_per_s;
   return levels;
 }
 

@@ -32,6 +32,28 @@ const reports::MemoryLevel& level_for(const reports::Ceilings& ceilings, int64_t
   return ceilings.memory.back();
 }
 
+/// Between two measured sizes it follows the logarithm of the size.
+double rate_for(const reports::Ceilings& ceilings, int64_t bytes) {
+  const reports::SizedRate* below = nullptr;
+  for (const reports::MemoryLevel& level : ceilings.memory) {
+    for (const reports::SizedRate& above : level.by_size) {
+      if (above.bytes >= bytes) {
+        if (below == nullptr) return above.gb_per_s;
+        const auto from = static_cast<double>(below->bytes);
+        return std::lerp(below->gb_per_s, above.gb_per_s,
+                         std::log(static_cast<double>(bytes) / from) /
+                             std::log(static_cast<double>(above.bytes) / from));
+      }
+      below = &above;
+    }
+  }
+  return level_for(ceilings, bytes).gb_per_s;
+}
+
+/// Up to this many FLOPs for each byte, they may be those of functions such as exp, which a kernel
+/// may skip or look up.
+constexpr double kFunctionsIntensity = 32;
+
 /// A rate this many times the ceiling is not that of the work. Below that, the ceiling may have
 /// been measured on a busy machine, or an algorithm may need fewer operations than are counted.
 constexpr double kImpossibleShare = 4;
@@ -65,7 +87,8 @@ void place(const reports::Ceilings& ceilings, const reports::CaseResult& result,
   const int64_t bytes = working_set(pass, *pass.bytes);
   const reports::MemoryLevel& level =
       result.cache == "cold" ? ceilings.memory.back() : level_for(ceilings, bytes);
-  std::vector<Limit> limits = {{"memory", level.name, static_cast<double>(bytes) / level.gb_per_s}};
+  const double gb_per_s = result.cache == "cold" ? level.gb_per_s : rate_for(ceilings, bytes);
+  std::vector<Limit> limits = {{"memory", level.name, static_cast<double>(bytes) / gb_per_s}};
   if (const auto rate = ceilings.gflop_per_s.find(result.dtype); rate != ceilings.gflop_per_s.end())
     limits.push_back({"compute", result.dtype, *pass.flops / rate->second});
   // A cache still serves a good part of operands that are somewhat larger than it is.
@@ -78,7 +101,9 @@ void place(const reports::Ceilings& ceilings, const reports::CaseResult& result,
     return;
   // Narrower dtypes may have matrix units that our probes do not reach.
   const bool is_wide = result.dtype == "float32" || result.dtype == "float64";
-  if (is_least && is_wide && limits.size() > 1 && rules_out(limits[1], median_ns, pass)) return;
+  const bool is_dense = *pass.flops > kFunctionsIntensity * static_cast<double>(bytes);
+  if (is_least && is_wide && is_dense && limits.size() > 1 && rules_out(limits[1], median_ns, pass))
+    return;
   const reports::MemoryLevel& main = ceilings.memory.back();
   limits.push_back({"memory", main.name,
                     static_cast<double>(std::min(bytes, cold_bytes(result))) / main.gb_per_s});

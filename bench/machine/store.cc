@@ -21,7 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Raise it when a change to the probes changes their figures.
-constexpr int kMethodVersion = 1;
+constexpr int kMethodVersion = 2;
 
 #if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 constexpr const char* kBuildKind = "optimised";
@@ -57,11 +57,16 @@ std::string identity(Device device) {
 
 bool makes_sense(const reports::Ceilings& ceilings) {
   int64_t inner = 0;
+  int64_t smaller = 0;
   for (const reports::MemoryLevel& level : ceilings.memory) {
     const bool is_last = &level == &ceilings.memory.back();
     if (level.gb_per_s <= 0 || level.capacity_bytes.has_value() == is_last) return false;
     if (!is_last && level.capacity_bytes <= inner) return false;
     inner = level.capacity_bytes.value_or(0);
+    for (const reports::SizedRate& rate : level.by_size) {
+      if (rate.gb_per_s <= 0 || rate.bytes <= smaller) return false;
+      smaller = rate.bytes;
+    }
   }
   const auto has_rate = [&](DType dtype) {
     const auto rate = ceilings.gflop_per_s.find(to_text(dtype));

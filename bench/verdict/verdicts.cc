@@ -65,15 +65,16 @@ class Procedure {
       std::erase_if(open, [&](size_t item) {
         const Estimate estimate = look_at(item, risk_of_each(kConfirmingLooks.size()));
         const double threshold = thresholds_[item];
-        if (estimate.centre > threshold && (is_last || estimate.lower(kSuspicionRisk) > 0)) {
+        if (is_over(item) && (is_last || estimate.lower(kSuspicionRisk) > 0)) {
           suspects.push_back(item);
           return true;
         }
         Verdict& verdict = findings_[item].verdict;
         verdict =
             estimate.upper(kMissRisk) < threshold ? Verdict::unchanged : Verdict::inconclusive;
-        if (estimate.centre >= -threshold) return verdict == Verdict::unchanged;
-        if (estimate.upper(gain_risk) < 0) verdict = Verdict::improved;
+        if (estimate.centre >= -std::max(threshold, doubt(item)))
+          return verdict == Verdict::unchanged;
+        if (estimate.upper(gain_risk) < -doubt(item)) verdict = Verdict::improved;
         return verdict == Verdict::improved;
       });
       if (is_last) break;
@@ -97,10 +98,8 @@ class Procedure {
         Verdict& verdict = findings_[item].verdict;
         verdict = estimate.upper(kSuspectsMissRisk) < thresholds_[item] ? Verdict::unchanged
                                                                         : Verdict::inconclusive;
-        if (estimate.centre > thresholds_[item] && estimate.lower(risk) > harmless(item))
-          verdict = Verdict::regressed;
-        findings_[item].is_within_doubt =
-            estimate.centre > thresholds_[item] && estimate.centre <= harmless(item);
+        if (is_over(item) && estimate.lower(risk) > harmless(item)) verdict = Verdict::regressed;
+        findings_[item].is_within_doubt = is_over(item) && estimate.centre <= harmless(item);
         const bool is_hopeless = !is_over(item) || findings_[item].is_within_doubt;
         return verdict != Verdict::inconclusive || (pairs >= kPatientPairs && is_hopeless);
       });
@@ -137,9 +136,8 @@ class Procedure {
     return findings_[item].estimate.value_or(Estimate{}).centre > thresholds_[item];
   }
 
-  double harmless(size_t item) const {
-    return kHarmlessShare * thresholds_[item] + (rules_.doubts.empty() ? 0 : rules_.doubts[item]);
-  }
+  double doubt(size_t item) const { return rules_.doubts.empty() ? 0 : rules_.doubts[item]; }
+  double harmless(size_t item) const { return kHarmlessShare * thresholds_[item] + doubt(item); }
 
   double risk_of_each(size_t tests) const {
     return rules_.false_alarm / (kTailAllowance * static_cast<double>(std::max<size_t>(tests, 1)));

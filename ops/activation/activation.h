@@ -56,6 +56,13 @@ inline Reads activation_reads(const Params& params) {
   return visit_activation(params, [](auto f) { return slope_reads(decltype(f)::kSlopeUses); });
 }
 
+inline FlopCount activation_flops(Pass pass) {
+  return [pass](const Plan& plan) {
+    return static_cast<double>(plan.in[0].size()) *
+           visit_activation(plan.params, [&](auto f) { return unary_flops<decltype(f)>(pass); });
+  };
+}
+
 template <class On>
 void declare_activations(const On& on) {
   on.add(unary<On, fn::Relu>("relu", "max(x, 0).", "activation").accuracy(Accuracy::exact()));
@@ -67,10 +74,12 @@ void declare_activations(const On& on) {
 
   Gradient gradient = elementwise_gradient(activation_backward<On>, {});
   gradient.reads_for = activation_reads;
+  gradient.flops = activation_flops(Pass::backward);
   on.add(elementwise_op("Activation", "activation", "Applies the activation function act_type.")
              .dtypes(kFloats)
              .params<ActivationParams>()
              .kernel(activation_forward<On>)
+             .flops(activation_flops(Pass::forward))
              .gradient(gradient));
 }
 

@@ -47,6 +47,7 @@ struct Relu : Unary {
 
 struct Sigmoid : Unary {
   static constexpr int kEffort = 2;
+  static constexpr int kFunctions = 1;
   static constexpr unsigned kSlopeUses = kY;
   template <class T>
   OPPERF_HD static T value(T x) {
@@ -63,6 +64,8 @@ struct Sigmoid : Unary {
 /// log(1 + e^x)
 struct Softrelu : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 2;
+  static constexpr int kSlopeFunctions = 1;
   static constexpr unsigned kSlopeUses = kY;
   template <class T>
   OPPERF_HD static T value(T x) {
@@ -102,6 +105,8 @@ OPPERF_HD T gated_slope(T u, T growth) {
 
 struct LogSigmoid : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 2;
+  static constexpr int kSlopeFunctions = 1;
   template <class T>
   OPPERF_HD static T value(T x) {
     return -Softrelu::value(-x);
@@ -115,6 +120,8 @@ struct LogSigmoid : Unary {
 /// x sigmoid(x)
 struct Silu : Unary {
   static constexpr int kEffort = 2;
+  static constexpr int kFunctions = 1;
+  static constexpr int kSlopeFunctions = 1;
   template <class T>
   OPPERF_HD static T times(T x, T factor) {
     // e^x comes as two factors, since it is subnormal before the result is.
@@ -135,6 +142,8 @@ struct Silu : Unary {
 /// x tanh(log(1 + e^x)), in which the tanh is n / (n + 2) for n = e^x (e^x + 2).
 struct Mish : Unary {
   static constexpr int kEffort = 2;
+  static constexpr int kFunctions = 1;
+  static constexpr int kSlopeFunctions = 1;
   /// From here on the tanh is 1 even in float64, and (n + 2)^2 still fits a float.
   static constexpr double kSaturated = 21;
   template <class T>
@@ -172,6 +181,8 @@ OPPERF_HD T normal_distribution(T x, T /*bell*/) {
 /// x times the normal distribution function of x
 struct Gelu : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 2;
+  static constexpr int kSlopeFunctions = 2;
   template <class T>
   OPPERF_HD static T value(T x) {
     return x * normal_distribution(x, close_exp(x * x * T(-0.5)));
@@ -186,6 +197,8 @@ struct Gelu : Unary {
 /// x (1 + tanh(u / 2)) / 2, which is x sigmoid(u), for u = sqrt(8 / pi) (x + 0.044715 x^3)
 struct GeluTanh : Unary {
   static constexpr int kEffort = 2;
+  static constexpr int kFunctions = 1;
+  static constexpr int kSlopeFunctions = 1;
   static constexpr double kLinear = 1.59576912160573071176;
   static constexpr double kCubic = kLinear * 0.044715;
   template <class T>

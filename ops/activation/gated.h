@@ -16,18 +16,29 @@ struct GeluParams {
   }
 };
 
-inline bool is_exact_gelu(const Call& call) {
-  return call.params<GeluParams>().approximate == GeluParams::Approximation::none;
+inline bool is_exact_gelu(const Params& params) {
+  return params.as<GeluParams>().approximate == GeluParams::Approximation::none;
+}
+
+/// With `more` for each element.
+inline FlopCount gelu_flops(Pass pass, double more) {
+  return [=](const Plan& plan) {
+    const auto flops =
+        is_exact_gelu(plan.params) ? unary_flops<fn::Gelu> : unary_flops<fn::GeluTanh>;
+    return static_cast<double>(plan.in[0].size()) * (flops(pass) + more);
+  };
 }
 
 template <class On>
 void gelu_forward(Call& call) {
-  (is_exact_gelu(call) ? unary_forward<On, fn::Gelu> : unary_forward<On, fn::GeluTanh>)(call);
+  (is_exact_gelu(call.params()) ? unary_forward<On, fn::Gelu>
+                                : unary_forward<On, fn::GeluTanh>)(call);
 }
 
 template <class On>
 void gelu_backward(Call& call) {
-  (is_exact_gelu(call) ? unary_backward<On, fn::Gelu> : unary_backward<On, fn::GeluTanh>)(call);
+  (is_exact_gelu(call.params()) ? unary_backward<On, fn::Gelu>
+                                : unary_backward<On, fn::GeluTanh>)(call);
 }
 
 /// Also the gradient of `up`, with the output gradient as the second operand.
@@ -101,7 +112,7 @@ void geglu_pass(Call& call) {
 
 template <class On>
 void geglu(Call& call) {
-  (is_exact_gelu(call) ? geglu_pass<On, fn::Gelu> : geglu_pass<On, fn::GeluTanh>)(call);
+  (is_exact_gelu(call.params()) ? geglu_pass<On, fn::Gelu> : geglu_pass<On, fn::GeluTanh>)(call);
 }
 
 /// Below 0, gelu is x less nearly x, and its slope has a zero. So the error follows the factors.
@@ -126,27 +137,31 @@ void declare_gated(const On& on) {
   on.add(with_first_input("input", "The input.",
                           unary<On, fn::Silu>("silu", "x sigmoid(x).", "activation"))
              .familiar("swish"));
+  Gradient gradient = elementwise_gradient(gelu_backward<On>, {.inputs = {0}});
+  gradient.flops = gelu_flops(Pass::backward, 0);
   on.add(with_first_input(
              "input", "The input.",
              elementwise_op("gelu", "activation", "x times the normal distribution function of x."))
              .params<GeluParams>()
              .kernel(gelu_forward<On>)
-             .gradient(elementwise_gradient(gelu_backward<On>, {.inputs = {0}}))
+             .flops(gelu_flops(Pass::forward, 0))
+             .gradient(gradient)
              // For negative x, 1 + erf cancels.
              .accuracy(Accuracy::elementwise(4, 1)));
 
-  Gradient gradient =
+  gradient =
       elementwise_gradient(gated_backward<On, Swiglu, SwigluGateGradient>, {.inputs = {0, 1}});
-  gradient.flops = flops_per_output(5);
+  gradient.flops = flops_per_output(unary_flops<fn::Silu>(Pass::backward) + 3);
   on.add(with_first_input("gate", "The argument of silu.",
                           elementwise_op("swiglu", "activation",
                                          "silu(gate) times up, as in a gated feed-forward layer."))
              .input({.name = "up", .help = "The gated values, of the same shape."})
              .kernel(gated_forward<On, Swiglu>)
              .gradient(gradient)
-             .flops(flops_per_output(2)));
+             .flops(flops_per_output(unary_flops<fn::Silu>(Pass::forward) + 1)));
 
   gradient.kernel = geglu<On>;
+  gradient.flops = gelu_flops(Pass::backward, 3);
   gradient.accuracy = Accuracy::summed(8);
   gradient.terms = geglu_terms;
   on.add(with_first_input("gate", "The argument of gelu.",
@@ -158,7 +173,7 @@ void declare_gated(const On& on) {
              .accuracy(Accuracy::summed(4))
              .terms(geglu_terms)
              .gradient(gradient)
-             .flops(flops_per_output(2)));
+             .flops(gelu_flops(Pass::forward, 1)));
 }
 
 }  // namespace opperf

@@ -89,10 +89,13 @@ void gradient_terms(Call& call) {
   if (call.in.size() > 1) sum_to(call, terms, aligned(call.in_grad[1], data.shape));
 }
 
-FlopCount flops(double linear, double curved) {
+FlopCount flops(Pass pass) {
   return [=](const Plan& plan) {
-    return static_cast<double>(plan.in[0].size()) *
-           (type_of(plan.params) < Type::elu ? linear : curved);
+    const Type type = type_of(plan.params);
+    const auto each = type < Type::elu     ? unary_flops<fn::Relu>
+                      : type == Type::gelu ? unary_flops<fn::Gelu>
+                                           : unary_flops<fn::Silu>;
+    return static_cast<double>(plan.in[0].size()) * each(pass);
   };
 }
 
@@ -124,7 +127,7 @@ Op declaration() {
       .output_count([](const Params& params) -> size_t { return is_rrelu(params) ? 2 : 1; })
       .infer(infer)
       .random()
-      .flops(flops(1, 4))
+      .flops(flops(Pass::forward))
       // 1 + erf(x) cancels in gelu.
       .accuracy(Accuracy::elementwise(4, 1))
       .judge({.kind = "distribution", .check = judge_rrelu, .applies = is_rrelu})
@@ -133,7 +136,7 @@ Op declaration() {
                [](const Params& params) {
                  return Reads{Positions::all(), is_rrelu(params) ? Positions{1} : Positions{}};
                },
-           .flops = flops(2, 6),
+           .flops = flops(Pass::backward),
            .accuracy = Accuracy::summed(16),
            .terms = gradient_terms,
            .judge = {.kind = "invariant", .check = judge_rrelu_gradient, .applies = is_rrelu}});

@@ -103,7 +103,7 @@ Op masked_op(const char* name, const char* help) {
   const Kernel terms = [](Call& call) {
     run_masked<double>(call, softmax_of(call, kIsLog), softmax_terms);
   };
-  Op op = softmax_form(name, help, kernel, terms);
+  Op op = softmax_form(name, help, kIsLog, kernel, terms);
   op.params<MaskedSoftmaxParams>()
       .input({.name = "data", .help = "The scores.", .holds_scores = true})
       .input({.name = "mask",

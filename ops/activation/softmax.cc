@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/common/copy.h"
+#include "ops/common/operations.h"
 #include "ops/common/widen.h"
 #include "runtime/registry.h"
 
@@ -66,7 +67,7 @@ Op softmax_op(const char* name, const char* help) {
       cpu_kernel({[](Call& call) { softmax_plain(call, softmax_of(call, kVariant)); },
                   [](Call& call) { return softmax_tuned(call, softmax_of(call, kVariant)); }});
   const Kernel terms = [](Call& call) { softmax_terms(call, softmax_of(call, kVariant)); };
-  Op op = softmax_form(name, help, kernel, terms);
+  Op op = softmax_form(name, help, kVariant == Variant::log_softmax, kernel, terms);
   op.params<SoftmaxParams>()
       .input({.name = "data", .help = "The scores.", .holds_scores = true})
       .shape_class("reduction")
@@ -92,16 +93,17 @@ InputSpec length_input() {
 
 }  // namespace
 
-Op softmax_form(const char* name, const char* help, const Kernel& kernel, const Kernel& terms) {
+Op softmax_form(const char* name, const char* help, bool is_log, const Kernel& kernel,
+                const Kernel& terms) {
   Op op(name, "activation", help);
   op.kernel(kernel)
       .on_gpu()
-      .flops(flops_per_input(5))
+      .flops(flops_per_input(4 + kFunctionFlops))
       .accuracy(Accuracy::summed(16))
       .terms(terms)
       .gradient({.kernel = kernel,
                  .reads = {.inputs = {1}, .outputs = {0}},
-                 .flops = flops_per_input(4),
+                 .flops = flops_per_input(is_log ? 3 + kFunctionFlops : 4),
                  .accuracy = Accuracy::summed(32),
                  .terms = terms});
   return op;

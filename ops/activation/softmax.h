@@ -27,7 +27,8 @@ void require_temperature(std::optional<double> temperature);
 
 /// The kernels, cost and accuracy that every form declares alike. Each kernel serves both passes,
 /// and the gradient reads the output and a second input, if there is one.
-Op softmax_form(const char* name, const char* help, const Kernel& kernel, const Kernel& terms);
+Op softmax_form(const char* name, const char* help, bool is_log, const Kernel& kernel,
+                const Kernel& terms);
 
 /// One call of any of the three: the softmax of `scale` times the data, or its logarithm.
 struct Softmax {

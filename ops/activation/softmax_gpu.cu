@@ -101,7 +101,7 @@ struct Forward {
   }
 };
 
-/// softmax_tuned.cc says why the mean is divided by the sum of y, and is split.
+/// softmax_formulas-inl.h says why the mean is divided by the sum of y, and is split.
 template <class Compute>
 struct Backward {
   using T = Compute;

@@ -1,19 +1,28 @@
 #include "ops/activation/softmax.h"
+#include "ops/activation/softmax_row.h"
 #include "ops/common/plain_groups.h"
 
 namespace opperf {
 namespace {
 
-void forward(const Softmax& softmax, const PlainGroup& line, const double* x, double* y) {
+/// y may be x, or null.
+LogSum forward(const Softmax& softmax, const PlainGroup& line, const double* x, double* y) {
   // The element with the largest score, which is subtracted so that no exponential overflows.
   double top = x[*line.begin()];
   for (const int64_t i : line) {
     if (softmax.scale > 0 ? x[i] > top : x[i] < top) top = x[i];
   }
   const auto score = [&](int64_t i) { return (x[i] - top) * softmax.scale; };
-  const double sum = sum_over(line, [&](int64_t i) { return y[i] = std::exp(score(i)); });
+  const double sum = sum_over(line, [&](int64_t i) {
+    const double power = std::exp(score(i));
+    if (y != nullptr && !softmax.is_log) y[i] = power;
+    return power;
+  });
   const double log_sum = std::log(sum);
-  for (const int64_t i : line) y[i] = softmax.is_log ? score(i) - log_sum : y[i] / sum;
+  if (y != nullptr) {
+    for (const int64_t i : line) y[i] = softmax.is_log ? score(i) - log_sum : y[i] / sum;
+  }
+  return {top, log_sum};
 }
 
 void backward(const Softmax& softmax, const PlainGroup& line, const double* y, const double* g,
@@ -28,6 +37,13 @@ void backward(const Softmax& softmax, const PlainGroup& line, const double* y, c
 }
 
 }  // namespace
+
+LogSum softmax_row(const double* x, int64_t n, double* y, double weight) {
+  const PlainAxes row{{n}, {1}};
+  const LogSum sum = forward({.scale = 1}, {row, 0, 0, n}, x, y);
+  for (int64_t i = 0; i < n && y != nullptr; ++i) y[i] *= weight;
+  return sum;
+}
 
 void softmax_plain(Call& call, const Softmax& softmax) {
   Shape kept = call.in[0].shape;

@@ -1,12 +1,13 @@
 // Softmax along rows. A few rows go through each step together, so that the latency of one hides
 // behind the others. Short ones are transposed, and then each has a lane.
 //
-// The gradient's mean is summed in float32. Where it may cancel (see softmax_tuned.cc), it is taken
+// The gradient's mean is summed in float32. Where it may cancel (see `softmax_slope`), it is taken
 // again, of what the first leaves.
 #include "ops/activation/softmax_rows.h"
 
 #include <utility>
 
+#include "ops/activation/softmax_row.h"
 #include "ops/common/parallel.h"
 #include "ops/common/simd.h"
 
@@ -15,6 +16,7 @@
 #include <hwy/foreach_target.h>  // before highway.h
 
 #include "ops/common/reduce-inl.h"
+#include "ops/common/softmax_formulas-inl.h"
 #include "ops/common/square-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -97,7 +99,7 @@ HWY_FLATTEN void forward_long(const SoftmaxRows& shared) {
     const double sum = add_up<!kIsLog>(
         row * p.pitch, row * p.pitch + p.n, p.out,
         [&](int64_t i, auto lanes)
-            HWY_ATTR { return close_exp((lanes.read(p.x + i) - top) * scale); },
+            HWY_ATTR { return softmax_power(lanes.read(p.x + i), top, scale); },
         [&](int64_t i) {
           __builtin_prefetch(p.x + ahead + i);
           __builtin_prefetch(p.out + ahead + i);
@@ -110,11 +112,25 @@ HWY_FLATTEN void forward_long(const SoftmaxRows& shared) {
     const Vec top(tops[row]);
     const Vec factor(factors[row]);
     for_each_vector(row * p.pitch, row * p.pitch + p.n, [&](int64_t i, auto lanes) HWY_ATTR {
-      lanes.write(kIsLog ? mul_add(lanes.read(p.x + i) - top, scale, factor)
+      lanes.write(kIsLog ? log_softmax_value(lanes.read(p.x + i), top, scale, factor)
                          : lanes.read(p.out + i) * factor,
                   p.out + i);
     });
   }
+}
+
+HWY_FLATTEN LogSum weighted_row(const float* x, int64_t n, float* y, double weight) {
+  const float top = extreme<true>(x, n);
+  const auto power = [&](int64_t i, auto lanes)
+                         HWY_ATTR { return softmax_power(lanes.read(x + i), Vec(top), Vec(1)); };
+  const auto fetch = [](int64_t /*i*/) {};
+  if (y == nullptr) return {top, std::log(add_up<false>(0, n, y, power, fetch))};
+  const double sum = add_up<true>(0, n, y, power, fetch);
+  const Vec factor(weight / sum);
+  for_each_vector(0, n, [&](int64_t i, auto lanes) HWY_ATTR {
+    lanes.write(lanes.read(y + i) * factor, y + i);
+  });
+  return {top, std::log(sum)};
 }
 
 HWY_FLATTEN void backward_long(const SoftmaxRows& shared) {
@@ -159,7 +175,8 @@ HWY_FLATTEN void backward_long(const SoftmaxRows& shared) {
     for_each_vector(row * p.pitch, row * p.pitch + p.n, [&](int64_t i, auto lanes) HWY_ATTR {
       __builtin_prefetch(p.x + ahead + i);
       __builtin_prefetch(p.head + ahead + i);
-      lanes.write(lanes.read(p.x + i) * (lanes.read(p.head + i) - high - low) * scale, p.out + i);
+      lanes.write(softmax_slope(lanes.read(p.x + i), lanes.read(p.head + i), high, low, scale),
+                  p.out + i);
     });
   }
 }
@@ -179,8 +196,9 @@ HWY_FLATTEN void log_backward_long(const SoftmaxRows& shared) {
     const Vec sum(sums[row]);
     add_up<true>(
         row * p.pitch, row * p.pitch + p.n, p.out,
-        [&](int64_t i, auto lanes)
-            HWY_ATTR { return (lanes.read(p.head + i) - exp(lanes.read(p.x + i)) * sum) * scale; },
+        [&](int64_t i, auto lanes) HWY_ATTR {
+          return log_softmax_slope(lanes.read(p.x + i), lanes.read(p.head + i), sum, scale);
+        },
         [&](int64_t i) {
           __builtin_prefetch(p.x + ahead + i);
           __builtin_prefetch(p.head + ahead + i);
@@ -217,13 +235,14 @@ HWY_FLATTEN void forward_short(const SoftmaxRows& shared) {
     Vec even(0);
     Vec odd(0);
     for (int64_t j = 0; j < p.n; ++j) {
-      const Vec power = close_exp((x.at(j, row) - top) * scale);
+      const Vec power = softmax_power(x.at(j, row), top, scale);
       if (!kIsLog) x.set(j, row, power);
       even = std::exchange(odd, even + power);
     }
     const Vec factor = kIsLog ? -log(even + odd) : Vec(1) / (even + odd);
     for (int64_t j = 0; j < p.n; ++j)
-      x.set(j, row, kIsLog ? mul_add(x.at(j, row) - top, scale, factor) : x.at(j, row) * factor);
+      x.set(j, row,
+            kIsLog ? log_softmax_value(x.at(j, row), top, scale, factor) : x.at(j, row) * factor);
   }
   x.write(p);
 }
@@ -245,7 +264,7 @@ HWY_FLATTEN void backward_short(const SoftmaxRows& shared) {
     std::copy_n(sums, kRows, rounded);
     for (int64_t j = 0; j < p.n; ++j) {
       for (int64_t row = 0; row < p.rows; row += kLanes)
-        g.set(j, row, (g.at(j, row) - exp(y.at(j, row)) * load(rounded + row)) * scale);
+        g.set(j, row, log_softmax_slope(y.at(j, row), g.at(j, row), load(rounded + row), scale));
     }
     return g.write(p);
   }
@@ -261,7 +280,7 @@ HWY_FLATTEN void backward_short(const SoftmaxRows& shared) {
     for (int64_t j = 0; j < p.n; ++j) low = mul_add(y.at(j, row), g.at(j, row) - high, low);
     low = select(abs(low) < Vec(INFINITY), low / weight, Vec(0));
     for (int64_t j = 0; j < p.n; ++j)
-      g.set(j, row, y.at(j, row) * (g.at(j, row) - high - low) * scale);
+      g.set(j, row, softmax_slope(y.at(j, row), g.at(j, row), high, low, scale));
   }
   g.write(p);
 }
@@ -281,6 +300,10 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace opperf {
+
+LogSum softmax_row(const float* x, int64_t n, float* y, double weight) {
+  return OPPERF_SIMD(weighted_row)(x, n, y, weight);
+}
 
 void softmax_rows(Call& call, const Softmax& softmax) {
   constexpr int64_t kTogether = 1024;

@@ -1,6 +1,3 @@
-// The gradient of softmax is y (g - m), where m is the mean of g weighted by y. Where one y is
-// nearly 1, its g and m almost cancel. So m is divided by the sum of the rounded y, and is
-// subtracted as two floats.
 #include "ops/activation/softmax_rows.h"
 #include "ops/common/reduce.h"
 
@@ -22,7 +19,8 @@ void forward_groups(Call& call, const Softmax& softmax, const Groups& groups) {
   job.scale = static_cast<float>(softmax.scale);
   const auto finish = [&](int64_t begin, int64_t end) {
     if (softmax.is_log) {
-      for (int64_t i = begin; i < end; ++i) factors[i] = std::log(static_cast<float>(job.first[i]));
+      for (int64_t i = begin; i < end; ++i)
+        factors[i] = -std::log(static_cast<float>(job.first[i]));
     } else {
       for (int64_t i = begin; i < end; ++i) factors[i] = 1 / static_cast<float>(job.first[i]);
     }

@@ -18,6 +18,9 @@ struct Binary : Formula {
   /// The arguments that each slope reads.
   static constexpr unsigned kLhsSlopeUses = kLhs | kRhs;
   static constexpr unsigned kRhsSlopeUses = kLhs | kRhs;
+  /// As for `Unary`, in either pass. A scalar operand may spare them all, and they are not counted
+  /// then.
+  static constexpr int kFunctions = 0;
 };
 
 }  // namespace fn
@@ -90,10 +93,11 @@ class Forms {
 
   static Op with_tensor_kernels(Op op, Accuracy backward_accuracy) {
     op.kernel(forward);
+    if (F::kFunctions > 0) op.flops(flops_per_output(F::kFunctions * kFunctionFlops));
     if constexpr (detail::HasSlopes<F>) {
       op.gradient({.kernel = backward,
                    .reads = detail::binary_reads(F::kLhsSlopeUses | F::kRhsSlopeUses),
-                   .flops = flops_per_output(2),
+                   .flops = flops_per_output(2 + F::kFunctions * kFunctionFlops),
                    .accuracy = backward_accuracy});
     } else {
       op.gradient(zero_gradient<On>()).accuracy(Accuracy::exact());

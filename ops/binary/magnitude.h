@@ -7,6 +7,7 @@ namespace opperf::fn {
 
 struct Power : Binary {
   static constexpr int kEffort = 16;
+  static constexpr int kFunctions = 2;
   template <class T>
   OPPERF_HD static T value(T a, T b) {
     if constexpr (std::is_integral_v<T>) {

@@ -21,7 +21,7 @@ struct Spread {
     centered,              ///< (x - c) * a + b
     normalize_gradient,    ///< (y - d - (x - c) * b) * a
     softmax,               ///< exp((x - b) * s) * a, where the power is at most 1
-    log_softmax,           ///< (x - b) * s - a
+    log_softmax,           ///< (x - b) * s + a
     softmax_gradient,      ///< x * (y - a - b) * s
     log_softmax_gradient,  ///< (y - exp(x) * a) * s
   };

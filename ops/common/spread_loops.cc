@@ -6,7 +6,7 @@
 #include <hwy/foreach_target.h>  // before highway.h
 
 #include "ops/common/lanes-inl.h"
-#include "ops/common/vec_math-inl.h"
+#include "ops/common/softmax_formulas-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opperf::HWY_NAMESPACE {
@@ -26,10 +26,10 @@ HWY_INLINE Vec evaluate(Vec x, Vec y, Vec a, Vec b, Vec c, Vec d, Vec s) {
   if constexpr (kFormula == linear) return mul_add(x, a, b);
   if constexpr (kFormula == centered) return mul_add(x - c, a, b);
   if constexpr (kFormula == normalize_gradient) return mul_add(c - x, b, y - d) * a;
-  if constexpr (kFormula == softmax) return close_exp((x - b) * s) * a;
-  if constexpr (kFormula == log_softmax) return (x - b) * s - a;
-  if constexpr (kFormula == softmax_gradient) return x * (y - a - b) * s;
-  if constexpr (kFormula == log_softmax_gradient) return (y - exp(x) * a) * s;
+  if constexpr (kFormula == softmax) return softmax_power(x, b, s) * a;
+  if constexpr (kFormula == log_softmax) return log_softmax_value(x, b, s, a);
+  if constexpr (kFormula == softmax_gradient) return softmax_slope(x, y, a, b, s);
+  if constexpr (kFormula == log_softmax_gradient) return log_softmax_slope(x, y, a, s);
   return a;
 }
 

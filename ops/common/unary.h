@@ -9,6 +9,7 @@
 #pragma once
 
 #include "ops/common/map.h"
+#include "ops/common/operations.h"
 #include "runtime/plan.h"
 
 namespace opperf {
@@ -20,6 +21,9 @@ inline constexpr unsigned kY = kSecond;
 struct Unary : Formula {
   /// Whether `slope` reads the argument x, the value y, both or neither.
   static constexpr unsigned kSlopeUses = kX;
+  /// How many functions such as exp `value` and `slope` evaluate; see `kFunctionFlops`.
+  static constexpr int kFunctions = 0;
+  static constexpr int kSlopeFunctions = 0;
 };
 
 }  // namespace fn
@@ -84,16 +88,30 @@ Reads slope_reads(unsigned slope_uses);
 /// An operator from one tensor named `data` to one of the same type, still without kernels.
 Op elementwise_op(const std::string& name, const char* category, const std::string& help);
 
+/// For each element.
+template <class F>
+constexpr double unary_flops(Pass pass) {
+  if (pass == Pass::backward) return 2 + F::kSlopeFunctions * kFunctionFlops;
+  return F::kFunctions == 0 ? 1 : F::kFunctions * kFunctionFlops;
+}
+
+/// Gives an operator with a gradient the FLOPs of that function.
+template <class F>
+Op counted_as(Op op) {
+  op.def().gradient.flops = flops_per_output(unary_flops<F>(Pass::backward));
+  return std::move(op.flops(flops_per_output(unary_flops<F>(Pass::forward))));
+}
+
 template <class On, class F>
 Op unary(const char* name, const char* help, const char* category = "unary") {
   Op op = elementwise_op(name, category, help);
   op.kernel(unary_forward<On, F>);
   if constexpr (detail::HasSlope<F>) {
     op.gradient(elementwise_gradient(unary_backward<On, F>, slope_reads(F::kSlopeUses)));
+    return counted_as<F>(std::move(op));
   } else {
-    op.gradient(zero_gradient<On>()).accuracy(Accuracy::exact());
+    return std::move(op.gradient(zero_gradient<On>()).accuracy(Accuracy::exact()));
   }
-  return op;
 }
 
 }  // namespace opperf

@@ -5,12 +5,12 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/activation/softmax_row.h"
 #include "ops/common/copy.h"
 #include "ops/common/parallel.h"
 #include "ops/common/simd.h"
 #include "ops/common/widen.h"
 #include "ops/indexing/indices.h"
-#include "ops/loss/log_space.h"
 #include "ops/sort/order.h"
 #include "runtime/registry.h"
 

@@ -70,11 +70,8 @@ CBLAS_ORDER order_of(const Matrix<T>& a) {
 }
 
 template <class T, class Routine>
-void apply_triangle(Routine routine, decltype(SmallLoops::solve) small_loop, Triangle<T> a,
-                    Matrix<T> b, double alpha) {
+void apply_triangle(Routine routine, Triangle<T> a, Matrix<T> b, double alpha) {
   if (b.empty() || alpha == 0) return Dense<T>::copy(b, b, 0);
-  if (const auto small = if_small(b))
-    return small_loop({if_small(a.matrix), a.lower}, small, static_cast<float>(alpha));
   const bool flips = a.matrix.transposed != b.transposed;
   routine(order_of(b), CblasLeft, a.lower != flips ? CblasLower : CblasUpper,
           flips ? CblasTrans : CblasNoTrans, CblasNonUnit, narrow(b.rows), narrow(b.columns),
@@ -145,12 +142,12 @@ void Dense<T>::multiply(M a, M b, M c, bool accumulate) {
 
 template <class T>
 void Dense<T>::multiply(Triangle<T> a, M b, double alpha) {
-  apply_triangle(pick<T>(cblas_strmm, cblas_dtrmm), small_loops().multiply_triangle, a, b, alpha);
+  apply_triangle(pick<T>(cblas_strmm, cblas_dtrmm), a, b, alpha);
 }
 
 template <class T>
 void Dense<T>::solve(Triangle<T> a, M b, double alpha) {
-  apply_triangle(pick<T>(cblas_strsm, cblas_dtrsm), small_loops().solve, a, b, alpha);
+  apply_triangle(pick<T>(cblas_strsm, cblas_dtrsm), a, b, alpha);
 }
 
 template <class T>

@@ -72,11 +72,6 @@ class Lines {
       store(load(target + at) / Vec(divisor), target + at);
   }
 
-  HWY_INLINE void scale(float* target, float factor) const {
-    for (int64_t at = 0; at < pitch_; at += kLanes)
-      store(load(target + at) * Vec(factor), target + at);
-  }
-
   /// Multiplies the matrix that has these columns by I - tau v v', where v is 0 before `first`.
   HWY_INLINE void reflect(const float* v, int64_t first, int64_t count, float tau) {
     alignas(64) float sums[kSmallSide] = {};
@@ -238,33 +233,6 @@ void multiply(const M a, const M b, const M c, bool accumulate) {
                 {c.data, c.pitch, 1}, accumulate);
 }
 
-/// Each row is replaced after the rows that need its old value.
-void multiply_triangle(const linalg::Triangle<float> a, const M b, float alpha) {
-  const int64_t n = b.rows;
-  Lines x(b);
-  for (int64_t step = 0; step < n; ++step) {
-    const int64_t j = a.lower ? n - 1 - step : step;
-    x.scale(x[j], a.matrix(j, j));
-    x.subtract(x[j], a.lower ? 0 : j + 1, a.lower ? j : n,
-               [&](int64_t i) { return -a.matrix(j, i); });
-    x.scale(x[j], alpha);
-  }
-  x.write_rows(b);
-}
-
-void solve(const linalg::Triangle<float> a, const M b, float alpha) {
-  const int64_t n = b.rows;
-  Lines x(b);
-  for (int64_t step = 0; step < n; ++step) {
-    const int64_t j = a.lower ? step : n - 1 - step;
-    x.scale(x[j], alpha);
-    x.subtract(x[j], a.lower ? 0 : j + 1, a.lower ? j : n,
-               [&](int64_t i) { return a.matrix(j, i); });
-    x.divide(x[j], a.matrix(j, j));
-  }
-  x.write_rows(b);
-}
-
 /// Both halves add the same products in the same order, so they are equal.
 void gram(const M a, const M c, float alpha) {
   multiply(a, a.t(), c, false);
@@ -274,15 +242,10 @@ void gram(const M a, const M c, float alpha) {
 }
 
 const linalg::SmallLoops& own_small_loops() {
-  static constexpr linalg::SmallLoops kLoops = {cholesky,
-                                                invert_from_cholesky,
-                                                factor,
-                                                invert_factors,
-                                                lq,
-                                                multiply,
-                                                multiply_triangle,
-                                                solve,
-                                                gram};
+  static constexpr linalg::SmallLoops kLoops = {
+      cholesky, invert_from_cholesky, factor, invert_factors, lq, multiply,
+
+      gram};
   return kLoops;
 }
 

@@ -19,8 +19,6 @@ struct SmallLoops {
   void (*invert_factors)(Matrix<float> a, const int* pivots);
   void (*lq)(Matrix<float> q, Matrix<float> l);
   void (*multiply)(Matrix<float> a, Matrix<float> b, Matrix<float> c, bool accumulate);
-  void (*multiply_triangle)(Triangle<float> a, Matrix<float> b, float alpha);
-  void (*solve)(Triangle<float> a, Matrix<float> b, float alpha);
   void (*gram)(Matrix<float> a, Matrix<float> c, float alpha);
 };
 

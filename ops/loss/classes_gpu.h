@@ -1,10 +1,10 @@
 // What the GPU kernels of the losses over classes share.
 #pragma once
 
+#include "ops/activation/softmax_row.h"
 #include "ops/cuda/elements.h"
 #include "ops/cuda/indexer.h"
 #include "ops/cuda/kernel.h"
-#include "ops/loss/log_space.h"
 
 namespace opperf::gpu::classes {
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "ops/common/copy.h"
+#include "ops/common/operations.h"
 #include "ops/common/parallel.h"
 #include "ops/common/plain_groups.h"
 #include "ops/indexing/indices.h"
@@ -127,12 +128,12 @@ Op declaration(const char* name, const char* help, const char* scores, InputSpec
       })
       .on_gpu()
       .kernel(kernel)
-      .flops(flops_per_input(4))
+      .flops(flops_per_input(3 + kFunctionFlops))
       .accuracy(Accuracy::summed(4))
       .terms(terms)
       .gradient({.kernel = kernel,
                  .reads = {.inputs = {0, 1}},
-                 .flops = flops_per_input(5),
+                 .flops = flops_per_input(4 + kFunctionFlops),
                  .accuracy = Accuracy::summed(16),
                  .terms = terms});
 }

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "ops/loss/log_space.h"
+#include "ops/activation/softmax_row.h"
 #include "runtime/call.h"
 
 namespace opperf {

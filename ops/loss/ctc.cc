@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/activation/softmax_row.h"
+#include "ops/common/operations.h"
 #include "ops/common/parallel.h"
 #include "ops/indexing/indices.h"
 #include "ops/loss/declare.h"
@@ -269,12 +271,12 @@ OPPERF_OPERATORS(registry) {
           .infer(infer)
           .on_gpu()
           .kernel(kernel)
-          .flops(ctc_flops(4, 10))
+          .flops(ctc_flops(3 + kFunctionFlops, 7 + 3 * kFunctionFlops))
           .accuracy(Accuracy::summed(4))
           .terms(terms)
           .gradient({.kernel = kernel,
                      .reads = {.inputs = Positions::all()},
-                     .flops = ctc_flops(5, 24),
+                     .flops = ctc_flops(4 + kFunctionFlops, 17 + 7 * kFunctionFlops),
                      .accuracy = Accuracy::summed(16),
                      .terms = terms}));
 }

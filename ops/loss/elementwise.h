@@ -206,7 +206,7 @@ void declare_elementwise_losses(const On& on) {
   logistic.def().gradient.reads = {.inputs = {1}, .outputs = {0}, .out_grads = false};
   // The prediction is rounded before the label is subtracted from it.
   on.add(logistic.kernel(unary_forward<On, fn::Sigmoid>)
-             .flops(flops_per_output(1))
+             .flops(flops_per_output(unary_flops<fn::Sigmoid>(Pass::forward)))
              .accuracy(Accuracy::elementwise(), Accuracy::summed(8)));
 }
 

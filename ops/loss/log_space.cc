@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ops/common/plain_groups.h"
 #include "ops/common/reduce.h"
 #include "ops/common/simd.h"
 
@@ -15,27 +14,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace opperf::HWY_NAMESPACE {
 namespace {
-
-HWY_FLATTEN LogSum softmax_loop(const float* x, int64_t n, float* y, double weight) {
-  const double top = reduce_row<Total::max>({.x = x}, 0, n, 0).first;
-  const Vec center(top);
-  double sum = 0;
-  for (int64_t start = 0; start < n; start += kFloatSumBlock) {
-    Vec partial(0);
-    const auto raise = [&](int64_t i, auto lanes) HWY_ATTR {
-      const Vec power = exp(lanes.read(x + i) - center);
-      partial = partial + lanes.or_zero(power);
-      if (y != nullptr) lanes.write(power, y + i);
-    };
-    for_each_vector(start, std::min(start + kFloatSumBlock, n), raise);
-    sum += sum_of_lanes(partial);
-  }
-  const Vec factor(weight / sum);
-  for_each_vector(0, y != nullptr ? n : 0, [&](int64_t i, auto lanes) HWY_ATTR {
-    lanes.write(lanes.read(y + i) * factor, y + i);
-  });
-  return {top, std::log(sum)};
-}
 
 /// The largest term stays a double, so the rounding of a step does not grow with the path's length.
 HWY_FLATTEN void add_paths_loop(const double* __restrict from, const double* __restrict skip,
@@ -67,19 +45,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace opperf {
-
-LogSum softmax_row(const double* x, int64_t n, double* y, double weight) {
-  const double top = *std::max_element(x, x + n);
-  CompensatedSum sum;
-  for (int64_t i = 0; i < n; ++i) sum.add(std::exp(x[i] - top));
-  for (int64_t i = 0; i < n && y != nullptr; ++i)
-    y[i] = std::exp(x[i] - top) / sum.value() * weight;
-  return {top, std::log(sum.value())};
-}
-
-LogSum softmax_row(const float* x, int64_t n, float* y, double weight) {
-  return OPPERF_SIMD(softmax_loop)(x, n, y, weight);
-}
 
 void add_paths(const long double* from, const double* skip, int64_t n, long double* to, double) {
   for (int64_t i = 0; i < n; ++i) {

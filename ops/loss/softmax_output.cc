@@ -6,12 +6,13 @@
 #include <utility>
 
 #include "ops/activation/softmax.h"
+#include "ops/activation/softmax_row.h"
+#include "ops/common/operations.h"
 #include "ops/common/parallel.h"
 #include "ops/common/plain_groups.h"
 #include "ops/common/rebound.h"
 #include "ops/indexing/indices.h"
 #include "ops/loss/declare.h"
-#include "ops/loss/log_space.h"
 #include "runtime/convert.h"
 #include "runtime/registry.h"
 
@@ -46,7 +47,7 @@ Op softmax_like(const char* name, const char* category, const char* help, Classe
       .input({.name = "data", .help = "The scores.", .holds_scores = true})
       .kernel(kernel)
       .terms(terms)
-      .flops(flops_per_input(5))
+      .flops(flops_per_input(4 + kFunctionFlops))
       .gradient({.kernel = kernel,
                  .reads = {.outputs = {0}},
                  .flops = flops_per_input(4),

@@ -1,11 +1,8 @@
 #include "ops/norm/batch_norm.h"
 
-#include "ops/common/groups.h"
-#include "ops/common/plain_groups.h"
-#include "ops/common/rebound.h"
+#include "ops/common/copy.h"
 #include "ops/common/widen.h"
-#include "ops/norm/normalize.h"
-#include "ops/norm/terms.h"
+#include "ops/norm/statistics.h"
 #include "runtime/registry.h"
 
 namespace opperf::batch_norm {
@@ -33,65 +30,12 @@ void infer(Inference& inference, const Settings& p) {
   inference.output(channels, wide);
 }
 
-void for_each_channel(const Call& call, const Settings& p,
-                      const std::function<void(const PlainGroup&)>& body) {
-  const Shape& shape = call.in[kData].shape;
-  const int axis = shape.axis(p.axis);
-  for_each_group({shape.size(0, axis), shape[axis], shape.size(axis + 1, shape.rank())},
-                 {1, shape[axis], 1}, body);
-}
-
-double gamma_of(const Call& call, const Settings& p, int64_t channel) {
-  return p.fix_gamma ? 1 : call.in[kGamma].as<double>()[channel];
-}
-
-void plain_forward(Call& call, const Settings& p) {
-  const double* x = call.in[kData].as<double>();
-  auto* y = call.out[kOutput].as<double>();
-  for_each_channel(call, p, [&](const PlainGroup& channel) {
-    const int64_t c = channel.index();
-    double& moving_mean = call.in[kMovingMean].as<double>()[c];
-    double& moving_variance = call.in[kMovingVar].as<double>()[c];
-    double mean = moving_mean;
-    double variance = moving_variance;
-    if (p.uses_batch_statistics(call)) {
-      mean = plain_mean(channel, x);
-      variance = plain_variance(channel, x, mean);
-      moving_mean = p.moved(moving_mean, mean);
-      moving_variance = p.moved(moving_variance, variance);
-    }
-    const double inverse_std = 1 / std::sqrt(variance + p.eps);
-    call.out[kMean].as<double>()[c] = mean;
-    call.out[kSpread].as<double>()[c] = p.returns_variance ? variance : inverse_std;
-    const double gamma = gamma_of(call, p, c);
-    const double beta = call.in[kBeta].as<double>()[c];
-    for (const int64_t i : channel) y[i] = (x[i] - mean) * inverse_std * gamma + beta;
-  });
-}
-
-void plain_backward(Call& call, const Settings& p) {
-  const bool through_statistics = p.uses_batch_statistics(call);
-  const double* x = call.in[kData].as<double>();
-  const double* g = call.out_grad[kOutput].as<double>();
-  for_each_channel(call, p, [&](const PlainGroup& channel) {
-    const int64_t c = channel.index();
-    const double mean =
-        through_statistics ? plain_mean(channel, x) : call.out[kMean].as<double>()[c];
-    const double inverse_std = p.inverse_std(call.out[kSpread].as<double>()[c]);
-    const auto z = [&](int64_t i) { return (x[i] - mean) * inverse_std; };
-    const double sum_g = plain_sum(channel, g);
-    const double sum_gz = sum_over(channel, [&](int64_t i) { return g[i] * z(i); });
-    if (call.in_grad[kGamma]) call.in_grad[kGamma].as<double>()[c] = p.fix_gamma ? 0 : sum_gz;
-    if (call.in_grad[kBeta]) call.in_grad[kBeta].as<double>()[c] = sum_g;
-    if (!call.in_grad[kData]) return;
-    auto* dx = call.in_grad[kData].as<double>();
-    const double scale = gamma_of(call, p, c) * inverse_std;
-    const double mean_g = sum_g / static_cast<double>(channel.size());
-    const double mean_gz = sum_gz / static_cast<double>(channel.size());
-    for (const int64_t i : channel) {
-      dx[i] = (through_statistics ? g[i] - mean_g - z(i) * mean_gz : g[i]) * scale;
-    }
-  });
+/// Runs one of the kernels of normalize.h.
+template <class P, auto kKernel>
+auto run(Call& call) {
+  const Settings& p = call.params<P>();
+  if (call.is_backward && p.fix_gamma && call.in_grad[kGamma]) zero_tensor(call.in_grad[kGamma]);
+  return kKernel(call, layer_of(call, p));
 }
 
 template <class P>
@@ -110,33 +54,15 @@ FlopCount flops(double with_batch_statistics, double with_global_statistics) {
   };
 }
 
-void gradient_terms(Call& call, const Settings& p) {
-  const Shape& shape = call.in[kData].shape;
-  const int axis = shape.axis(p.axis);
-  const std::array out = {call.out[kOutput], call.out[kMean],
-                          call.scratch(TensorType(call.out[kSpread]))};
-  for (int64_t c = 0; c < shape[axis]; ++c) {
-    out[kSpread].as<double>()[c] = p.inverse_std(call.out[kSpread].as<double>()[c]);
-  }
-  const Rebound rebound(call);
-  call.out = out;
-  normalization_terms(call, axis, collapse_other_axes(shape, axis), true);
-}
-
 template <class P>
 bool shows_statistics(const Params& params) {
   return params.as<P>().output_mean_var;
 }
 
-/// Hands a function the settings of its call or inference.
-template <class P, auto kFunction, class Context = Call>
-auto with(Context& context) {
-  return kFunction(context, context.template params<P>());
-}
-
 template <class P>
 Op declaration(const char* name, const char* category, const char* help) {
   const Domain near_one = Domain::uniform(0.5, 1.5);
+  const Kernel kernel = cpu_kernel({run<P, normalize_plain>, run<P, normalize_tuned>});
   Op op(name, category, help);
   op.params<P>()
       .input({.name = "data", .help = "The batch."})
@@ -156,16 +82,16 @@ Op declaration(const char* name, const char* category, const char* help) {
       .outputs(
           {{"output"}, {"mean", false, shows_statistics<P>}, {"var", false, shows_statistics<P>}})
       .shape_class("image")
-      .infer(with<P, infer, Inference>)
-      .kernel(cpu_kernel({with<P, plain_forward>, with<P, tuned_forward>}))
+      .infer([](Inference& inference) { infer(inference, inference.params<P>()); })
+      .kernel(kernel)
       .on_gpu()
       .flops(flops<P>(7, 3))
       .accuracy(Accuracy::summed(16))
-      .gradient({.kernel = cpu_kernel({with<P, plain_backward>, with<P, tuned_backward>}),
+      .gradient({.kernel = kernel,
                  .reads_for = reads_for<P>,
                  .flops = flops<P>(9, 5),
                  .accuracy = Accuracy::summed(),
-                 .terms = with<P, gradient_terms>});
+                 .terms = run<P, normalize_terms>});
   return op;
 }
 

@@ -1,18 +1,15 @@
 #pragma once
 
-#include <cmath>
 #include <optional>
 
+#include "ops/common/groups.h"
+#include "ops/norm/normalize.h"
 #include "runtime/operator.h"
 
 namespace opperf::batch_norm {
 
 enum Input : uint8_t { kData, kGamma, kBeta, kMovingMean, kMovingVar };
 enum Output : uint8_t { kOutput, kMean, kSpread };
-
-OPPERF_HD double moved(double moving, double batch, double momentum) {
-  return moving * momentum + batch * (1 - momentum);
-}
 
 struct Settings {
   double eps = 1e-3;
@@ -47,15 +44,8 @@ struct Settings {
     f.add("max_calib_range", &Settings::max_calib_range, "For quantisation; must be None.");
   }
 
-  double moved(double moving, double batch) const {
-    return batch_norm::moved(moving, batch, momentum);
-  }
   bool uses_batch_statistics(const Call& call) const {
     return call.is_training && !use_global_stats;
-  }
-  /// From a value of the output `kSpread`.
-  double inverse_std(double spread) const {
-    return returns_variance ? 1 / std::sqrt(spread + eps) : spread;
   }
 };
 
@@ -68,8 +58,23 @@ struct FirstSettings : Settings {
   }
 };
 
-bool tuned_forward(Call& call, const Settings& p);
-bool tuned_backward(Call& call, const Settings& p);
+/// With `fix_gamma`, it leaves gamma's gradient of zeros to the caller.
+inline NormLayer layer_of(const Call& call, const Settings& p) {
+  using Stored = NormRules::Stored;
+  const Shape& shape = call.in[kData].shape;
+  const int axis = shape.axis(p.axis);
+  NormLayer layer =
+      NormLayer::affine(call, shape, collapse_other_axes(shape, axis), axis, false,
+                        {.eps = p.eps,
+                         .stored = p.returns_variance ? Stored::variance : Stored::inverse_std,
+                         .momentum = p.momentum,
+                         .is_fixed = !p.uses_batch_statistics(call)});
+  layer.moving_mean = call.in[kMovingMean];
+  layer.moving_variance = call.in[kMovingVar];
+  if (p.fix_gamma) layer.gamma = layer.gamma_gradient = {};
+  return layer;
+}
+
 /// In the CUDA module, for both passes. Returns false for a call that cuDNN does not serve.
 bool run_with_cudnn(Call& call, const Settings& p);
 

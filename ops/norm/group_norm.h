@@ -2,7 +2,7 @@
 // data as (batch, groups, members), and have a gamma and a beta for each group.
 #pragma once
 
-#include "runtime/call.h"
+#include "ops/norm/normalize.h"
 #include "runtime/error.h"
 
 namespace opperf::group_norm {
@@ -42,16 +42,13 @@ struct InstanceNormParams {
   static int64_t groups(const Shape& data) { return data[1]; }
 };
 
-struct Grouping {
-  int64_t groups;
-  Shape shape;
-  Shape kept;
-
-  explicit Grouping(const Call& call)
-      : groups(call.in[kGamma].size()),
-        shape{call.in[kData].shape[0], groups,
-              call.in[kData].shape.size(1, call.in[kData].shape.rank()) / groups},
-        kept{shape[0], groups, 1} {}
-};
+template <class P>
+NormLayer layer_of(const Call& call) {
+  const Shape& data = call.in[kData].shape;
+  const double eps = call.params<P>().eps;
+  const int64_t groups = call.in[kGamma].size();
+  return NormLayer::affine(call, {data[0], groups, data.size(1, data.rank()) / groups},
+                           {data[0], groups, 1}, 1, false, {.eps = eps});
+}
 
 }  // namespace opperf::group_norm

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/params.h"
+#include "ops/norm/normalize.h"
 
 namespace opperf {
 
@@ -17,5 +17,14 @@ struct L2Params {
         .timed({"instance", "channel", "spatial"});
   }
 };
+
+inline NormLayer l2_layer(const Call& call) {
+  return {.shape = call.in[0].shape,
+          .kept = call.out[1].shape,
+          .rules = {.eps = call.params<L2Params>().eps, .is_centered = false, .is_averaged = false},
+          .data = call.in[0],
+          .gradient = call.is_backward ? call.in_grad[0] : Tensor(),
+          .spread = call.out[1]};
+}
 
 }  // namespace opperf

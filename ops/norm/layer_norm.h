@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/call.h"
+#include "ops/norm/normalize.h"
 
 namespace opperf::layer_norm {
 
@@ -20,12 +20,14 @@ struct Settings {
   }
 };
 
-inline int axis_of(const Call& call) {
-  return call.in[kData].shape.axis(call.params<Settings>().axis);
+inline NormLayer layer_of(const Call& call) {
+  const auto& p = call.params<Settings>();
+  const Shape& shape = call.in[kData].shape;
+  return NormLayer::affine(call, shape, call.out[kMean].shape, shape.axis(p.axis), true,
+                           {.eps = p.eps});
 }
 
-bool tuned_forward(Call& call);
-bool tuned_backward(Call& call);
+bool tuned(Call& call);
 
 // One trip through memory, for an axis whose elements are adjacent.
 void forward_rows(Call& call);

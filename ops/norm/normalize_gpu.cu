@@ -1,11 +1,9 @@
 // Totals are float64, in which squares do not overflow. They are taken around a center close to the
 // members, so that a large mean costs no accuracy.
-#include "ops/norm/normalize_gpu.h"
-
 #include "ops/cuda/lines_held.h"
 #include "ops/cuda/lines_streamed.h"
 #include "ops/cuda/tensors.h"
-#include "ops/norm/batch_norm.h"
+#include "ops/norm/normalize.h"
 
 namespace opperf::gpu {
 namespace {
@@ -14,7 +12,11 @@ template <class T>
 constexpr DType kDType = std::is_same_v<T, float> ? DType::float32 : DType::float64;
 
 /// What both passes know of the layer.
-struct Common : Statistics {
+struct Common : NormRules {
+  Elements mean;
+  Elements spread;
+  Elements moving_mean;
+  Elements moving_variance;
   double share;  ///< of each member in a mean
   Elements gamma;
   Elements beta;
@@ -22,12 +24,16 @@ struct Common : Statistics {
   Divisor period;
 
   Common(const NormLayer& layer, const Grouping& groups)
-      : Statistics(layer.statistics),
+      : NormRules(layer.rules),
+        mean(layer.mean),
+        spread(layer.spread),
+        moving_mean(layer.moving_mean),
+        moving_variance(layer.moving_variance),
         share(is_averaged ? 1 / static_cast<double>(groups.length) : 1),
         gamma(layer.gamma),
         beta(layer.beta),
-        by_member(layer.period == 0),
-        period(layer.period) {}
+        by_member(layer.by_member),
+        period(layer.period()) {}
 
   struct Moments {
     double shift;  ///< of the mean from the center
@@ -124,14 +130,10 @@ struct Forward : Common {
     const double std = sqrt(variance + eps);
     const double inverse_std = 1 / std;
     if (mean) mean.set(line, center);
-    if (spread)
-      spread.set(line, kind == Spread::std        ? std
-                       : kind == Spread::variance ? variance
-                                                  : inverse_std);
+    if (spread) spread.set(line, spread_of(variance, std));
     if (moving_mean && !is_fixed) {
-      moving_mean.set(line, batch_norm::moved(moving_mean.get<T>(line), center, momentum));
-      moving_variance.set(line,
-                          batch_norm::moved(moving_variance.get<T>(line), variance, momentum));
+      moving_mean.set(line, moved(moving_mean.get<T>(line), center, momentum));
+      moving_variance.set(line, moved(moving_variance.get<T>(line), variance, momentum));
     }
     return {Split<T>::of(center), static_cast<T>(inverse_std * of_line<T>(gamma, line, 1)),
             of_line<T>(beta, line, 0)};
@@ -195,18 +197,16 @@ struct Backward : Common {
   /// Until here, the line's `inverse_std` is the spread as it is stored.
   __device__ __noinline__ Line finish(Totals sums, Line known, int64_t line) const {
     double center = known.center.high;
-    double stored = known.inverse_std;
+    double value = known.inverse_std;
     if constexpr (kMeasures) {
       if (stale) {
         const auto [shift, variance] = moments(sums.of[kDeviations], sums.of[kSquares]);
         center += shift;
-        stored = variance;
+        value = variance;
         if (is_centered) sums.of[kProducts] -= shift * sums.of[kDz];
       }
     }
-    const double inverse_std = stale || kind == Spread::variance ? rsqrt(stored + eps)
-                               : kind == Spread::std             ? 1 / stored
-                                                                 : stored;
+    const double inverse_std = stale ? rsqrt(value + eps) : inverse_std_of(value);
     const double products = sums.of[kProducts] * inverse_std;
     const auto [turn, position] = period.split(line);
     if (gamma_terms) gamma_terms.set(turn * pitch + position, products);
@@ -284,14 +284,14 @@ struct AddPositions {
 
 /// Null for vectors that are not loaded in packs.
 Elements if_by_member(const NormLayer& layer, const Tensor& vector) {
-  return layer.period == 0 ? vector : Elements();
+  return layer.by_member ? vector : Elements();
 }
 
 template <class T>
 void forward(Call& call, const NormLayer& layer, Elements result) {
-  const Lines<1> lines({layer.shape, layer.kept}, {call.in[0]}, result,
+  const Lines<1> lines({layer.shape, layer.kept}, {layer.data}, result,
                        {if_by_member(layer, layer.gamma), if_by_member(layer, layer.beta)});
-  Forward<T> op{{layer, lines.groups}, call.in[0]};
+  Forward<T> op{{layer, lines.groups}, layer.data};
   const bool is_held = !op.is_fixed && hold_lines(call, lines, op);
   if (!is_held) {
     op.convert_vectors(call, layer, kDType<T>);
@@ -302,17 +302,21 @@ void forward(Call& call, const NormLayer& layer, Elements result) {
 
 /// Works out the statistics, into scratch memory.
 template <class T>
-Statistics measure(Call& call, const NormLayer& layer) {
-  Statistics statistics = layer.statistics;
-  statistics.mean = call.scratch({layer.kept, kDType<T>});
-  statistics.spread = call.scratch({layer.kept, kDType<T>});
-  forward<T>(call, {layer.shape, layer.kept, statistics}, {});
-  return statistics;
+void measure(Call& call, const NormLayer& layer, Common& common) {
+  const NormLayer fresh{.shape = layer.shape,
+                        .kept = layer.kept,
+                        .rules = layer.rules,
+                        .data = layer.data,
+                        .mean = call.scratch({layer.kept, kDType<T>}),
+                        .spread = call.scratch({layer.kept, kDType<T>})};
+  forward<T>(call, fresh, {});
+  common.mean = fresh.mean;
+  common.spread = fresh.spread;
 }
 
 template <class T>
 void backward(Call& call, const NormLayer& layer) {
-  const Lines<2> lines({layer.shape, layer.kept}, {call.in[0], call.out_grad[0]}, call.in_grad[0],
+  const Lines<2> lines({layer.shape, layer.kept}, {layer.data, call.out_grad[0]}, layer.gradient,
                        {if_by_member(layer, layer.gamma)});
   Common common(layer, lines.groups);
   const bool stale = !common.spread || is_half(common.spread.dtype);
@@ -321,20 +325,20 @@ void backward(Call& call, const NormLayer& layer) {
   Tensor rows;
   Elements gamma_terms;
   Elements beta_terms;
-  if (wants_vectors && layer.period == lines.groups.count) {
+  if (wants_vectors && layer.period() == lines.groups.count) {
     gamma_terms = layer.gamma_gradient;
     beta_terms = layer.beta_gradient;
   } else if (wants_vectors && !common.by_member) {
-    rows = call.scratch({{lines.groups.count / layer.period, 2 * layer.period}, kDType<T>});
+    rows = call.scratch({{lines.groups.count / layer.period(), 2 * layer.period()}, kDType<T>});
     gamma_terms = rows;
-    beta_terms = {rows.as<T>() + layer.period, rows.dtype};
+    beta_terms = {rows.as<T>() + layer.period(), rows.dtype};
   }
-  const int64_t pitch = 2 * layer.period;
+  const int64_t pitch = 2 * layer.period();
   const bool is_held =
       hold_lines(call, lines, Backward<T, true>{common, stale, gamma_terms, beta_terms, pitch},
                  sums_columns ? &rows : nullptr);
   if (!is_held) {
-    if (stale) static_cast<Statistics&>(common) = measure<T>(call, layer);
+    if (stale) measure<T>(call, layer, common);
     common.convert_vectors(call, layer, kDType<T>);
     const auto* known = stream_lines(
         call, lines, Backward<T, false>{common, false, gamma_terms, beta_terms, pitch});
@@ -356,15 +360,13 @@ void backward(Call& call, const NormLayer& layer) {
 }  // namespace
 
 void normalize(Call& call, const NormLayer& layer) {
-  with_computed(call.dtype(), [&]<class T>(T) { forward<T>(call, layer, call.out[0]); });
-}
-
-void normalize_backward(Call& call, const NormLayer& layer) {
-  if (layer.shape.size() == 0) {
+  if (call.is_backward && layer.shape.size() == 0) {
     zero(call, layer.gamma_gradient);
     return zero(call, layer.beta_gradient);
   }
-  with_computed(call.dtype(), [&]<class T>(T) { backward<T>(call, layer); });
+  with_computed(call.dtype(), [&]<class T>(T) {
+    call.is_backward ? backward<T>(call, layer) : forward<T>(call, layer, call.out[0]);
+  });
 }
 
 }  // namespace opperf::gpu

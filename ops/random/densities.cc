@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/common/operations.h"
 #include "ops/common/parallel.h"
 #include "ops/common/plain_groups.h"
 #include "ops/common/simd.h"
@@ -206,27 +207,30 @@ OPPERF_OPERATORS(registry) {
                               {{"low", "The lower bound.", Domain::uniform(-3, -1)},
                                {"high", "The upper bound.", Domain::uniform(1, 3)}}));
   registry.add(scalar_density(
-      "normal", "a normal distribution", kKernels<density::Normal>, 6, Domain::normal(),
+      "normal", "a normal distribution", kKernels<density::Normal>, 5 + kFunctionFlops,
+      Domain::normal(),
       {{"mu", "The mean.", Domain::unit()}, {"sigma", "The standard deviation.", kModerate}}));
   registry.add(scalar_density("exponential", "an exponential distribution",
-                              kKernels<density::Exponential>, 3, Domain::uniform(0.05, 3),
-                              {{"lam", "The rate.", kModerate}}));
+                              kKernels<density::Exponential>, 2 + kFunctionFlops,
+                              Domain::uniform(0.05, 3), {{"lam", "The rate.", kModerate}}));
   registry.add(scalar_density(
-      "gamma", "a gamma distribution", kKernels<density::Gamma>, 6, Domain::uniform(0.1, 5),
+      "gamma", "a gamma distribution", kKernels<density::Gamma>, 4 + 2 * kFunctionFlops,
+      Domain::uniform(0.1, 5),
       {{"alpha", "The shape.", kModerate},
        {"beta", "The rate; the samplers' beta is its inverse.", Domain::uniform(0.5, 2)}}));
-  registry.add(scalar_density("poisson", "a Poisson distribution", kKernels<density::Poisson>, 6,
-                              kCounts, {{"lam", "The mean.", Domain::uniform(2, 15)}}));
+  registry.add(scalar_density("poisson", "a Poisson distribution", kKernels<density::Poisson>,
+                              4 + 3 * kFunctionFlops, kCounts,
+                              {{"lam", "The mean.", Domain::uniform(2, 15)}}));
   registry.add(scalar_density("negative_binomial", "a negative binomial distribution",
-                              kKernels<density::NegativeBinomial>, 9, kCounts,
+                              kKernels<density::NegativeBinomial>, 6 + 5 * kFunctionFlops, kCounts,
                               {{"k", "The number of successes.", Domain::uniform(1, 10)},
                                {"p", "The probability of a success.", Domain::uniform(0.2, 0.8)}}));
-  registry.add(
-      scalar_density("generalized_negative_binomial",
-                     "the negative binomial distribution with mean mu and variance mu + alpha mu^2",
-                     kKernels<density::GeneralizedNegativeBinomial>, 9, kCounts,
-                     {{"mu", "The mean.", Domain::uniform(2, 15)},
-                      {"alpha", "The dispersion.", Domain::uniform(0.1, 2)}}));
+  registry.add(scalar_density(
+      "generalized_negative_binomial",
+      "the negative binomial distribution with mean mu and variance mu + alpha mu^2",
+      kKernels<density::GeneralizedNegativeBinomial>, 6 + 5 * kFunctionFlops, kCounts,
+      {{"mu", "The mean.", Domain::uniform(2, 15)},
+       {"alpha", "The dispersion.", Domain::uniform(0.1, 2)}}));
 }
 
 }  // namespace opperf::rng

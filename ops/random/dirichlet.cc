@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ops/common/copy.h"
+#include "ops/common/operations.h"
 #include "ops/common/parallel.h"
 #include "ops/common/simd.h"
 #include "ops/common/widen.h"
@@ -216,9 +217,9 @@ OPPERF_OPERATORS(registry) {
               .domain = Domain::uniform(0.5, 2)})
       .infer(infer)
       .kernel(cpu_kernel({plain, tuned}))
-      .flops(flops_per_input(3));
+      .flops(flops_per_input(2 + kFunctionFlops));
   op.def().gradient.kernel = cpu_kernel({plain, tuned});
-  op.def().gradient.flops = flops_per_input(9);
+  op.def().gradient.flops = flops_per_input(8 + kFunctionFlops);
   registry.add(std::move(op));
 }
 

@@ -3,6 +3,7 @@
 #include "ops/random/samplers.h"
 
 #include "ops/common/copy.h"
+#include "ops/common/operations.h"
 #include "ops/random/declarations.h"
 #include "runtime/registry.h"
 
@@ -43,42 +44,42 @@ constexpr std::array<Family, 8> kFamilies = {{
      {{{"loc", "mu", "The mean.", 0, Domain::normal()},
        {"scale", "sigma", "The standard deviation.", 1, Domain::uniform(0.5, 4)}}},
      "scale >= 0",
-     6},
+     4.5 + 1.5 * kFunctionFlops},
     {"exponential",
      "an exponential distribution",
      {{{"lam", "lam", "The rate, which is 1 over the mean.", 1, Domain::positive()}}},
      "lam > 0",
-     2},
+     1 + kFunctionFlops},
     {"gamma",
      "a gamma distribution",
      {{{"alpha", "alpha", "The shape.", 1, Domain::uniform(0.2, 5)},
        {"beta", "beta", "The scale.", 1, Domain::uniform(0.5, 2)}}},
      "alpha >= 0 and beta >= 0",
-     14},
+     11.5 + 2.5 * kFunctionFlops},
     {"poisson",
      "a Poisson distribution",
      {{{"lam", "lam", "The mean.", 1, Domain::uniform(0.5, 30)}}},
      "lam >= 0",
-     10},
+     9 + kFunctionFlops},
     {"negative_binomial",
      "a negative binomial distribution: the failures before the k-th success",
      {{{"k", "k", "The number of successes.", 1, Domain::uniform(1, 20)},
        {"p", "p", "The probability of a success.", 1, Domain::uniform(0.2, 0.8), "0.5"}}},
      "k >= 0 and 0 < p <= 1",
-     24},
+     20.5 + 3.5 * kFunctionFlops},
     {"generalized_negative_binomial",
      "the negative binomial distribution with mean mu and variance mu + alpha mu^2",
      {{{"mu", "mu", "The mean.", 1, Domain::uniform(0.5, 20)},
        {"alpha", "alpha", "The dispersion; 0 gives a Poisson distribution.", 1,
         Domain::uniform(0.1, 2)}}},
      "mu >= 0 and alpha >= 0",
-     24},
+     20.5 + 3.5 * kFunctionFlops},
     {"binomial",
      "a binomial distribution: the successes in n trials",
      {{{"n", "n", "The number of trials.", 1, Domain::indices(1, 100)},
        {"p", "p", "The probability of a success.", 1, Domain::uniform(0.1, 0.9), "0.5"}}},
      "a whole n >= 0 and 0 <= p <= 1",
-     10},
+     9 + kFunctionFlops},
 }};
 
 constexpr const Family& family_of(Law law) { return kFamilies[static_cast<size_t>(law)]; }

@@ -5,7 +5,7 @@
 #include "ops/common/reduce.h"
 #include "ops/common/simd.h"
 #include "ops/common/widen.h"
-#include "ops/norm/normalize.h"
+#include "ops/norm/statistics.h"
 #include "ops/reduction/params.h"
 #include "ops/reduction/slopes.h"
 #include "runtime/registry.h"

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/common/map.h"
+#include "ops/common/operations.h"
 #include "ops/common/simd.h"
 #include "ops/common/widen.h"
 #include "runtime/registry.h"
@@ -173,7 +174,7 @@ void require_heads(int64_t query_heads, int64_t heads, bool enable_gqa) {
 
 double flops_per_pair(Pass pass, int64_t depth, int64_t value_depth) {
   const double both = static_cast<double>(depth) + static_cast<double>(value_depth);
-  return pass == Pass::forward ? 2 * both + 5 : 4 * both + 4;
+  return pass == Pass::forward ? 2 * both + 4 + kFunctionFlops : 4 * both + 4;
 }
 
 Problem::Problem(const Call& call)

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/common/copy.h"
 #include "ops/common/map.h"
-#include "ops/common/parallel.h"
-#include "ops/common/plain_groups.h"
 #include "ops/common/widen.h"
 #include "runtime/registry.h"
 
@@ -35,61 +34,23 @@ void infer_fused(Inference& inference) {
   inference.output(inference.shape(0));
 }
 
-template <class Term>
-double mean_of(int64_t count, const Term& term) {
-  CompensatedSum sum;
-  for (int64_t i = 0; i < count; ++i) sum.add(term(i));
-  return sum.value() / static_cast<double>(count);
-}
-
-double inverse_rms(const Rows& rows, const double* x) {
-  return 1 / std::sqrt(mean_of(rows.width, [&](int64_t i) { return x[i] * x[i]; }) + rows.eps);
-}
-
-double weight_at(const Rows& rows, int64_t i) {
-  return rows.weight ? rows.weight.as<double>()[i] : 1;
-}
-
 void plain_forward(Call& call) {
   const Rows rows(call);
-  parallel_for(rows.count, grain_for(rows.width), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      const int64_t at = row * rows.width;
-      double* x = rows.values.as<double>() + at;
-      double* y = call.out[0].as<double>() + at;
-      for (int64_t i = 0; rows.is_fused && i < rows.width; ++i)
-        x[i] = call.in[0].as<double>()[at + i] + call.in[1].as<double>()[at + i];
-      const double factor = inverse_rms(rows, x);
-      for (int64_t i = 0; i < rows.width; ++i) y[i] = x[i] * factor * weight_at(rows, i);
-    }
-  });
+  for (int64_t i = 0; rows.is_fused && i < rows.values.size(); ++i)
+    rows.values.as<double>()[i] = call.in[0].as<double>()[i] + call.in[1].as<double>()[i];
+  normalize_plain(call, rows.layer());
 }
 
 /// With `kTerms`, it gives the sizes of the terms in place of the gradients.
 template <bool kTerms>
 void plain_backward(Call& call) {
   const Rows rows(call);
-  const auto term = [](double value) { return kTerms ? std::abs(value) : value; };
-  auto* sums = call.scratch<CompensatedSum>(rows.weight_gradient ? rows.width : 0);
-  if (rows.weight_gradient) std::fill_n(sums, rows.width, CompensatedSum());
-  for (int64_t row = 0; row < rows.count; ++row) {
-    const double* x = rows.values.as<double>() + row * rows.width;
-    const double* g = call.out_grad[0].as<double>() + row * rows.width;
-    const double factor = inverse_rms(rows, x);
-    const auto z = [&](int64_t i) { return term(x[i] * factor); };
-    const auto dz = [&](int64_t i) { return term(g[i] * weight_at(rows, i)); };
-    for (int64_t i = 0; rows.weight_gradient && i < rows.width; ++i) sums[i].add(term(g[i]) * z(i));
-    if (!rows.gradient) continue;
-    double* dx = rows.gradient.as<double>() + row * rows.width;
-    const double mean = mean_of(rows.width, [&](int64_t i) { return dz(i) * z(i); });
-    for (int64_t i = 0; i < rows.width; ++i) dx[i] = (dz(i) + term(-z(i) * mean)) * factor;
-    for (int64_t i = 0; rows.is_fused && i < rows.width; ++i)
-      dx[i] += term(call.out_grad[1].as<double>()[row * rows.width + i]);
-    if (rows.twin) std::copy_n(dx, rows.width, rows.twin.as<double>() + row * rows.width);
-  }
-  for (int64_t i = 0; rows.weight_gradient && i < rows.width; ++i) {
-    rows.weight_gradient.as<double>()[i] = sums[i].value();
-  }
+  (kTerms ? normalize_terms : normalize_plain)(call, rows.layer());
+  if (!rows.is_fused || !rows.gradient) return;
+  const double* through_sum = call.out_grad[1].as<double>();
+  for (int64_t i = 0; i < rows.gradient.size(); ++i)
+    rows.gradient.as<double>()[i] += kTerms ? std::abs(through_sum[i]) : through_sum[i];
+  if (rows.twin) copy_tensor(rows.gradient, rows.twin);
 }
 
 Op declaration(const char* name, const char* help, bool is_fused) {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "runtime/call.h"
+#include "ops/norm/normalize.h"
 
 namespace opperf::rms_norm {
 
@@ -25,6 +25,17 @@ struct Settings {
 /// A call of rms_norm or fused_add_rms_norm, as rows that are each normalised.
 struct Rows {
   explicit Rows(const Call& call);
+
+  NormLayer layer() const {
+    return {.shape = {count, width},
+            .kept = {count, 1},
+            .rules = {.eps = eps, .is_centered = false},
+            .data = values,
+            .gradient = gradient,
+            .gamma = weight,
+            .gamma_gradient = weight_gradient,
+            .axis = 1};
+  }
 
   bool is_fused;
   int64_t width;

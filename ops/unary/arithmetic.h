@@ -139,6 +139,7 @@ struct Rsqrt : Unary {
 
 struct Cbrt : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 1;
   static constexpr unsigned kSlopeUses = kY;
   template <class T>
   OPPERF_HD static T value(T x) {
@@ -158,6 +159,7 @@ struct Cbrt : Unary {
 
 struct Rcbrt : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 1;
   static constexpr unsigned kSlopeUses = kY;
   template <class T>
   OPPERF_HD static T value(T x) {

@@ -9,6 +9,7 @@ namespace opperf::fn {
 
 struct Exp : Unary {
   static constexpr int kEffort = 2;
+  static constexpr int kFunctions = 1;
   static constexpr unsigned kSlopeUses = kY;
   template <class T>
   OPPERF_HD static T value(T x) {
@@ -22,6 +23,8 @@ struct Exp : Unary {
 
 struct Expm1 : Unary {
   static constexpr int kEffort = 2;
+  static constexpr int kFunctions = 1;
+  static constexpr int kSlopeFunctions = 1;
   template <class T>
   OPPERF_HD static T value(T x) {
     return expm1(x);
@@ -34,6 +37,7 @@ struct Expm1 : Unary {
 
 struct Log : Unary {
   static constexpr int kEffort = 2;
+  static constexpr int kFunctions = 1;
   template <class T>
   OPPERF_HD static T value(T x) {
     return log(x);
@@ -46,6 +50,7 @@ struct Log : Unary {
 
 struct Log2 : Unary {
   static constexpr int kEffort = 2;
+  static constexpr int kFunctions = 1;
   template <class T>
   OPPERF_HD static T value(T x) {
     return log2(x);
@@ -58,6 +63,7 @@ struct Log2 : Unary {
 
 struct Log10 : Unary {
   static constexpr int kEffort = 2;
+  static constexpr int kFunctions = 1;
   template <class T>
   OPPERF_HD static T value(T x) {
     return log10(x);
@@ -70,6 +76,7 @@ struct Log10 : Unary {
 
 struct Log1p : Unary {
   static constexpr int kEffort = 2;
+  static constexpr int kFunctions = 1;
   template <class T>
   OPPERF_HD static T value(T x) {
     return log1p(x);
@@ -82,6 +89,8 @@ struct Log1p : Unary {
 
 struct Sinh : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 1;
+  static constexpr int kSlopeFunctions = 1;
   template <class T>
   OPPERF_HD static T value(T x) {
     return sinh(x);
@@ -94,6 +103,8 @@ struct Sinh : Unary {
 
 struct Cosh : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 1;
+  static constexpr int kSlopeFunctions = 1;
   template <class T>
   OPPERF_HD static T value(T x) {
     return cosh(x);
@@ -106,6 +117,7 @@ struct Cosh : Unary {
 
 struct Tanh : Unary {
   static constexpr int kEffort = 2;
+  static constexpr int kFunctions = 1;
   static constexpr unsigned kSlopeUses = kY;
   template <class T>
   OPPERF_HD static T value(T x) {
@@ -119,6 +131,7 @@ struct Tanh : Unary {
 
 struct Arcsinh : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 1;
   template <class T>
   OPPERF_HD static T value(T x) {
     return asinh(x);
@@ -131,6 +144,7 @@ struct Arcsinh : Unary {
 
 struct Arccosh : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 1;
   template <class T>
   OPPERF_HD static T value(T x) {
     return acosh(x);
@@ -143,6 +157,7 @@ struct Arccosh : Unary {
 
 struct Arctanh : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 1;
   template <class T>
   OPPERF_HD static T value(T x) {
     return atanh(x);

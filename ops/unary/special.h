@@ -10,6 +10,8 @@ namespace opperf::fn {
 
 struct Erf : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 2;
+  static constexpr int kSlopeFunctions = 1;
   template <class T>
   OPPERF_HD static T value(T x) {
     return erf(x);
@@ -22,6 +24,8 @@ struct Erf : Unary {
 
 struct Erfinv : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 2;
+  static constexpr int kSlopeFunctions = 1;
   static constexpr unsigned kSlopeUses = kY;
   template <class T>
   OPPERF_HD static T value(T x) {
@@ -35,6 +39,8 @@ struct Erfinv : Unary {
 
 struct Gamma : Unary {
   static constexpr int kEffort = 32;
+  static constexpr int kFunctions = 2;
+  static constexpr int kSlopeFunctions = 2;
   static constexpr unsigned kSlopeUses = kX | kY;
   template <class T>
   OPPERF_HD static T value(T x) {
@@ -57,6 +63,8 @@ struct Gamma : Unary {
 
 struct Gammaln : Unary {
   static constexpr int kEffort = 32;
+  static constexpr int kFunctions = 2;
+  static constexpr int kSlopeFunctions = 2;
   template <class T>
   OPPERF_HD static T value(T x) {
     return lgamma(x);
@@ -69,6 +77,8 @@ struct Gammaln : Unary {
 
 struct Digamma : Unary {
   static constexpr int kEffort = 8;
+  static constexpr int kFunctions = 2;
+  static constexpr int kSlopeFunctions = 2;
   template <class T>
   OPPERF_HD static T value(T x) {
     return digamma(x);

@@ -7,6 +7,8 @@ namespace opperf::fn {
 
 struct Sin : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 1;
+  static constexpr int kSlopeFunctions = 1;
   template <class T>
   OPPERF_HD static T value(T x) {
     return sin(x);
@@ -19,6 +21,8 @@ struct Sin : Unary {
 
 struct Cos : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 1;
+  static constexpr int kSlopeFunctions = 1;
   template <class T>
   OPPERF_HD static T value(T x) {
     return cos(x);
@@ -31,6 +35,7 @@ struct Cos : Unary {
 
 struct Tan : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 1;
   static constexpr unsigned kSlopeUses = kY;
   template <class T>
   OPPERF_HD static T value(T x) {
@@ -44,6 +49,7 @@ struct Tan : Unary {
 
 struct Arcsin : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 1;
   template <class T>
   OPPERF_HD static T value(T x) {
     return asin(x);
@@ -56,6 +62,7 @@ struct Arcsin : Unary {
 
 struct Arccos : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 1;
   template <class T>
   OPPERF_HD static T value(T x) {
     return acos(x);
@@ -68,6 +75,7 @@ struct Arccos : Unary {
 
 struct Arctan : Unary {
   static constexpr int kEffort = 4;
+  static constexpr int kFunctions = 1;
   template <class T>
   OPPERF_HD static T value(T x) {
     return atan(x);

@@ -77,6 +77,23 @@ TEST(Placement, ATimeFarBeyondTheCeilingIsNoResult) {
   }
 }
 
+TEST(Placement, ASizeIsHeldAgainstTheRatesMeasuredAroundIt) {
+  reports::Ceilings ceilings = some_ceilings();
+  ceilings.memory[1].by_size = {{2000, 50}, {32'000, 30}};
+  ceilings.memory[2].by_size = {{128'000, 20}, {512'000, 10}};
+  const std::map<int64_t, double> rates = {
+      {1500, 50}, {8000, 40}, {64'000, 25}, {256'000, 15}, {1'000'000, 10}};
+  for (const auto& [bytes, rate] : rates) {
+    reports::CaseResult result = timed(bytes, 0, 2 * static_cast<double>(bytes) / rate);
+    place_against(ceilings, result);
+    EXPECT_EQ(result.forward.of_ceiling, 0.5) << bytes;
+  }
+}
+
+TEST(Placement, AKernelThatSparesItsFunctionsKeepsItsTime) {
+  EXPECT_EQ(placed(timed(1000, 20'000, 20)), "compute float32 5 above");
+}
+
 TEST(Placement, AColdCallIsHeldAgainstMainMemory) {
   reports::CaseResult result = timed(1000, 0, 200);
   result.cache = "cold";
@@ -131,6 +148,18 @@ TEST(Levels, TheRatesDecideHowMuchOfTheLastLevelThereIs) {
   EXPECT_EQ(levels_of(2, 256 * kMiB, 12 * kMiB), "L1:64:400 L2:2048:100 L3:24576:40 memory:0:10 ");
   EXPECT_EQ(levels_of(2, 256 * kMiB, 0), "L1:64:400 L2:2048:100 memory:0:10 ");
   EXPECT_EQ(levels_of(2, 0, 12 * kMiB), "L1:128:400 L2:2048:100 L3:24576:40 memory:0:10 ");
+}
+
+TEST(Levels, ACacheWhoseRateFadesIsMeasuredAtSeveralSizes) {
+  const auto rate = [](Pattern, int64_t bytes) {
+    return bytes <= 4 * kMiB ? 80 : bytes <= 32 * kMiB ? 40 : 10;
+  };
+  const auto levels = find_memory_levels({{2, kMiB, 2}, {3, 32 * kMiB, 1}}, 2, 4096 * kMiB, rate);
+  std::string text;
+  for (const reports::SizedRate& sized : levels.at(1).by_size)
+    text += cat(sized.bytes / kMiB, ":", sized.gb_per_s, " ");
+  EXPECT_EQ(text, "3:80 6:40 12:40 24:40 ");
+  EXPECT_EQ(levels.at(1).gb_per_s, 80);
 }
 
 TEST(Levels, ACacheIsNeverTakenForMainMemory) {

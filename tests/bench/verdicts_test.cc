@@ -120,6 +120,16 @@ TEST(Verdicts, ASlowdownThatLinkingCouldExplainIsNeitherBlamedNorPassed) {
   EXPECT_EQ(findings[3].verdict, Verdict::unchanged);
 }
 
+TEST(Verdicts, AGainThatLinkingCouldExplainIsNoImprovement) {
+  Simulation simulation({0.9, 0.9, 0.7}, 0.002, 1);
+  const double doubt = std::log(1.2);
+  const std::vector<Finding> findings =
+      find_verdicts(std::vector(3, kThreshold), {.doubts = {doubt, 0, doubt}}, simulation);
+  EXPECT_EQ(findings[0].verdict, Verdict::unchanged);
+  EXPECT_EQ(findings[1].verdict, Verdict::improved);
+  EXPECT_EQ(findings[2].verdict, Verdict::improved);
+}
+
 TEST(Verdicts, FalseAlarmsStayWithinTheirShareWhenASuiteIsSplit) {
   constexpr int kShards = 20;
   const auto suites_with_alarms = [](const Policy& policy) {

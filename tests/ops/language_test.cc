@@ -73,7 +73,7 @@ TEST(PackedAttention, CountsOnlyWhatItsWindowSees) {
   const ParamStrings params = params_of("window_size=(1,0)");
   // The sequences have 1, 2 and 3 tokens, and so 1, 3 and 5 pairs.
   const Plan packed = plan_for("varlen_attn", inputs_for("varlen_attn", {{6, 2, 4}}), params);
-  EXPECT_EQ(packed.cost(Pass::forward).flops, 2 * 9 * (4 * 4 + 5));
+  EXPECT_EQ(packed.cost(Pass::forward).flops, 2 * 9 * (4 * 4 + 28));
   const Plan paged =
       plan_for("paged_attention", inputs_for("paged_attention", {{1, 1, 4}, {5, 8, 1, 4}}), params);
   EXPECT_EQ(paged.cost(Pass::forward).bytes, 4 * (4 + 2 * 2 * 4 + 2 + 1 + 5 + 4 + 1));

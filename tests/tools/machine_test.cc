@@ -71,7 +71,7 @@ TEST_F(Machine, MeasuresOnceAndPlacesResultsAgainstWhatItKept) {
   EXPECT_EQ(first["timers"]["checks"].size(), 5);
   EXPECT_EQ(ceilings["memory"].back()["name"], "memory");
   for (const Json& level : ceilings["memory"]) EXPECT_GT(level["gb_per_s"], 0);
-  EXPECT_EQ(ceilings["gflop_per_s"].size(), 9);
+  EXPECT_EQ(ceilings["gflop_per_s"].size(), 11);
   EXPECT_GE(ceilings["gflop_per_s"]["bfloat16"], ceilings["gflop_per_s"]["float32"]);
   EXPECT_EQ(std::filesystem::exists(ceilings["file"].get<std::string>()),
             ceilings["source"] == "measured");
