@@ -18,7 +18,7 @@ constexpr unsigned kBoutsPerAudit = 24;
 constexpr double kCallsPerBout = 50;
 
 /// A pass that these leave undecided gets longer turns.
-constexpr size_t kBriefPairs = 16;
+constexpr size_t kShortTurnPairs = 16;
 
 bool is_uneven(const reports::Timing& timing) {
   return timing.disturbed != true && timing.mean_ns > 1.15 * timing.median_ns;
@@ -147,8 +147,8 @@ worker::Pace Turns::pace_for(ProcessPair& pair, Item& item, const Schedule& sche
 void Turns::measure_pass(ProcessPair& pair, const Both<Layout>& layouts, Item& item) {
   Both<worker::Request> readying;
   const int records = layouts[0].spec().records / 2;
-  const bool needs_more =
-      item.bouts.size() >= kBriefPairs || is_uneven(item.timing(0)) || is_uneven(item.timing(1));
+  const bool needs_more = item.bouts.size() >= kShortTurnPairs || is_uneven(item.timing(0)) ||
+                          is_uneven(item.timing(1));
   const Schedule schedule = schedule_for(
       item.call_ns.value_or(Both<double>{item.timing(0).median_ns, item.timing(1).median_ns}),
       item.duel->chosen->cache != CacheState::warm, options_.device.is_gpu(),

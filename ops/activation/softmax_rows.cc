@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "ops/activation/softmax_row.h"
+#include "ops/common/copy.h"
+#include "ops/common/groups.h"
 #include "ops/common/parallel.h"
 #include "ops/common/simd.h"
 
@@ -15,6 +17,7 @@
 #define HWY_TARGET_INCLUDE "ops/activation/softmax_rows.cc"
 #include <hwy/foreach_target.h>  // before highway.h
 
+#include "ops/common/halves-inl.h"
 #include "ops/common/reduce-inl.h"
 #include "ops/common/softmax_formulas-inl.h"
 #include "ops/common/square-inl.h"
@@ -133,8 +136,9 @@ HWY_FLATTEN LogSum weighted_row(const float* x, int64_t n, float* y, double weig
   return {top, std::log(sum)};
 }
 
-HWY_FLATTEN void backward_long(const SoftmaxRows& shared) {
-  const SoftmaxRows p = shared;
+template <class T>
+HWY_FLATTEN void backward_long(const SoftmaxRowsOf<T>& shared) {
+  const SoftmaxRowsOf<T> p = shared;
   const Vec scale(p.scale);
   const int64_t ahead = p.rows * p.pitch;
   float highs[kRows] = {};
@@ -151,9 +155,9 @@ HWY_FLATTEN void backward_long(const SoftmaxRows& shared) {
       for_each_vector(start, std::min(start + 2 * kFloatSumBlock, end),
                       [&](int64_t i, auto lanes) HWY_ATTR {
                         __builtin_prefetch(p.out + i);
-                        const Vec y = lanes.read(p.x + i);
+                        const Vec y = widen(lanes, p.x + i);
                         weights = weights + y;
-                        sums = sums + y * lanes.read(p.head + i);
+                        sums = sums + y * widen(lanes, p.head + i);
                         top = if_larger(y, top);
                       });
       weight += sum_of_lanes(weights);
@@ -165,7 +169,7 @@ HWY_FLATTEN void backward_long(const SoftmaxRows& shared) {
     const double rest = add_up<false>(
         begin, end, nullptr,
         [&](int64_t i, auto lanes)
-            HWY_ATTR { return lanes.read(p.x + i) * (lanes.read(p.head + i) - high); },
+            HWY_ATTR { return widen(lanes, p.x + i) * (widen(lanes, p.head + i) - high); },
         [](int64_t /*i*/) {});
     if (std::isfinite(rest)) lows[row] = static_cast<float>(rest / weight);
   }
@@ -175,7 +179,7 @@ HWY_FLATTEN void backward_long(const SoftmaxRows& shared) {
     for_each_vector(row * p.pitch, row * p.pitch + p.n, [&](int64_t i, auto lanes) HWY_ATTR {
       __builtin_prefetch(p.x + ahead + i);
       __builtin_prefetch(p.head + ahead + i);
-      lanes.write(softmax_slope(lanes.read(p.x + i), lanes.read(p.head + i), high, low, scale),
+      lanes.write(softmax_slope(widen(lanes, p.x + i), widen(lanes, p.head + i), high, low, scale),
                   p.out + i);
     });
   }
@@ -285,12 +289,20 @@ HWY_FLATTEN void backward_short(const SoftmaxRows& shared) {
   g.write(p);
 }
 
+void backward_halves(DType dtype, const SoftmaxRowsOf<void>& p) {
+  const auto run = [&]<class T>(T) {
+    backward_long<T>({static_cast<const T*>(p.x), static_cast<const T*>(p.head), p.out, p.rows, p.n,
+                      p.pitch, p.scale});
+  };
+  dtype == DType::bfloat16 ? run(BFloat16{}) : run(Float16{});
+}
+
 using RowsLoop = void (*)(const SoftmaxRows&);
 
 RowsLoop rows_loop(bool is_short, bool is_backward, bool is_log) {
   if (is_short && is_backward) return is_log ? backward_short<true> : backward_short<false>;
   if (is_short) return is_log ? forward_short<true> : forward_short<false>;
-  if (is_backward) return is_log ? log_backward_long : backward_long;
+  if (is_backward) return is_log ? log_backward_long : backward_long<float>;
   return is_log ? forward_long<true> : forward_long<false>;
 }
 
@@ -301,12 +313,47 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace opperf {
 
+namespace {
+
+/// The rows that go through each step together.
+int64_t rows_together(int64_t width) {
+  constexpr int64_t kElements = 1024;
+  return std::clamp<int64_t>(kElements / width, 1, SoftmaxRows::kMostRows);
+}
+
+}  // namespace
+
+bool softmax_halves(Call& call, const Softmax& softmax) {
+  if (!call.is_backward || softmax.is_log || softmax.lengths != nullptr) return false;
+  const Tensor& y = call.out[0];
+  const int64_t width = y.shape[softmax.axis];
+  const auto scale = static_cast<float>(softmax.scale);
+  if (width <= SoftmaxRows::kShort || y.size() == 0 || !std::isnormal(scale)) return false;
+  const Groups groups(y.shape, collapse_axis(y.shape, softmax.axis));
+  if (!groups.by_rows() || groups.shares_members()) return false;
+  const int64_t rows = rows_together(width);
+  const int parts = part_count(groups.count(), grain_for(2 * width));
+  auto* rooms = call.scratch<float>(parts * rows * width);
+  const auto loop = OPPERF_SIMD(backward_halves);
+  parallel_parts(groups.count(), parts, [&](int part, int64_t begin, int64_t end) {
+    float* room = rooms + part * rows * width;
+    for (int64_t row = begin; row < end; row += rows) {
+      const int64_t start = row * width;
+      const int64_t count = std::min(rows, end - row);
+      loop(y.dtype,
+           {y.address(start), call.out_grad[0].address(start), room, count, width, width, scale});
+      write_as(room, call.in_grad[0], start, count * width);
+    }
+  });
+  call.impl = simd::active_name();
+  return true;
+}
+
 LogSum softmax_row(const float* x, int64_t n, float* y, double weight) {
   return OPPERF_SIMD(weighted_row)(x, n, y, weight);
 }
 
 void softmax_rows(Call& call, const Softmax& softmax) {
-  constexpr int64_t kTogether = 1024;
   const int64_t width = call.in[0].shape[softmax.axis];
   const int64_t* lengths = softmax.lengths;
   const auto loop = OPPERF_SIMD(rows_loop)(lengths == nullptr && width <= SoftmaxRows::kShort,
@@ -314,8 +361,7 @@ void softmax_rows(Call& call, const Softmax& softmax) {
   const float* x = (call.is_backward ? call.out[0] : call.in[0]).as<float>();
   const float* head = call.is_backward ? call.out_grad[0].as<float>() : nullptr;
   auto* result = (call.is_backward ? call.in_grad[0] : call.out[0]).as<float>();
-  const int64_t rows =
-      lengths != nullptr ? 1 : std::clamp<int64_t>(kTogether / width, 1, SoftmaxRows::kMostRows);
+  const int64_t rows = lengths != nullptr ? 1 : rows_together(width);
   parallel_for(call.in[0].size() / width, grain_for(2 * width), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; row += rows) {
       const int64_t start = row * width;

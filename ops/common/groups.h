@@ -11,6 +11,11 @@ namespace opperf {
 /// `shape` with 1 at `axis`, or at every other axis.
 Shape collapse_axis(const Shape& shape, int axis);
 Shape collapse_other_axes(const Shape& shape, int axis);
+/// `shape` with another extent on its last axis.
+inline Shape with_last(Shape shape, int64_t extent) {
+  shape[shape.rank() - 1] = extent;
+  return shape;
+}
 
 struct Range {
   int64_t begin = 0;

@@ -1,4 +1,5 @@
 // The operators that are one matrix product, and khatri_rao.
+#include "ops/binary/arithmetic.h"
 #include "ops/cuda/blas.h"
 #include "ops/cuda/map_gpu.h"
 #include "ops/gemm/dot.h"
@@ -27,13 +28,7 @@ void fully_connected(Call& call) {
   run_product(call, dense_product(call.params(), call.in[0].shape));
 }
 
-struct Times : fn::Formula {
-  static constexpr unsigned kUses = fn::kFirst | fn::kSecond;
-  template <class T>
-  OPPERF_HD static T apply(T a, T b, T /*unused*/) {
-    return a * b;
-  }
-};
+using Times = opperf::detail::BinaryValue<fn::Multiply>;
 
 /// Takes in one input at a time, each of whose rows is multiplied by each row so far.
 void khatri_rao(Call& call) {

@@ -144,7 +144,7 @@ void for_each_tile(Call& call, const Rows& rows, const Tensor& table,
   });
 }
 
-template <class T>
+template <class Sum, class T>
 void sum_tile(const Rows& rows, const TableTile& tile, const T* list, T* table, DType dtype) {
   const int64_t inner = rows.table.inner;
   const int64_t width = tile.width;
@@ -154,7 +154,7 @@ void sum_tile(const Rows& rows, const TableTile& tile, const T* list, T* table, 
     std::memcpy(table, list + tile.members[0].in_list() * inner, width * sizeof(T));
     return;
   }
-  alignas(64) double sums[kTile];
+  alignas(64) Sum sums[kTile];
   if (tile.members.size() == 2 && tile.size == width && std::is_same_v<T, float>) {
     const T* first = list + tile.members[0].in_list() * inner;
     const T* second = list + tile.members[1].in_list() * inner;
@@ -167,15 +167,15 @@ void sum_tile(const Rows& rows, const TableTile& tile, const T* list, T* table, 
   if (inner == 1) {
 #pragma GCC unroll 4
     for (const Member member : tile.members)
-      sums[member.in_run()] += convert_value<double>(list[member.in_list()]);
+      sums[member.in_run()] += convert_value<Sum>(list[member.in_list()]);
   } else {
     for (const Member member : tile.members) {
       const T* from = list + member.in_list() * inner;
-      double* to = sums + member.in_run() * width;
-      for (int64_t i = 0; i < width; ++i) to[i] += convert_value<double>(from[i]);
+      Sum* to = sums + member.in_run() * width;
+      for (int64_t i = 0; i < width; ++i) to[i] += convert_value<Sum>(from[i]);
     }
   }
-  convert_fast(sums, DType::float64, table, dtype, tile.size);
+  convert_fast(sums, kDTypeOf<Sum>, table, dtype, tile.size);
 }
 
 template <class T>
@@ -243,8 +243,13 @@ void sum_rows(Call& call, const Rows& rows, const Tensor& list, const Tensor& ta
   }
   for_each_tile(call, rows, table, [&](const TableTile& tile) {
     visit_dtype(table.dtype, [&]<class T>(T) {
+      // So few terms lose nothing in float32 that 16 bits would show.
+      if constexpr (kIsHalf<T>) {
+        if (std::ssize(tile.members) <= kTile)
+          return sum_tile<float>(rows, tile, list.as<T>(), table.as<T>(), table.dtype);
+      }
       if constexpr (!std::is_integral_v<T>)
-        sum_tile(rows, tile, list.as<T>(), table.as<T>(), table.dtype);
+        sum_tile<double>(rows, tile, list.as<T>(), table.as<T>(), table.dtype);
     });
   });
 }

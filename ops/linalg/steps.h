@@ -39,6 +39,7 @@ struct TriangleParams {
 template <bool kSolves>
 struct Apply : MatrixStep {
   static constexpr const char* kImpl = kSolves ? "openblas:trsm" : "openblas:trmm";
+  static constexpr bool kHasSmallLoop = false;
 
   template <class T, template <class> class On>
   static bool run(const On<T>& x) {
@@ -56,6 +57,7 @@ struct Apply : MatrixStep {
 /// For C = alpha A B: dA = alpha dC B' within the triangle, and dB = alpha A' dC.
 struct TrmmGradient : MatrixStep {
   static constexpr const char* kImpl = "openblas:trmm+gemm";
+  static constexpr bool kHasSmallLoop = false;
 
   template <class T, template <class> class On>
   static bool run(const On<T>& x) {
@@ -74,6 +76,7 @@ struct TrmmGradient : MatrixStep {
 /// For C = alpha A^-1 B and G = A'^-1 dC: dA = -G C' within the triangle, and dB = alpha G.
 struct TrsmGradient : MatrixStep {
   static constexpr const char* kImpl = "openblas:trsm+gemm";
+  static constexpr bool kHasSmallLoop = false;
 
   static WorkspaceSize workspace(const Call& call, int64_t /*n*/) {
     const Shape& b = call.in[1].shape;
@@ -155,6 +158,7 @@ Matrix<T> as_lower(const Call& call, Matrix<T> a) {
 /// among symmetric matrices, so both halves of A get a share.
 struct PotrfGradient : MatrixStep {
   static constexpr const char* kImpl = "openblas:trmm+trsm";
+  static constexpr bool kHasSmallLoop = false;
 
   template <class T, template <class> class On>
   static bool run(const On<T>& x) {
@@ -173,6 +177,7 @@ struct PotrfGradient : MatrixStep {
 /// For the inverse B: dL = -B (dB + dB') L'^-1 within the triangle.
 struct PotriGradient : MatrixStep {
   static constexpr const char* kImpl = "openblas:gemm+trsm";
+  static constexpr bool kHasSmallLoop = false;
   static WorkspaceSize workspace(const Call& /*call*/, int64_t n) { return {n * n}; }
 
   template <class T, template <class> class On>
@@ -206,6 +211,7 @@ struct InverseGradient : MatrixStep {
 /// dA = L'^-1 (dQ + S Q), where S is the lower triangle of L' dL - dQ Q', mirrored.
 struct GelqfGradient : MatrixStep {
   static constexpr const char* kImpl = "openblas:gemm+trsm";
+  static constexpr bool kHasSmallLoop = false;
   static WorkspaceSize workspace(const Call& /*call*/, int64_t n) { return {n * n}; }
 
   template <class T, template <class> class On>

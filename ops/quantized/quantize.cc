@@ -1,6 +1,7 @@
 #include "ops/quantized/quantize.h"
 
 #include "ops/common/copy.h"
+#include "ops/common/groups.h"
 #include "ops/common/parallel.h"
 #include "ops/common/simd.h"
 #include "ops/common/widen.h"
@@ -49,11 +50,6 @@ struct DequantizeParams {
         .timed({"bfloat16", "float32"});
   }
 };
-
-Shape with_last(Shape shape, int64_t extent) {
-  shape[shape.rank() - 1] = extent;
-  return shape;
-}
 
 /// Input 1 has one scale for all of `values`, or for each group along their last axis.
 void expect_scales(Inference& x, const Shape& values) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/common/groups.h"
 #include "ops/common/map.h"
 #include "ops/common/operations.h"
 #include "ops/common/simd.h"
@@ -14,11 +15,6 @@ namespace {
 
 Shape leading_axes(const Shape& shape, int dropped) {
   return Shape(std::span(shape.begin(), std::max(shape.rank() - dropped, 0)));
-}
-
-Shape with_last(Shape shape, int64_t extent) {
-  shape[shape.rank() - 1] = extent;
-  return shape;
 }
 
 void require_matching_key(const Settings& p, const Shape& query, const Shape& key) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/common/unary.h"
+#include "ops/shape/view.h"
 
 namespace opperf {
 
@@ -117,7 +118,7 @@ void declare_copies(const On& on) {
   on.add(filling<On>("zeros_like", "Zeros, with the shape and dtype of the input.",
                      [](Call& call) { On::zero(call, call.out[0]); }));
   on.add(filling<On>("ones_like", "Ones, with the shape and dtype of the input.",
-                     [](Call& call) { map<On, FirstOperand>(call, call.out[0], {1.0}); }));
+                     [](Call& call) { fill_view(call, 1, View(call.out[0])); }));
 }
 
 }  // namespace opperf
