@@ -212,8 +212,10 @@ std::vector<Case> list_cases(const CaseQuery& query, const Suite& suite, const N
       notify(cat(named->name, " is timed as the backward pass of ", op.name));
     if (query.assignments.empty()) {
       if (!list.add_from_suite(op, by_name, notify) && by_name) {
-        fail(suite.name, " has no case for ", op.name, ", and no shapes of class ",
-             in_quotes(op.shape_class));
+        const std::string lack = cat(suite.name, " has no case for ", op.name,
+                                     ", and no shapes of class ", in_quotes(op.shape_class));
+        if (!query.is_exported) fail(lack);
+        notify(lack);
       }
       continue;
     }

@@ -16,6 +16,8 @@ struct CaseQuery {
   std::vector<DType> dtypes;
   /// Follows each case with one of odd sizes.
   bool odd_sizes = false;
+  /// The names are those that a plug-in exports, and the suite need not have them all.
+  bool is_exported = false;
 };
 
 /// Every case once, all valid. Anything wrong with the query is thrown here, before a case runs.

@@ -28,7 +28,8 @@ def _weighted_ns(each: Race) -> float:
 
 
 def _measure(model: Model, peers: list[str], runs: Runs) -> bool:
-    arguments = [f"--suite={model.suite}", "--cache=model", *runs.names]
+    # Without a name, a plug-in would narrow the suite to its own operators.
+    arguments = [f"--suite={model.suite}", "--cache=model", *(runs.names or ["*"])]
     stored, races = race(model.suite, peers, arguments, runs)
     raced = {each.ours.key for each in races}
     for ours in timed_passes(stored, provider="native"):
@@ -75,7 +76,7 @@ def quantized(ggml: Path | None, peers: list[str], runs: Runs) -> bool:
         )
         return False
     # conda-forge's is built for any x86-64, and beating that would prove nothing.
-    kernels = ctypes.CDLL(str(ggml / "lib/libggml-cpu.so"))
+    _, kernels = (ctypes.CDLL(str(ggml / f"lib/libggml-{part}.so")) for part in ("base", "cpu"))
     if not kernels.ggml_cpu_has_avx2() and not kernels.ggml_cpu_has_neon():
         raise SystemExit(
             f"the ggml in {ggml} uses neither AVX2 nor NEON; build it with GGML_NATIVE"

@@ -99,6 +99,14 @@ TEST_F(Plugins, WithoutANameTheExportedOperatorsAreSelected) {
   EXPECT_EQ(outcome.out, "negative(data=3)/float32\nrelu(data=3)/float32\n");
 }
 
+TEST_F(Plugins, ASuiteNeedNotHaveEveryExportedOperator) {
+  reports::write_file(folder / "mine.json", R"j({"cases": ["relu(data=3)"]})j");
+  const Outcome outcome =
+      run("opperf --dry-run --suite mine.json --provider " + plugin("misbehaving"));
+  EXPECT_EQ(outcome.out, "relu(data=3)/float32\n");
+  EXPECT_TRUE(has(outcome.err, "has no case for negative"));
+}
+
 TEST_F(Plugins, OtherOperatorsAndSparseCasesAreUnsupported) {
   const Outcome outcome = run("opperf 'exp(data=3)' 'relu(data=4x4:csr@0.5)' -f json --provider " +
                               plugin("misbehaving"));

@@ -81,6 +81,7 @@ bench::CaseQuery query_of(const RunArguments& arguments, const std::vector<bench
     const std::vector<std::string>& exported = side.description.operators;
     if (exported.empty()) fail(side.name, " does not say which operator it implements; name one");
     query.selection.names.insert(query.selection.names.end(), exported.begin(), exported.end());
+    query.is_exported = true;
   }
   return query;
 }
