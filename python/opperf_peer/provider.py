@@ -87,7 +87,11 @@ def fastest_of(calls: Sequence[Function], gpu: GpuTimer | None) -> int:
     """The index of the call with the least time, over a few turns."""
 
     def seconds(call: Function) -> float:
-        return timeit.timeit(lambda: (call(), gpu and gpu.synchronize()), number=1)
+        start = timeit.default_timer()
+        call()
+        if gpu:
+            gpu.synchronize()
+        return timeit.default_timer() - start
 
     turns = [[seconds(call) for call in calls] for _ in range(7)]
     times = [min(each) for each in zip(*turns)]

@@ -24,8 +24,8 @@ Values meanings(DType dtype) {
     const int fraction = bits & ((1 << mantissa) - 1);
     double value = std::ldexp(fraction + (exponent > 0 ? 1 << mantissa : 0),
                               std::max(exponent, 1) - bias - mantissa);
-    if (mantissa == 2 && exponent == 31) value = fraction == 0 ? kInf : kNan;
-    if ((bits & 127) == 127) value = kNan;
+    if (mantissa == 2 && exponent == 31) value = kInf;
+    if ((bits & 127) == 127 || (std::isinf(value) && fraction != 0)) value = kNan;
     values.push_back(bits < 128 ? value : -value);
   }
   return values;

@@ -127,8 +127,12 @@ class TorchWorkload(Workload):
         ways = (self.call.function, *self.call.alternatives)
         key = repr((self.case.op, self.case.params, self.case.inputs, self.case.gpu, backward))
         if len(ways) > 1 and key not in _choices:
-            bind = self._bind_gradient if backward else self._bind_forward
-            calls = [bind(self._record(way) if backward else way).call for way in ways]
+            calls = [
+                (
+                    self._bind_gradient(self._record(way)) if backward else self._bind_forward(way)
+                ).call
+                for way in ways
+            ]
             _choices[key] = fastest_of(
                 calls, self.gpu_timer() if self.device.type != "cpu" else None
             )
