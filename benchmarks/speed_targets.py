@@ -55,7 +55,7 @@ def main() -> int:
     )
     parser.add_argument("--seed", type=int, default=0, help="of the odd sizes and the sample")
     parser.add_argument(
-        "--every", type=int, default=15, metavar="N", help="standard samples one case in N"
+        "--every", type=int, default=10, metavar="N", help="standard samples one case in N"
     )
     arguments = parser.parse_args()
 

@@ -68,13 +68,16 @@ def timed_passes(stored: Json, **conditions: Any) -> Iterator[Pass]:
 
 
 def overheads(stored: Json) -> dict[tuple[str, str], float]:
-    """The time of an empty call, by side and pass. Autograd's needs a case of one element."""
+    """The time of an empty call, by side and pass.
+
+    Only a case of one element shows that of autograd, or of a compiled function's guards.
+    """
     found = {}
     for side in stored["sides"]:
-        name, call_ns = side["provider"], side["call_overhead_ns"] or 0
-        passes = timed_passes(stored, provider=name)
-        tiny = [p["median_ns"] for p in passes if p.name == "backward" and p["bytes"] <= 32]
-        found[name, "forward"], found[name, "backward"] = call_ns, min(tiny, default=call_ns)
+        tiny = [p for p in timed_passes(stored, provider=side["provider"]) if p["bytes"] <= 32]
+        for name in PASSES:
+            times = [p["median_ns"] for p in tiny if p.name == name]
+            found[side["provider"], name] = min(times, default=side["call_overhead_ns"] or 0)
     return found
 
 
