@@ -164,7 +164,7 @@ std::vector<reports::MemoryLevel> find_memory_levels(std::vector<Cache> caches, 
     // A last level may be smaller than the private ones before it, whose overflow it takes.
     if (capacity < 2 * inner) capacity += inner;
     // Near the level before it, which still serves a part, the rate is at its highest.
-    const int64_t bytes = inner == 0 ? capacity / 2 : inner / 2 * 3;
+    const int64_t bytes = inner == 0 ? capacity / 2 : std::min(inner / 2 * 3, capacity);
     if (!is_cached(bytes)) break;
     if (&cache == &caches.back()) {
       // A guest is told of the host's whole cache, but shares it with other guests.

@@ -162,6 +162,10 @@ TEST(Levels, ACacheWhoseRateFadesIsMeasuredAtSeveralSizes) {
   EXPECT_EQ(levels.at(1).gb_per_s, 80);
 }
 
+TEST(Levels, ALastLevelFarSmallerThanThePrivateOnesIsMeasuredToo) {
+  EXPECT_EQ(levels_of(2, kMiB / 2, 3 * kMiB), "L1:64:400 L2:2048:100 L3:2560:40 memory:0:10 ");
+}
+
 TEST(Levels, ACacheIsNeverTakenForMainMemory) {
   EXPECT_THROW(levels_of(2, 32 * kMiB, 32 * kMiB, 40 * kMiB), Error);
 }
