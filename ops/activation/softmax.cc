@@ -63,10 +63,9 @@ Softmax softmax_of(Call& call, Variant variant) {
 
 template <Variant kVariant>
 Op softmax_op(const char* name, const char* help) {
-  const Kernel kernel = cpu_kernel(
-      {[](Call& call) { softmax_plain(call, softmax_of(call, kVariant)); },
-       [](Call& call) { return softmax_tuned(call, softmax_of(call, kVariant)); }, nullptr,
-       [](Call& call) { return softmax_halves(call, softmax_of(call, kVariant)); }});
+  const Kernel kernel =
+      mapping_kernel([](Call& call) { softmax_plain(call, softmax_of(call, kVariant)); },
+                     [](Call& call) { return softmax_tuned(call, softmax_of(call, kVariant)); });
   const Kernel terms = [](Call& call) { softmax_terms(call, softmax_of(call, kVariant)); };
   Op op = softmax_form(name, help, kVariant == Variant::log_softmax, kernel, terms);
   op.params<SoftmaxParams>()

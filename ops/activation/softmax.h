@@ -70,11 +70,9 @@ struct ActivationModeParams {
   int axis(const Shape& shape) const { return shape.axis(mode == Mode::channel ? 1 : -1); }
 };
 
-// The versions of the kernel that `cpu_kernel` picks among. Each serves both passes.
+// The versions of the kernel that `mapping_kernel` picks among. Each serves both passes.
 void softmax_plain(Call& call, const Softmax& softmax);
 bool softmax_tuned(Call& call, const Softmax& softmax);
-/// Only for the gradient of long rows without a logarithm.
-bool softmax_halves(Call& call, const Softmax& softmax);
 /// See `OpDef::terms`.
 void softmax_terms(Call& call, const Softmax& softmax);
 

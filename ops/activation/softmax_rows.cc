@@ -17,7 +17,6 @@
 #define HWY_TARGET_INCLUDE "ops/activation/softmax_rows.cc"
 #include <hwy/foreach_target.h>  // before highway.h
 
-#include "ops/common/halves-inl.h"
 #include "ops/common/reduce-inl.h"
 #include "ops/common/softmax_formulas-inl.h"
 #include "ops/common/square-inl.h"
@@ -36,19 +35,20 @@ HWY_INLINE Vec better(Vec a, Vec b) {
   return Vec(kLargest ? hn::Max(a.raw, b.raw) : hn::Min(a.raw, b.raw));
 }
 
-template <bool kLargest>
-HWY_INLINE float extreme(const float* x, int64_t n) {
+template <bool kLargest, class T>
+HWY_INLINE float extreme(Floats x, int64_t n) {
   const Vec worst(kLargest ? -INFINITY : INFINITY);
   std::array<Vec, kWays> best = {worst, worst, worst, worst};
   int64_t i = 0;
   for (; i + kWays * kLanes <= n; i += kWays * kLanes) {
     for (int64_t way = 0; way < kWays; ++way)
-      best[way] = better<kLargest>(best[way], load(x + i + way * kLanes));
+      best[way] = better<kLargest>(best[way], Access<T>::read(AllLanes(), x, i + way * kLanes));
   }
   Vec top =
       better<kLargest>(better<kLargest>(best[0], best[1]), better<kLargest>(best[2], best[3]));
   for_each_vector(i, n, [&](int64_t j, auto lanes) HWY_ATTR {
-    top = better<kLargest>(top, Vec(lanes.blend(FloatTag(), lanes.read(x + j).raw, worst.raw)));
+    top = better<kLargest>(
+        top, Vec(lanes.blend(FloatTag(), Access<T>::read(lanes, x, j).raw, worst.raw)));
   });
   return hn::GetLane(kLargest ? hn::MaxOfLanes(FloatTag(), top.raw)
                               : hn::MinOfLanes(FloatTag(), top.raw));
@@ -85,8 +85,9 @@ HWY_INLINE double add_up(int64_t begin, int64_t end, float* to, const Term& term
 }
 
 /// The rows that follow are fetched while the exponentials keep the core busy.
-template <bool kIsLog>
+template <bool kIsLog, class T>
 HWY_FLATTEN void forward_long(const SoftmaxRows& shared) {
+  const Access<T> access;
   const SoftmaxRows p = shared;
   const Vec scale(p.scale);
   const int64_t ahead = p.rows * p.pitch;
@@ -94,18 +95,18 @@ HWY_FLATTEN void forward_long(const SoftmaxRows& shared) {
   float factors[kRows];
   std::fill_n(factors, kRows, 1.0F);
   for (int64_t row = 0; row < p.rows; ++row) {
-    const float* x = p.x + row * p.pitch;
-    tops[row] = p.scale > 0 ? extreme<true>(x, p.n) : extreme<false>(x, p.n);
+    const Floats x = p.x + row * p.pitch;
+    tops[row] = p.scale > 0 ? extreme<true, T>(x, p.n) : extreme<false, T>(x, p.n);
   }
   for (int64_t row = 0; row < p.rows; ++row) {
     const Vec top(tops[row]);
     const double sum = add_up<!kIsLog>(
-        row * p.pitch, row * p.pitch + p.n, p.out,
+        row * p.pitch, row * p.pitch + p.n, p.room,
         [&](int64_t i, auto lanes)
-            HWY_ATTR { return softmax_power(lanes.read(p.x + i), top, scale); },
-        [&](int64_t i) {
-          __builtin_prefetch(p.x + ahead + i);
-          __builtin_prefetch(p.out + ahead + i);
+            HWY_ATTR { return softmax_power(access.read(lanes, p.x, i), top, scale); },
+        [&](int64_t i) HWY_ATTR {
+          access.prefetch(p.x, ahead + i);
+          access.prefetch(p.out, ahead + i);
         });
     factors[row] = static_cast<float>(kIsLog ? sum : 1 / sum);
   }
@@ -115,15 +116,16 @@ HWY_FLATTEN void forward_long(const SoftmaxRows& shared) {
     const Vec top(tops[row]);
     const Vec factor(factors[row]);
     for_each_vector(row * p.pitch, row * p.pitch + p.n, [&](int64_t i, auto lanes) HWY_ATTR {
-      lanes.write(kIsLog ? log_softmax_value(lanes.read(p.x + i), top, scale, factor)
-                         : lanes.read(p.out + i) * factor,
-                  p.out + i);
+      access.write(lanes,
+                   kIsLog ? log_softmax_value(access.read(lanes, p.x, i), top, scale, factor)
+                          : lanes.read(p.room + i) * factor,
+                   p.out, i);
     });
   }
 }
 
 HWY_FLATTEN LogSum weighted_row(const float* x, int64_t n, float* y, double weight) {
-  const float top = extreme<true>(x, n);
+  const float top = extreme<true, float>(x, n);
   const auto power = [&](int64_t i, auto lanes)
                          HWY_ATTR { return softmax_power(lanes.read(x + i), Vec(top), Vec(1)); };
   const auto fetch = [](int64_t /*i*/) {};
@@ -137,8 +139,9 @@ HWY_FLATTEN LogSum weighted_row(const float* x, int64_t n, float* y, double weig
 }
 
 template <class T>
-HWY_FLATTEN void backward_long(const SoftmaxRowsOf<T>& shared) {
-  const SoftmaxRowsOf<T> p = shared;
+HWY_FLATTEN void backward_long(const SoftmaxRows& shared) {
+  const Access<T> access;
+  const SoftmaxRows p = shared;
   const Vec scale(p.scale);
   const int64_t ahead = p.rows * p.pitch;
   float highs[kRows] = {};
@@ -154,10 +157,10 @@ HWY_FLATTEN void backward_long(const SoftmaxRowsOf<T>& shared) {
       Vec sums(0);
       for_each_vector(start, std::min(start + 2 * kFloatSumBlock, end),
                       [&](int64_t i, auto lanes) HWY_ATTR {
-                        __builtin_prefetch(p.out + i);
-                        const Vec y = widen(lanes, p.x + i);
+                        access.prefetch(p.out, i);
+                        const Vec y = access.read(lanes, p.x, i);
                         weights = weights + y;
-                        sums = sums + y * widen(lanes, p.head + i);
+                        sums = sums + y * access.read(lanes, p.head, i);
                         top = if_larger(y, top);
                       });
       weight += sum_of_lanes(weights);
@@ -168,8 +171,9 @@ HWY_FLATTEN void backward_long(const SoftmaxRowsOf<T>& shared) {
     const Vec high(highs[row]);
     const double rest = add_up<false>(
         begin, end, nullptr,
-        [&](int64_t i, auto lanes)
-            HWY_ATTR { return widen(lanes, p.x + i) * (widen(lanes, p.head + i) - high); },
+        [&](int64_t i, auto lanes) HWY_ATTR {
+          return access.read(lanes, p.x, i) * (access.read(lanes, p.head, i) - high);
+        },
         [](int64_t /*i*/) {});
     if (std::isfinite(rest)) lows[row] = static_cast<float>(rest / weight);
   }
@@ -177,37 +181,40 @@ HWY_FLATTEN void backward_long(const SoftmaxRowsOf<T>& shared) {
     const Vec high(highs[row]);
     const Vec low(lows[row]);
     for_each_vector(row * p.pitch, row * p.pitch + p.n, [&](int64_t i, auto lanes) HWY_ATTR {
-      __builtin_prefetch(p.x + ahead + i);
-      __builtin_prefetch(p.head + ahead + i);
-      lanes.write(softmax_slope(widen(lanes, p.x + i), widen(lanes, p.head + i), high, low, scale),
-                  p.out + i);
+      access.prefetch(p.x, ahead + i);
+      access.prefetch(p.head, ahead + i);
+      access.write(lanes,
+                   softmax_slope(access.read(lanes, p.x, i), access.read(lanes, p.head, i), high,
+                                 low, scale),
+                   p.out, i);
     });
   }
 }
 
 /// The sum of the gradients is in float64, since it is subtracted from a single one.
+template <class T>
 HWY_FLATTEN void log_backward_long(const SoftmaxRows& shared) {
+  const Access<T> access;
   const SoftmaxRows p = shared;
   const Vec scale(p.scale);
   const int64_t ahead = p.rows * p.pitch;
   float sums[kRows] = {};
   for (int64_t row = 0; row < p.rows; ++row) {
     const RowTotals totals =
-        reduce_row<Total::wide_sum>({.x = p.head}, row * p.pitch, row * p.pitch + p.n, 0);
+        reduce_row<Total::wide_sum, T>({.x = p.head}, row * p.pitch, row * p.pitch + p.n, 0);
     sums[row] = static_cast<float>(totals.first);
   }
   for (int64_t row = 0; row < p.rows; ++row) {
     const Vec sum(sums[row]);
-    add_up<true>(
-        row * p.pitch, row * p.pitch + p.n, p.out,
-        [&](int64_t i, auto lanes) HWY_ATTR {
-          return log_softmax_slope(lanes.read(p.x + i), lanes.read(p.head + i), sum, scale);
-        },
-        [&](int64_t i) {
-          __builtin_prefetch(p.x + ahead + i);
-          __builtin_prefetch(p.head + ahead + i);
-          __builtin_prefetch(p.out + ahead + i);
-        });
+    for_each_vector(row * p.pitch, row * p.pitch + p.n, [&](int64_t i, auto lanes) HWY_ATTR {
+      access.prefetch(p.x, ahead + i);
+      access.prefetch(p.head, ahead + i);
+      access.prefetch(p.out, ahead + i);
+      access.write(
+          lanes,
+          log_softmax_slope(access.read(lanes, p.x, i), access.read(lanes, p.head, i), sum, scale),
+          p.out, i);
+    });
   }
 }
 
@@ -215,12 +222,14 @@ HWY_FLATTEN void log_backward_long(const SoftmaxRows& shared) {
 struct Columns {
   alignas(64) float lanes[SoftmaxRows::kShort][kRows];
 
-  HWY_INLINE void read(const SoftmaxRows& p, const float* from) {
+  HWY_INLINE void read(const SoftmaxRows& p, Floats rows) {
+    const float* from = read_as(rows, p.rows * p.pitch, p.room);
     if (p.rows < kRows) std::memset(lanes, 0, p.n * sizeof(lanes[0]));
     transpose_floats(p.rows, p.n, from, p.pitch, lanes[0], kRows);
   }
   HWY_INLINE void write(const SoftmaxRows& p) const {
-    transpose_floats(p.n, p.rows, lanes[0], kRows, p.out, p.pitch);
+    transpose_floats(p.n, p.rows, lanes[0], kRows, p.room, p.pitch);
+    write_as(p.room, p.out, p.rows * p.pitch);
   }
   HWY_INLINE Vec at(int64_t j, int64_t row) const { return load(lanes[j] + row); }
   HWY_INLINE void set(int64_t j, int64_t row, Vec value) { store(value, lanes[j] + row); }
@@ -289,21 +298,15 @@ HWY_FLATTEN void backward_short(const SoftmaxRows& shared) {
   g.write(p);
 }
 
-void backward_halves(DType dtype, const SoftmaxRowsOf<void>& p) {
-  const auto run = [&]<class T>(T) {
-    backward_long<T>({static_cast<const T*>(p.x), static_cast<const T*>(p.head), p.out, p.rows, p.n,
-                      p.pitch, p.scale});
-  };
-  dtype == DType::bfloat16 ? run(BFloat16{}) : run(Float16{});
-}
-
 using RowsLoop = void (*)(const SoftmaxRows&);
 
-RowsLoop rows_loop(bool is_short, bool is_backward, bool is_log) {
+RowsLoop rows_loop(bool is_short, bool is_backward, bool is_log, std::optional<DType> common) {
   if (is_short && is_backward) return is_log ? backward_short<true> : backward_short<false>;
   if (is_short) return is_log ? forward_short<true> : forward_short<false>;
-  if (is_backward) return is_log ? log_backward_long : backward_long<float>;
-  return is_log ? forward_long<true> : forward_long<false>;
+  return visit_floats(common, [&]<class T>(T) -> RowsLoop {
+    if (is_backward) return is_log ? log_backward_long<T> : backward_long<T>;
+    return is_log ? forward_long<true, T> : forward_long<false, T>;
+  });
 }
 
 }  // namespace
@@ -323,32 +326,6 @@ int64_t rows_together(int64_t width) {
 
 }  // namespace
 
-bool softmax_halves(Call& call, const Softmax& softmax) {
-  if (!call.is_backward || softmax.is_log || softmax.lengths != nullptr) return false;
-  const Tensor& y = call.out[0];
-  const int64_t width = y.shape[softmax.axis];
-  const auto scale = static_cast<float>(softmax.scale);
-  if (width <= SoftmaxRows::kShort || y.size() == 0 || !std::isnormal(scale)) return false;
-  const Groups groups(y.shape, collapse_axis(y.shape, softmax.axis));
-  if (!groups.by_rows() || groups.shares_members()) return false;
-  const int64_t rows = rows_together(width);
-  const int parts = part_count(groups.count(), grain_for(2 * width));
-  auto* rooms = call.scratch<float>(parts * rows * width);
-  const auto loop = OPPERF_SIMD(backward_halves);
-  parallel_parts(groups.count(), parts, [&](int part, int64_t begin, int64_t end) {
-    float* room = rooms + part * rows * width;
-    for (int64_t row = begin; row < end; row += rows) {
-      const int64_t start = row * width;
-      const int64_t count = std::min(rows, end - row);
-      loop(y.dtype,
-           {y.address(start), call.out_grad[0].address(start), room, count, width, width, scale});
-      write_as(room, call.in_grad[0], start, count * width);
-    }
-  });
-  call.impl = simd::active_name();
-  return true;
-}
-
 LogSum softmax_row(const float* x, int64_t n, float* y, double weight) {
   return OPPERF_SIMD(weighted_row)(x, n, y, weight);
 }
@@ -356,19 +333,27 @@ LogSum softmax_row(const float* x, int64_t n, float* y, double weight) {
 void softmax_rows(Call& call, const Softmax& softmax) {
   const int64_t width = call.in[0].shape[softmax.axis];
   const int64_t* lengths = softmax.lengths;
+  const Floats x = call.is_backward ? call.out[0] : call.in[0];
+  const Floats head = call.is_backward ? call.out_grad[0] : Floats();
+  const Floats result = call.is_backward ? call.in_grad[0] : call.out[0];
+  const std::optional<DType> common = common_dtype({x, head, result});
   const auto loop = OPPERF_SIMD(rows_loop)(lengths == nullptr && width <= SoftmaxRows::kShort,
-                                           call.is_backward, softmax.is_log);
-  const float* x = (call.is_backward ? call.out[0] : call.in[0]).as<float>();
-  const float* head = call.is_backward ? call.out_grad[0].as<float>() : nullptr;
-  auto* result = (call.is_backward ? call.in_grad[0] : call.out[0]).as<float>();
+                                           call.is_backward, softmax.is_log, common);
+  const int64_t count = call.in[0].size() / width;
   const int64_t rows = lengths != nullptr ? 1 : rows_together(width);
-  parallel_for(call.in[0].size() / width, grain_for(2 * width), [&](int64_t begin, int64_t end) {
+  const int parts = part_count(count, grain_for(2 * width));
+  const bool has_rooms = common != DType::float32;
+  const int64_t pitch = has_rooms ? rows * width + kPageFloats : 0;
+  auto* rooms = call.scratch<float>(parts * pitch);
+  parallel_parts(count, parts, [&](int part, int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; row += rows) {
       const int64_t start = row * width;
       const int64_t n = lengths != nullptr ? lengths[row] : width;
-      loop({x + start, advanced(head, start), result + start, std::min(rows, end - row), n, width,
-            static_cast<float>(softmax.scale)});
-      std::fill(result + start + n, result + start + width, 0.0F);
+      const Floats out = result + start;
+      loop({x + start, head + start, out,
+            has_rooms ? rooms + part * pitch : static_cast<float*>(out.data),
+            std::min(rows, end - row), n, width, static_cast<float>(softmax.scale)});
+      if (n < width) std::memset((out + n).data, 0, (width - n) * out.element_bytes());
     }
   });
   call.impl = simd::active_name();

@@ -9,8 +9,8 @@ using Formula = Spread::Formula;
 void forward_groups(Call& call, const Softmax& softmax, const Groups& groups) {
   auto* tops = call.scratch<float>(groups.count());
   auto* factors = call.scratch<float>(groups.count());
-  Reduction job = make_reduction(call, groups, softmax.scale > 0 ? Total::max : Total::min,
-                                 call.in[0].as<float>());
+  Reduction job =
+      make_reduction(call, groups, softmax.scale > 0 ? Total::max : Total::min, call.in[0]);
   reduce(call, groups, job, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) tops[i] = static_cast<float>(job.first[i]);
   });
@@ -27,17 +27,17 @@ void forward_groups(Call& call, const Softmax& softmax, const Groups& groups) {
   };
   reduce_and_spread(call, groups, job, finish,
                     {.formula = softmax.is_log ? Formula::log_softmax : Formula::softmax,
-                     .out = call.out[0].as<float>(),
+                     .out = call.out[0],
                      .x = job.x,
                      .factors = {factors, tops},
                      .scale = job.scale});
 }
 
 void backward_groups(Call& call, const Softmax& softmax, const Groups& groups) {
-  const float* y = call.out[0].as<float>();
+  const Floats y = call.out[0];
   // log_softmax needs the sum of g in float64, since it is subtracted from a single g.
   Reduction job = make_reduction(call, groups, softmax.is_log ? Total::wide_sum : Total::weighted,
-                                 call.out_grad[0].as<float>());
+                                 call.out_grad[0]);
   if (!softmax.is_log) job.weights = y;
   auto* highs = call.scratch<float>(groups.count());
   auto* lows = call.scratch<float>(groups.count());
@@ -52,7 +52,7 @@ void backward_groups(Call& call, const Softmax& softmax, const Groups& groups) {
   reduce_and_spread(
       call, groups, job, finish,
       {.formula = softmax.is_log ? Formula::log_softmax_gradient : Formula::softmax_gradient,
-       .out = call.in_grad[0].as<float>(),
+       .out = call.in_grad[0],
        .x = y,
        .y = job.x,
        .factors = {highs, lows},

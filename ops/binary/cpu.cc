@@ -1,4 +1,3 @@
-#include "ops/binary/add_n.h"
 #include "ops/binary/arithmetic.h"
 #include "ops/binary/comparison.h"
 #include "ops/binary/magnitude.h"
@@ -11,7 +10,6 @@ OPPERF_OPERATORS(registry) {
   declare_binary_arithmetic(on);
   declare_binary_magnitude(on);
   declare_comparisons(on);
-  declare_add_n(on);
   registry.assign(Role::add, "elemwise_add");
 }
 

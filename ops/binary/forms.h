@@ -1,7 +1,8 @@
 // Makes operators from a function of two arguments: on equal shapes, broadcast, and with a scalar.
 //
 // The function has `value(a, b)`, and `lhs_slope(a, b)` and `rhs_slope(a, b)` unless its gradient
-// is zero.
+// is zero. If both need a costly value, `shared(a, b)` gives it, and they take it as a third
+// argument.
 #pragma once
 
 #include "ops/common/stretched.h"
@@ -28,7 +29,12 @@ struct Binary : Formula {
 namespace detail {
 
 template <class F>
-concept HasSlopes = requires(double x) {
+concept HasShared = requires(double x) {
+  F::shared(x, x);
+};
+
+template <class F>
+concept HasSlopes = HasShared<F> || requires(double x) {
   F::lhs_slope(x, x);
 };
 
@@ -48,10 +54,35 @@ struct BinarySlope : F {
   static constexpr bool kOnIntegers = false;
   template <class T>
   OPPERF_HD static T apply(T a, T b, T gradient) {
-    if constexpr (kSide == 0) {
-      return gradient * F::lhs_slope(a, b);
+    if constexpr (HasShared<F>) {
+      return gradient * slope(a, b, F::shared(a, b));
     } else {
-      return gradient * F::rhs_slope(a, b);
+      return gradient * slope(a, b);
+    }
+  }
+  template <class... T>
+  OPPERF_HD static auto slope(T... arguments) {
+    if constexpr (kSide == 0) {
+      return F::lhs_slope(arguments...);
+    } else {
+      return F::rhs_slope(arguments...);
+    }
+  }
+};
+
+/// Both gradients at once.
+template <class F>
+struct BinarySlopes : F {
+  using First = BinarySlope<F, 0>;
+  using Second = BinarySlope<F, 1>;
+  static constexpr unsigned kUses = First::kUses | Second::kUses;
+  template <class T>
+  static std::array<T, 2> apply(T a, T b, T gradient) {
+    if constexpr (HasShared<F>) {
+      const T shared = F::shared(a, b);
+      return {gradient * First::slope(a, b, shared), gradient * Second::slope(a, b, shared)};
+    } else {
+      return {First::apply(a, b, gradient), Second::apply(a, b, gradient)};
     }
   }
 };
@@ -134,9 +165,7 @@ class Forms {
       if (is_stretched(lhs, shape)) On::sum_to(call, lhs_terms, lhs);
       if (is_stretched(rhs, shape)) On::sum_to(call, rhs_terms, rhs);
     } else {
-      On::run_and_sum(
-          call, shape,
-          {On::template job<Slope<0>>(lhs, operands), On::template job<Slope<1>>(rhs, operands)});
+      On::run_and_sum(call, shape, On::template jobs<detail::BinarySlopes<F>>(lhs, rhs, operands));
     }
     sum_and_scale<0>(call);
     sum_and_scale<1>(call);

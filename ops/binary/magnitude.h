@@ -22,10 +22,17 @@ struct Power : Binary {
     }
   }
   template <class T>
-  OPPERF_HD static T lhs_slope(T a, T b) {
+  OPPERF_HD static auto is_moderate(T power) {
+    return abs(power) > T(1e-37) && abs(power) < T(1e37);
+  }
+  template <class T>
+  OPPERF_HD static T shared(T a, T b) {
+    return pow(a, b);
+  }
+  template <class T>
+  OPPERF_HD static T lhs_slope(T a, T b, T power) {
     // b - 1 would be rounded, and the power magnifies that. Dividing serves unless a^b is extreme.
-    const T power = pow(a, b);
-    const auto usable = abs(power) > T(1e-37) && abs(power) < T(1e37) && a != T(0);
+    const auto usable = is_moderate(power) && a != T(0);
     if (!any(!usable)) return b * (power / a);
     // Floats this large are even, and rounding would make b - 1 even too, which loses the sign.
     const auto even =
@@ -34,10 +41,12 @@ struct Power : Binary {
     return b * select(usable, power / a, select(even, copysign(lower, a), lower));
   }
   template <class T>
-  OPPERF_HD static T rhs_slope(T a, T b) {
+  OPPERF_HD static T rhs_slope(T a, T b, T power) {
+    const auto usable = is_moderate(power);
+    if (!any(!usable)) return power * log(a);
     // a^b may overflow where its product with a small logarithm does not.
     const T root = pow(a, b * T(0.5));
-    return root * log(a) * root;
+    return select(usable, power * log(a), root * log(a) * root);
   }
 };
 
@@ -49,12 +58,16 @@ struct Hypot : Binary {
     return hypot(a, b);
   }
   template <class T>
-  OPPERF_HD static T lhs_slope(T a, T b) {
-    return a / hypot(a, b);
+  OPPERF_HD static T shared(T a, T b) {
+    return hypot(a, b);
   }
   template <class T>
-  OPPERF_HD static T rhs_slope(T a, T b) {
-    return b / hypot(a, b);
+  OPPERF_HD static T lhs_slope(T a, T /*b*/, T length) {
+    return a / length;
+  }
+  template <class T>
+  OPPERF_HD static T rhs_slope(T /*a*/, T b, T length) {
+    return b / length;
   }
 };
 

@@ -25,19 +25,16 @@ void convert_loop(const void* source, void* target, int64_t count) {
     return for_each_vector(0, count, [&](int64_t j, auto lanes) HWY_ATTR {
       lanes.write(widen(lanes, from + j), to + j);
     });
-  } else if constexpr (std::is_same_v<To, BFloat16>) {
-    for (const Narrower narrow; i + 2 * kLanes <= count; i += 2 * kLanes)
-      narrow(load(from + i), load(from + i + kLanes), to + i);
+  } else if constexpr (sizeof(To) == 2) {
+    const Narrower narrower;
+    for (; i + 2 * kLanes <= count; i += 2 * kLanes)
+      narrower.write_two(load(from + i), load(from + i + kLanes), to + i);
+    return for_each_vector(i, count, [&](int64_t j, auto lanes) HWY_ATTR {
+      narrower.write(lanes, lanes.read(from + j), to + j);
+    });
   }
-// The other targets emulate float16 in a way that loses infinities and NaN.
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_NEON
-  const hn::Rebind<hwy::float16_t, FloatTag> halves;
-  if constexpr (std::is_same_v<To, Float16>) {
-    for (; i + kLanes <= count; i += kLanes) {
-      hn::StoreU(hn::DemoteTo(halves, load(from + i).raw), halves,
-                 reinterpret_cast<hwy::float16_t*>(to + i));
-    }
-  } else if constexpr (std::is_same_v<To, int32_t> || std::is_same_v<To, int8_t>) {
+  if constexpr (std::is_same_v<To, int32_t> || std::is_same_v<To, int8_t>) {
     for (; i + kLanes <= count; i += kLanes) {
       const Vec x = load(from + i);
       const Vec number = select(x == x, x, Vec(0));  // NOLINT(misc-redundant-expression)

@@ -1,6 +1,7 @@
 // Moving, converting and clearing tensors on the CPU.
 #pragma once
 
+#include "ops/common/floats.h"
 #include "runtime/tensor.h"
 
 namespace opperf {
@@ -28,6 +29,19 @@ template <class T>
 void write_as(const T* values, const Tensor& tensor, int64_t position, int64_t count) {
   if (values != tensor.address(position))
     convert_fast(values, kDTypeOf<T>, tensor.address(position), tensor.dtype, count);
+}
+
+/// The same three for `Floats`.
+inline const float* read_as(Floats from, int64_t count, float* room) {
+  if (from.dtype == DType::float32) return static_cast<const float*>(from.data);
+  convert_fast(from.data, from.dtype, room, DType::float32, count);
+  return room;
+}
+inline float* place_for(Floats to, float* room) {
+  return to.dtype == DType::float32 ? static_cast<float*>(to.data) : room;
+}
+inline void write_as(const float* values, Floats to, int64_t count) {
+  if (values != to.data) convert_fast(values, DType::float32, to.data, to.dtype, count);
 }
 
 /// Copies in parallel, converting the dtype. Returns the name of the implementation.

@@ -4,6 +4,7 @@
 
 #include "ops/common/copy.h"
 #include "ops/common/dot_rows.h"
+#include "ops/common/pair_product.h"
 #include "ops/common/parallel.h"
 #include "ops/common/simd.h"
 #include "ops/common/tile_product.h"
@@ -97,6 +98,21 @@ bool multiply_thin(Call& call, const Product& p, const HalfOperands& x) {
   });
   round_sums(p, x, sums);
   call.impl = cat(simd::active_name(), ":thin");
+  return true;
+}
+
+bool multiply_by_pairs(Call& call, const Product& p, const HalfOperands& x) {
+  // Fewer rows only wait for the memory, and more pay for packing.
+  constexpr int64_t kLeastRows = 6;
+  constexpr int64_t kMostRows = 32;
+  constexpr int64_t kLeastTerms = 256;
+  if (p.batch > 1 || p.transpose_a || !p.transpose_b || p.m < kLeastRows || p.m > kMostRows ||
+      p.k < kLeastTerms || p.n == 1)
+    return false;
+  auto* sums = call.scratch<float>(p.m * p.n);
+  if (!multiply_pairs(p, x.a, x.b, sums)) return false;
+  round_sums(p, x, sums);
+  call.impl = cat(simd::active_name(), ":pairs");
   return true;
 }
 

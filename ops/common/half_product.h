@@ -18,6 +18,10 @@ struct HalfOperands {
 /// other product.
 bool multiply_thin(Call& call, const Product& product, const HalfOperands& operands);
 
+/// For a CPU with dot products of bfloat16; see pair_product.h. Returns false for any other
+/// product.
+bool multiply_by_pairs(Call& call, const Product& product, const HalfOperands& operands);
+
 /// For some dozens of rows of a, and a b that is larger than the inner caches. That is widened a
 /// block at a time. Returns false for any other product.
 bool multiply_flat(Call& call, const Product& product, const HalfOperands& operands);

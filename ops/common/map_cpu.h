@@ -27,10 +27,20 @@ class Cpu {
 
   template <class Expression>
   static Job job(const Tensor& out, const Operands& operands) {
-    static constexpr MapLoops kLoops = {&simd_loop<Expression>, &direct_loop<Expression>,
-                                        &plain_loop<Expression, double>, integer_loop<Expression>(),
-                                        Expression::kEffort};
+    static constexpr MapLoops kLoops = {&simd_loop<Expression>, &plain_loop<Expression, double>,
+                                        integer_loop<Expression>(), Expression::kEffort};
     return {{&kLoops, Expression::kUses, &out, operands}};
+  }
+
+  /// The jobs of the expressions `Pair::First` and `Pair::Second`. `Pair::apply` gives both
+  /// results.
+  template <class Pair>
+  static std::array<Job, 2> jobs(const Tensor& first, const Tensor& second,
+                                 const Operands& operands) {
+    std::array both = {job<typename Pair::First>(first, operands),
+                       job<typename Pair::Second>(second, operands)};
+    both[0].with_next = &simd_loop<Pair>;
+    return both;
   }
 
   static void run(Call& call, std::span<const Job> jobs) { run_jobs(call, jobs); }
@@ -51,13 +61,8 @@ class Cpu {
 
  private:
   template <class Expression>
-  static FloatLoop simd_loop() {
-    return OPPERF_SIMD(map_loop<Expression, float>);
-  }
-
-  template <class Expression>
-  static FloatLoop direct_loop() {
-    return OPPERF_SIMD(bfloat16_loop<Expression>)();
+  static FloatLoop simd_loop(std::optional<DType> common) {
+    return OPPERF_SIMD(find_map_loop<Expression>)(common);
   }
 
   template <class Expression, class T>

@@ -77,11 +77,12 @@ void gather(const void* data, int64_t word, const Strides& strides, int64_t posi
   if (word == 8) as(uint64_t{});
 }
 
-/// Presents one operand as contiguous elements of the compute dtype.
+/// Presents one operand as contiguous elements that the loop of the compute dtype reads.
 class Reader {
  public:
   void bind(const Operand& operand, const Shape& shape, DType compute) {
-    compute_ = compute;
+    const bool stays = operand.tensor != nullptr && compute == DType::float32;
+    compute_ = stays ? operand.tensor->dtype : compute;
     if (operand.tensor == nullptr) {
       convert_fast(&operand.constant, DType::float64, &constant_, compute, 1);
       data_ = reinterpret_cast<const std::byte*>(&constant_);
@@ -95,6 +96,8 @@ class Reader {
     word_ = size_of(dtype_);
     staged_count_ = 0;
   }
+
+  DType dtype() const { return compute_; }
 
   /// Whether any stretch of the operand can be used as it lies.
   bool is_direct() const {
@@ -146,129 +149,128 @@ class Reader {
 
 DType compute_dtype(const CpuJob& job) { return compute_dtype(job, job.code->int64 != nullptr); }
 
-/// A SIMD loop takes whole steps. The last one overlaps the one before it, or else is padded with
-/// ones, which lead no function onto a slow path.
-template <class T>
-void run_floats(FloatLoop loop, std::array<const void*, kMaxOperands> in, unsigned repeated, T* out,
-                int64_t count) {
+/// For fewer elements than a step. They are padded with the first, which leads no function onto a
+/// slower path.
+void run_padded(FloatLoop loop, const MapArrays& given, int64_t start, int64_t count) {
+  using Step = std::array<uint32_t, kMapStep>;
+  alignas(64) std::array<Step, kMaxOperands> from;
+  alignas(64) std::array<Step, 2> to;
+  MapArrays x = given;
+  for (int i = 0; i < kMaxOperands; ++i) {
+    if (!x.in[i] || (x.repeated >> i & 1U) != 0) continue;
+    const Floats first = x.in[i] + start;
+    from[i].fill(first.repeated_bits());
+    x.in[i].data = std::memcpy(from[i].data(), first.data, count * first.element_bytes());
+  }
+  for (size_t i = 0; i < to.size() && x.out[i]; ++i) x.out[i].data = to[i].data();
+  loop(x, kMapStep);
+  for (size_t i = 0; i < to.size() && x.out[i]; ++i)
+    std::memcpy((given.out[i] + start).data, to[i].data(), count * x.out[i].element_bytes());
+}
+
+void run_floats(FloatLoop loop, const MapArrays& x, int64_t count) {
+  const auto is_output = [&](Floats in) {
+    return in && (in.data == x.out[0].data || in.data == x.out[1].data);
+  };
+  // Steps that overlap would compute an element twice.
+  if (count >= kMapStep && std::ranges::none_of(x.in, is_output)) return loop(x, count);
   const int64_t whole = count / kMapStep * kMapStep;
-  if (whole > 0) loop(in.data(), repeated, out, whole);
-  if (whole == count) return;
-  const bool overlaps = whole > 0 && std::find(in.begin(), in.end(), out) == in.end();
-  const int64_t start = overlaps ? count - kMapStep : whole;
-  const size_t bytes = (count - whole) * sizeof(T);
-  std::array<std::array<T, kMapStep>, kMaxOperands + 1> padded;
-  for (int i = 0; i < kMaxOperands; ++i) {
-    if (in[i] == nullptr || (repeated >> i & 1U) != 0) continue;
-    in[i] = static_cast<const T*>(in[i]) + start;
-    if (overlaps) continue;
-    padded[i].fill(convert_value<T>(1.0F));
-    std::memcpy(padded[i].data(), in[i], bytes);
-    in[i] = padded[i].data();
-  }
-  loop(in.data(), repeated, overlaps ? out + start : padded.back().data(), kMapStep);
-  if (!overlaps) std::memcpy(out + whole, padded.back().data(), bytes);
+  if (whole > 0) loop(x, whole);
+  if (whole < count) run_padded(loop, x, whole, count - whole);
 }
 
-/// The loop that reads and writes the job's tensors as they are, or null unless they all store T.
-template <class T>
-FloatLoop direct_loop(const CpuJob& job) {
-  constexpr bool kIsFloat = std::is_same_v<T, float>;
-  constexpr DType kDType = kIsFloat ? DType::float32 : DType::bfloat16;
-  if (job.out->dtype != kDType) return nullptr;
-  for (int i = 0; i < kMaxOperands; ++i) {
-    if (!job.reads(i)) continue;
-    const auto& [tensor, constant] = job.operands[i];
-    if (tensor != nullptr ? tensor->dtype != kDType
-                          : !kIsFloat && round_to(kDType, constant) != constant)
-      return nullptr;
-  }
-  return kIsFloat ? job.code->float32() : job.code->bfloat16();
+/// Where the job's output holds that position.
+Floats output_at(const CpuJob& job, int64_t position) {
+  return Floats(*job.out) + (position - job.origin);
 }
 
-/// The commonest job, on such tensors of one size, needs none of the set-up below. Says whether it
-/// ran.
-template <class T>
+/// The commonest job, on tensors of one size, needs none of the set-up below. Says whether it ran.
 bool run_if_uniform(const CpuJob& job, int64_t begin, int64_t end) {
-  const FloatLoop loop = direct_loop<T>(job);
-  if (loop == nullptr) return false;
-  std::array<const void*, kMaxOperands> in{};
+  MapArrays x{.out = {output_at(job, begin)}};
   for (int i = 0; i < kMaxOperands; ++i) {
     if (!job.reads(i)) continue;
     const Tensor* tensor = job.operands[i].tensor;
     if (tensor == nullptr || tensor->size() != job.out->size()) return false;
-    in[i] = tensor->as<T>() + begin;
+    x.in[i] = Floats(*tensor) + begin;
   }
-  run_floats(loop, in, 0, job.out->as<T>() + (begin - job.origin), end - begin);
+  run_floats(job.code->floats(x.dtype()), x, end - begin);
   return true;
 }
 
-/// A job with a direct loop, on operands that are each dense or one element along a row of the
+/// A job, or a pair of them, on operands that are each dense or one element along a row of the
 /// output.
-template <class T>
 class RowJob {
  public:
-  /// Returns the length of those rows, or 0 for another kind of job.
-  int64_t bind(const CpuJob& job) {
-    loop_ = direct_loop<T>(job);
-    if (loop_ == nullptr) return 0;
+  /// Returns the length of those rows. `next` is null, or runs with the job.
+  int64_t bind(const CpuJob& job, const CpuJob* next) {
     job_ = &job;
+    next_ = next;
+    x_.out = {*job.out, next != nullptr ? Floats(*next->out) : Floats()};
     int64_t row = job.out->size();
     for (int i = 0; i < kMaxOperands; ++i) {
-      if (!job.reads(i)) continue;
-      const Tensor* tensor = job.operands[i].tensor;
+      if (!job.reads(i) && (next == nullptr || !next->reads(i))) continue;
+      const auto& [tensor, constant] = job.operands[i];
       strides_[i] = Strides::broadcast(tensor != nullptr ? tensor->shape : Shape(), job.out->shape);
       row = std::min(row, strides_[i].extent[0]);
-      if (strides_[i].stride[0] == 0) repeated_ |= 1U << i;
-      if (tensor == nullptr) steps_[i].fill(convert_value<T>(job.operands[i].constant));
+      if (strides_[i].stride[0] == 0) x_.repeated |= 1U << i;
+      if (tensor != nullptr) {
+        x_.in[i] = tensors_[i] = *tensor;
+        continue;
+      }
+      // The loop is quicker if all its arrays have one dtype.
+      const DType wanted = job.out->dtype;
+      const DType dtype = round_to(wanted, constant) == constant ? wanted : DType::float32;
+      convert(&constant, DType::float64, &constants_[i], dtype, 1);
+      x_.in[i] = {&constants_[i], dtype};
     }
+    loop_ = (next != nullptr ? job.with_next : job.code->floats)(x_.dtype());
     return row;
   }
 
   /// On a part of one row.
   void run(int64_t position, int64_t count) {
-    std::array<const void*, kMaxOperands> in{};
     for (int i = 0; i < kMaxOperands; ++i) {
-      if (!job_->reads(i)) continue;
-      in[i] = steps_[i].data();
-      const Tensor* tensor = job_->operands[i].tensor;
-      if (tensor == nullptr) continue;
-      const T* first = tensor->as<T>() + strides_[i].offset(position);
-      if ((repeated_ >> i & 1U) != 0) {
-        steps_[i].fill(T{*first});
-      } else {
-        in[i] = first;
-      }
+      if (tensors_[i]) x_.in[i] = tensors_[i] + strides_[i].offset(position);
     }
-    run_floats(loop_, in, repeated_, job_->out->as<T>() + (position - job_->origin), count);
+    x_.out[0] = output_at(*job_, position);
+    if (next_ != nullptr) x_.out[1] = output_at(*next_, position);
+    run_floats(loop_, x_, count);
   }
 
  private:
-  alignas(64) std::array<std::array<T, kMapStep>, kMaxOperands> steps_;
+  std::array<float, kMaxOperands> constants_;
   std::array<Strides, kMaxOperands> strides_;
+  std::array<Floats, kMaxOperands> tensors_;
+  MapArrays x_;
   const CpuJob* job_ = nullptr;
+  const CpuJob* next_ = nullptr;
   FloatLoop loop_ = nullptr;
-  unsigned repeated_ = 0;
 };
 
 constexpr size_t kFusedJobs = 4;
 
 /// Says whether it ran.
-template <class T>
-bool run_directly(std::span<const CpuJob> jobs, int64_t begin, int64_t end) {
-  if (jobs.size() == 1 && *jobs[0].out && run_if_uniform<T>(jobs[0], begin, end)) return true;
-  std::array<RowJob<T>, kFusedJobs> storage;
+bool run_by_rows(std::span<const CpuJob> jobs, int64_t begin, int64_t end) {
+  const auto suits = [](const CpuJob& job) {
+    return !*job.out || compute_dtype(job) == DType::float32;
+  };
+  if (!std::ranges::all_of(jobs, suits)) return false;
+  if (jobs.size() == 1 && *jobs[0].out && run_if_uniform(jobs[0], begin, end)) return true;
+  std::array<RowJob, kFusedJobs> storage;
   size_t count = 0;
   // Each length is a product of the output's last extents, so the least divides the others.
   int64_t row = INT64_MAX;
-  for (const CpuJob& job : jobs) {
-    if (*job.out) row = std::min(row, storage[count++].bind(job));
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    const CpuJob& job = jobs[i];
+    if (!*job.out) continue;
+    const bool is_pair = job.with_next != nullptr && i + 1 < jobs.size() && *jobs[i + 1].out;
+    row = std::min(row, storage[count++].bind(job, is_pair ? &jobs[++i] : nullptr));
   }
   if (row < kLongRow) return false;
   const int64_t most = count == 1 ? row : kBlock;
   for (int64_t position = begin, column = begin % row; position < end;) {
     const int64_t size = std::min({most, row - column, end - position});
-    for (RowJob<T>& job : std::span(storage.data(), count)) job.run(position, size);
+    for (RowJob& job : std::span(storage.data(), count)) job.run(position, size);
     position += size;
     column = column + size == row ? 0 : column + size;
   }
@@ -282,7 +284,6 @@ class Runner {
     job_ = &job;
     compute_ = compute_dtype(job);
     loop_ = compute_ == DType::int64 ? job.code->int64 : job.code->float64;
-    if (compute_ == DType::float32) float_loop_ = job.code->float32();
     for (int i = 0; i < kMaxOperands; ++i) {
       if (job.reads(i)) readers_[i].bind(job.operands[i], job.out->shape, compute_);
     }
@@ -307,11 +308,16 @@ class Runner {
     for (int i = 0; i < kMaxOperands; ++i) {
       if (job_->reads(i)) in[i] = readers_[i].read(position, count, spare);
     }
+    if (compute_ == DType::float32) {
+      MapArrays x{.out = {output_at(*job_, position)}};
+      for (int i = 0; i < kMaxOperands; ++i)
+        x.in[i] = {const_cast<void*>(in[i]), readers_[i].dtype()};
+      return run_floats(job_->code->floats(x.dtype()), x, count);
+    }
     const DType dtype = job_->out->dtype;
     void* target = job_->out->as<std::byte>() + (position - job_->origin) * size_of(dtype);
     void* out = dtype == compute_ ? target : spare.bytes;
-    compute_ == DType::float32 ? run_floats(float_loop_, in, 0, static_cast<float*>(out), count)
-                               : loop_(in.data(), out, count);
+    loop_(in.data(), out, count);
     if (dtype != compute_) convert_fast(out, compute_, target, dtype, count);
   }
 
@@ -319,14 +325,13 @@ class Runner {
   std::array<Reader, kMaxOperands> readers_;
   const CpuJob* job_ = nullptr;
   MapLoop loop_ = nullptr;
-  FloatLoop float_loop_ = nullptr;
   DType compute_ = DType::float32;
 };
 
 }  // namespace
 
 void run_range(std::span<const CpuJob> jobs, int64_t begin, int64_t end) {
-  if (run_directly<float>(jobs, begin, end) || run_directly<BFloat16>(jobs, begin, end)) return;
+  if (run_by_rows(jobs, begin, end)) return;
   std::array<Runner, kFusedJobs> storage;
   size_t count = 0;
   for (const CpuJob& job : jobs) {

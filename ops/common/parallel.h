@@ -7,6 +7,9 @@ namespace opperf {
 /// Cheap float32 work on fewer elements than this is faster on one thread than shared with another.
 inline constexpr int64_t kGrain = 16384;
 
+/// A gap between the threads' scratch memory, across which no prefetcher steals cache lines.
+inline constexpr int64_t kPageFloats = 1024;
+
 /// The number of threads that a kernel may use.
 int thread_count();
 /// The number of parts that `parallel_parts` should cut `count` items into, so that each has at

@@ -20,6 +20,8 @@ constexpr double kSmallProduct = 32768;
 /// oneDNN's generated kernels address a matrix with 32-bit byte offsets.
 constexpr int64_t kLargeMatrix = int64_t{1} << 29;
 
+bool has_isa(int wanted) { return (dnnl_get_effective_cpu_isa() & wanted) == wanted; }
+
 int64_t largest_matrix(const Product& p) { return std::max({p.m * p.k, p.k * p.n, p.m * p.n}); }
 
 template <class T>
@@ -162,7 +164,9 @@ void multiply_halves(Call& call, const Product& p, const Tensor& a, const Tensor
     return tensor ? in_dtype(call, tensor, DType::float32).as<float>() : nullptr;
   };
   const HalfOperands x{a, b, c, floats_of(bias)};
-  if (multiply_thin(call, p, x)) return;
+  // With AMX, oneDNN's arithmetic is quick enough to pay for its packing.
+  const bool suits_pairs = has_dot_products(c.dtype) && !has_isa(dnnl_cpu_isa_avx512_core_amx);
+  if ((suits_pairs && multiply_by_pairs(call, p, x)) || multiply_thin(call, p, x)) return;
   if (has_dot_products(c.dtype) && by_matmul(call, p, {c.dtype}, a.data, b.data, c.data, x.bias))
     return;
   if (multiply_flat(call, p, x)) return;
@@ -176,9 +180,8 @@ void multiply_halves(Call& call, const Product& p, const Tensor& a, const Tensor
 
 // Without them oneDNN emulates bfloat16, more slowly than float32, and its int8 sums saturate.
 bool has_dot_products(DType dtype) {
-  const auto has = [](int wanted) { return (dnnl_get_effective_cpu_isa() & wanted) == wanted; };
-  if (dtype == DType::int8) return has(dnnl_cpu_isa_avx512_core_vnni);
-  return dtype == DType::bfloat16 && has(dnnl_cpu_isa_avx512_core_bf16);
+  if (dtype == DType::int8) return has_isa(dnnl_cpu_isa_avx512_core_vnni);
+  return dtype == DType::bfloat16 && has_isa(dnnl_cpu_isa_avx512_core_bf16);
 }
 
 bool multiply_narrow(Call& call, const Product& product, const Tensor& a, const Tensor& b,

@@ -6,7 +6,7 @@
 #define OPPERF_REDUCE_INL_H
 #endif
 
-#include "ops/common/lanes-inl.h"
+#include "ops/common/floats-inl.h"
 #include "ops/common/reduce.h"
 #include "ops/common/vec_math-inl.h"
 
@@ -28,8 +28,8 @@ HWY_INLINE V merge_lanes(V a, V b) {
   }
 }
 
-/// A running total in each lane.
-template <Total kTotal>
+/// A running total in each lane, of arrays that `Access<T>` reads.
+template <Total kTotal, class T>
 struct LaneTotals {
   static constexpr bool kInDouble = kTotal >= Total::product;
   using Tag = std::conditional_t<kInDouble, DoubleTag, FloatTag>;
@@ -47,7 +47,7 @@ struct LaneTotals {
   template <class Lanes>
   HWY_INLINE void add(const Reduction& job, int64_t offset, V center, Lanes lanes) {
     const Tag tag;
-    V term = lanes.read(tag, job.x + offset);
+    V term = Access<T>::read(tag, lanes, job.x, offset);
     if constexpr (kTotal == Total::nan_sum || kTotal == Total::nan_product) {
       term = hn::IfThenElse(hn::Eq(term, term), term, identity());
     } else if constexpr (kTotal == Total::abs_sum) {
@@ -58,7 +58,8 @@ struct LaneTotals {
       term = hn::Mul(term, term);
     } else if constexpr (is_pair(kTotal)) {
       const V deviation = hn::Sub(term, center);
-      term = kTotal == Total::weighted ? lanes.read(tag, job.weights + offset) : deviation;
+      term =
+          kTotal == Total::weighted ? Access<T>::read(tag, lanes, job.weights, offset) : deviation;
       second = lanes.blend(tag, hn::MulAdd(term, deviation, second), second);
     }
     first = lanes.blend(tag, merge_lanes<kTotal>(first, term), first);
@@ -76,11 +77,10 @@ struct LaneTotals {
       if (!hn::AllTrue(tag, hn::Eq(v, v))) return std::numeric_limits<double>::quiet_NaN();
       return hn::GetLane(kTotal == Total::max ? hn::MaxOfLanes(tag, v) : hn::MinOfLanes(tag, v));
     } else if constexpr (is_product(kTotal)) {
-      Lane lanes[kCount];
-      hn::StoreU(v, tag, lanes);
-      double product = 1;
-      for (const Lane lane : lanes) product *= lane;
-      return product;
+      if constexpr (kCount > 1) v = hn::Mul(v, hn::Reverse(tag, v));
+      if constexpr (kCount > 4) v = hn::Mul(v, hn::Reverse4(tag, v));
+      if constexpr (kCount > 2) v = hn::Mul(v, hn::Reverse2(tag, v));
+      return hn::GetLane(v);
     } else {
       return hn::GetLane(hn::SumOfLanes(tag, v));
     }
@@ -93,9 +93,9 @@ struct RowTotals {
 };
 
 /// The totals of the job's elements in [begin, end). Its centers and results are not used.
-template <Total kTotal>
+template <Total kTotal, class T>
 HWY_INLINE RowTotals reduce_row(const Reduction& job, int64_t begin, int64_t end, float center) {
-  using Totals = LaneTotals<kTotal>;
+  using Totals = LaneTotals<kTotal, T>;
   constexpr int64_t kCount = Totals::kCount;
   constexpr int64_t kBlock = Totals::kInDouble ? 4096 : 4 * kFloatSumBlock;
   const auto centers = hn::Set(typename Totals::Tag(), center);

@@ -1,5 +1,6 @@
 #include "ops/common/reduce.h"
 
+#include "ops/common/copy.h"
 #include "ops/common/parallel.h"
 #include "ops/common/simd.h"
 #include "ops/common/tile_product.h"
@@ -13,8 +14,8 @@ constexpr int64_t kShortRow = 15;
 constexpr int64_t kFinishBlock = 1024;
 
 Reduction moved(Reduction job, int64_t offset, int64_t group) {
-  job.x += offset;
-  job.weights = advanced(job.weights, offset);
+  job.x = job.x + offset;
+  job.weights = job.weights + offset;
   job.centers = advanced(job.centers, group);
   job.first += group;
   job.second = advanced(job.second, group);
@@ -50,13 +51,23 @@ void reduce_short_rows(ReduceLoop column_loop, const Reduction& job, const Tile&
   alignas(64) float buffers[2][kShortRow * kRows];
   for (int64_t start = 0; start < tile.rows; start += kRows) {
     const int64_t rows = std::min(kRows, tile.rows - start);
-    const auto transposed = [&](const float* from, float* to) {
-      pack_panels(tile.width, rows, {from, 1, tile.pitch}, to, kRows);
+    const auto transposed = [&](Floats from, float* to) {
+      alignas(64) float room[kShortRow * kRows];
+      const float* values = static_cast<const float*>(from.data);
+      int64_t pitch = tile.pitch;
+      if (from.dtype != DType::float32) {
+        const int64_t together = pitch == tile.width ? rows : 1;
+        for (int64_t row = 0; row < rows; row += together)
+          read_as(from + row * pitch, together * tile.width, room + row * tile.width);
+        values = room;
+        pitch = tile.width;
+      }
+      pack_panels(tile.width, rows, {values, 1, pitch}, to, kRows);
       return to;
     };
     Reduction block = moved(job, start * tile.pitch, start);
     block.x = transposed(block.x, buffers[0]);
-    if (block.weights != nullptr) block.weights = transposed(block.weights, buffers[1]);
+    if (block.weights) block.weights = transposed(block.weights, buffers[1]);
     column_loop(block, {tile.width, rows, kRows});
   }
 }
@@ -79,10 +90,11 @@ void reduce_columns(ReduceLoop loop, const Reduction& job, const Tile& tile) {
 /// Merges tiles of one orientation into the totals.
 class TileLoop {
  public:
-  TileLoop(Total total, bool by_rows, int64_t row_width)
+  TileLoop(const Reduction& job, bool by_rows, int64_t row_width)
       : by_rows_(by_rows),
         short_rows_(by_rows && row_width <= kShortRow),
-        loop_(reduce_loop(total, by_rows && !short_rows_)) {}
+        loop_(reduce_loop(job.total, by_rows && !short_rows_,
+                          short_rows_ ? DType::float32 : common_dtype({job.x, job.weights}))) {}
 
   void operator()(const Reduction& job, const Tile& tile) const {
     if (short_rows_) return reduce_short_rows(loop_, job, tile);
@@ -96,7 +108,7 @@ class TileLoop {
 };
 
 void reduce_part(const Groups& groups, const Reduction& job, Range part, Range members) {
-  const TileLoop loop(job.total, groups.by_rows(), groups.row_width());
+  const TileLoop loop(job, groups.by_rows(), groups.row_width());
   clear(job, part);
   groups.for_each_tile(part, members, [&](int64_t offset, int64_t group, const Tile& tile) {
     loop(moved(job, offset, group), tile);
@@ -143,7 +155,7 @@ void reduce_by_members(Call& call, const Groups& groups, const Reduction& job,
 
 }  // namespace
 
-Reduction make_reduction(Call& call, const Groups& groups, Total total, const float* x) {
+Reduction make_reduction(Call& call, const Groups& groups, Total total, Floats x) {
   Reduction job{.total = total, .x = x, .first = call.scratch<double>(groups.count())};
   if (is_pair(total)) job.second = call.scratch<double>(groups.count());
   if (total == Total::deviations) job.centers = call.scratch<float>(groups.count());
@@ -175,7 +187,7 @@ void reduce_and_spread(Call& call, const Groups& groups, const Reduction& job,
 void reduce_stretch(const Strides& groups, const Reduction& job, Range positions) {
   const int64_t row = groups.extent[0];
   const int64_t run = groups.rank > 1 ? groups.extent[1] : 1;
-  const TileLoop loop(job.total, groups.stride[0] == 0, row);
+  const TileLoop loop(job, groups.stride[0] == 0, row);
   for (int64_t at = positions.begin; at < positions.end;) {
     const int64_t left = positions.end - at;
     const int64_t width = std::min(row - at % row, left);

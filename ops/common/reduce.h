@@ -1,4 +1,4 @@
-// The skeleton of the tuned reductions: float32 elements, any set of axes, float64 totals.
+// The skeleton of the tuned reductions: `Floats` as elements, any set of axes, float64 totals.
 #pragma once
 
 #include <cmath>
@@ -55,8 +55,8 @@ inline double merge_totals(Total total, double a, double b) {
 
 struct Reduction {
   Total total;
-  const float* x = nullptr;
-  const float* weights = nullptr;
+  Floats x;
+  Floats weights;
   float* centers = nullptr;  ///< null stands for zeros
   float scale = 1;
   double* first = nullptr;   ///< the result for each group
@@ -64,7 +64,7 @@ struct Reduction {
 };
 
 /// A reduction of `x`, with scratch memory for its results.
-Reduction make_reduction(Call& call, const Groups& groups, Total total, const float* x);
+Reduction make_reduction(Call& call, const Groups& groups, Total total, Floats x);
 
 /// Called on any thread, once the groups in [begin, end) have their totals.
 using FinishGroups = std::function<void(int64_t begin, int64_t end)>;
@@ -113,6 +113,7 @@ inline SplitDouble split_double(double value) {
 
 /// Merges one tile, at which the job's pointers start, into the totals.
 using ReduceLoop = void (*)(const Reduction&, const Tile&);
-ReduceLoop reduce_loop(Total total, bool by_rows);
+/// For arrays of that `common_dtype`.
+ReduceLoop reduce_loop(Total total, bool by_rows, std::optional<DType> common);
 
 }  // namespace opperf

@@ -11,12 +11,15 @@ HWY_BEFORE_NAMESPACE();
 namespace opperf::HWY_NAMESPACE {
 namespace {
 
-template <Total kTotal>
-HWY_FLATTEN void reduce_rows(const Reduction& job, const Tile& tile) {
+template <Total kTotal, class T>
+HWY_FLATTEN void reduce_rows(const Reduction& shared_job, const Tile& shared_tile) {
+  // Copies stay in registers, whereas a store might change the originals.
+  const Reduction job = shared_job;
+  const Tile tile = shared_tile;
   for (int64_t row = 0; row < tile.rows; ++row) {
     const int64_t start = row * tile.pitch;
     const float center = job.centers != nullptr ? job.centers[row] : 0;
-    const RowTotals totals = reduce_row<kTotal>(job, start, start + tile.width, center);
+    const RowTotals totals = reduce_row<kTotal, T>(job, start, start + tile.width, center);
     job.first[row] = merge_totals(kTotal, job.first[row], totals.first);
     if constexpr (is_pair(kTotal)) job.second[row] += totals.second;
   }
@@ -45,13 +48,12 @@ HWY_INLINE void merge_columns(Tag tag, hn::Vec<Tag> v, double* totals, FirstLane
   for (size_t i = 0; i < lanes.count; ++i) totals[i] = merge_totals(kTotal, totals[i], values[i]);
 }
 
-template <Total kTotal>
+template <Total kTotal, class T>
 HWY_FLATTEN void reduce_columns(const Reduction& shared_job, const Tile& shared_tile) {
-  using Totals = LaneTotals<kTotal>;
+  using Totals = LaneTotals<kTotal, T>;
   using Tag = typename Totals::Tag;
   // Each row is a stream for the prefetcher, and they may all fall into one set of the cache.
   constexpr int64_t kRows = 8;
-  // Copies stay in registers, whereas a store might change the originals.
   const Reduction job = shared_job;
   const Tile tile = shared_tile;
   for (int64_t start = 0; start < tile.rows; start += kRows) {
@@ -72,15 +74,17 @@ HWY_FLATTEN void reduce_columns(const Reduction& shared_job, const Tile& shared_
   }
 }
 
-template <size_t... kTotals>
+template <class T, size_t... kTotals>
 ReduceLoop loop_among(Total total, bool by_rows, std::index_sequence<kTotals...> /*all*/) {
-  static constexpr ReduceLoop kRows[] = {reduce_rows<static_cast<Total>(kTotals)>...};
-  static constexpr ReduceLoop kColumns[] = {reduce_columns<static_cast<Total>(kTotals)>...};
+  static constexpr ReduceLoop kRows[] = {reduce_rows<static_cast<Total>(kTotals), T>...};
+  static constexpr ReduceLoop kColumns[] = {reduce_columns<static_cast<Total>(kTotals), T>...};
   return (by_rows ? kRows : kColumns)[static_cast<size_t>(total)];
 }
 
-ReduceLoop find_reduce_loop(Total total, bool by_rows) {
-  return loop_among(total, by_rows, std::make_index_sequence<kTotalCount>());
+ReduceLoop find_reduce_loop(Total total, bool by_rows, std::optional<DType> common) {
+  return visit_floats(common, [&]<class T>(T) {
+    return loop_among<T>(total, by_rows, std::make_index_sequence<kTotalCount>());
+  });
 }
 
 }  // namespace
@@ -90,8 +94,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace opperf {
 
-ReduceLoop reduce_loop(Total total, bool by_rows) {
-  return OPPERF_SIMD(find_reduce_loop)(total, by_rows);
+ReduceLoop reduce_loop(Total total, bool by_rows, std::optional<DType> common) {
+  return OPPERF_SIMD(find_reduce_loop)(total, by_rows, common);
 }
 
 }  // namespace opperf

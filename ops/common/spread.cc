@@ -6,9 +6,9 @@ namespace opperf {
 namespace {
 
 Spread moved(Spread job, int64_t offset, int64_t group) {
-  job.out += offset;
-  job.x = advanced(job.x, offset);
-  job.y = advanced(job.y, offset);
+  job.out = job.out + offset;
+  job.x = job.x + offset;
+  job.y = job.y + offset;
   for (const float*& factor : job.factors) factor = advanced(factor, group);
   return job;
 }
@@ -28,7 +28,7 @@ void spread_columns(SpreadLoop loop, const Spread& job, const Tile& tile) {
 }  // namespace
 
 void spread_part(const Groups& groups, const Spread& job, Range part, Range members) {
-  const SpreadLoop loop = spread_loop(job.formula, groups.by_rows());
+  const SpreadLoop loop = spread_loop(job, groups.by_rows());
   groups.for_each_tile(part, members, [&](int64_t offset, int64_t group, const Tile& tile) {
     const Spread here = moved(job, offset, group);
     groups.by_rows() ? loop(here, tile) : spread_columns(loop, here, tile);

@@ -1,9 +1,10 @@
-// The reverse of a reduction: an elementwise float32 formula whose factors have one value for each
-// group.
+// The reverse of a reduction: an elementwise formula on `Floats`, whose factors have one value for
+// each group.
 #pragma once
 
 #include <array>
 
+#include "ops/common/floats.h"
 #include "ops/common/groups.h"
 
 namespace opperf {
@@ -27,9 +28,9 @@ struct Spread {
   };
 
   Formula formula;
-  float* out;  ///< may be x or y
-  const float* x = nullptr;
-  const float* y = nullptr;
+  Floats out;  ///< may be x or y
+  Floats x;
+  Floats y;
   std::array<const float*, 4> factors = {};
   float scale = 1;
 };
@@ -41,6 +42,6 @@ void spread_part(const Groups& groups, const Spread& job, Range part, Range memb
 
 /// Serves one tile, at which the job's pointers start.
 using SpreadLoop = void (*)(const Spread&, const Tile&);
-SpreadLoop spread_loop(Spread::Formula formula, bool by_rows);
+SpreadLoop spread_loop(const Spread& job, bool by_rows);
 
 }  // namespace opperf

@@ -2,10 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/common/copy.h"
 #include "ops/common/parallel.h"
-#include "ops/common/simd.h"
-#include "runtime/text.h"
 
 namespace opperf {
 
@@ -47,24 +44,6 @@ Tensor StretchTotals::finish() const {
     }
   });
   return {{kept_, DType::float64}, totals_};
-}
-
-Tensor reduce_halves(Call& call, Total total, const Tensor& from, const Shape& kept) {
-  const int parts = thread_count();
-  if (!is_half(from.dtype) || !suits_stretches(from.shape, kept, parts)) return {};
-  const StretchTotals totals(call, total, from.shape, kept, parts);
-  // Half a stretch stays in the first-level cache.
-  constexpr int64_t kStep = kStretch / 2;
-  parallel_parts(ceil_div(from.size(), kStep), parts, [&](int part, int64_t begin, int64_t end) {
-    totals.clear(part);
-    for (int64_t first = begin * kStep; first < end * kStep; first += kStep) {
-      const int64_t count = std::min(kStep, from.size() - first);
-      read_as(from, first, count, totals.terms(part));
-      totals.add(part, {first, first + count});
-    }
-  });
-  call.impl = cat(simd::active_name(), " via float32");
-  return totals.finish();
 }
 
 }  // namespace opperf

@@ -1,4 +1,4 @@
-// Reduces terms as they are computed or converted, a stretch at a time, so that they are never all
+// Reduces terms as they are computed, a stretch at a time, so that they are never all
 // stored.
 #pragma once
 
@@ -33,8 +33,5 @@ class StretchTotals {
   float* terms_;
   double* totals_;
 };
-
-/// The totals of a 16-bit tensor, in float64. Sets `impl`. Null if the reduction does not suit.
-Tensor reduce_halves(Call& call, Total total, const Tensor& from, const Shape& kept);
 
 }  // namespace opperf

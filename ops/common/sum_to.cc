@@ -3,7 +3,6 @@
 #include "ops/common/copy.h"
 #include "ops/common/plain_groups.h"
 #include "ops/common/reduce.h"
-#include "ops/common/stretch_totals.h"
 #include "ops/common/widen.h"
 #include "runtime/text.h"
 
@@ -21,7 +20,7 @@ void sum_plain(Call& call, const Tensor& terms, const Tensor& to) {
 
 void sum_tuned(Call& call, const Tensor& terms, const Tensor& to) {
   const Groups groups(terms.shape, to.shape);
-  const Reduction job = make_reduction(call, groups, Total::sum, terms.as<float>());
+  const Reduction job = make_reduction(call, groups, Total::sum, terms);
   reduce(call, groups, job, [&](int64_t begin, int64_t end) {
     convert_fast(job.first + begin, DType::float64, to.as<char>() + begin * size_of(to.dtype),
                  to.dtype, end - begin);
@@ -38,11 +37,9 @@ void sum_to(Call& call, const Tensor& from, const Tensor& to) {
   }
   const bool plain =
       call.is_reference || from.dtype == DType::float64 || to.dtype == DType::float64;
-  if (const Tensor sums = plain ? Tensor() : reduce_halves(call, Total::sum, from, to.shape)) {
-    copy_tensor(sums, to);
-    return;
-  }
-  const Tensor terms = in_dtype(call, from, plain ? DType::float64 : DType::float32);
+  const Tensor terms = !plain && fits_floats(from.dtype)
+                           ? from
+                           : in_dtype(call, from, plain ? DType::float64 : DType::float32);
   plain ? sum_plain(call, terms, to) : sum_tuned(call, terms, to);
   if (terms.dtype != from.dtype) call.impl += cat(" via ", terms.dtype);
 }

@@ -89,37 +89,50 @@ inline Vec hypot(Vec x, Vec y) {
   return any(!is_plain) ? select(is_plain, length, sleef::hypot(x, y)) : length;
 }
 
+#if HWY_NATIVE_FMA && HWY_HAVE_FLOAT64
+namespace detail {
+
+using HalfVector = hn::Vec<hn::Half<FloatTag>>;
+
+struct SplitLanes {
+  HalfVector high;
+  HalfVector low;
+};
+
+/// y log(2^exponent (1 + excess)), as the sum of two floats.
+inline SplitLanes times_log(HalfVector y, HalfVector exponent, HalfVector excess) {
+  const DoubleTag tag;
+  const hn::Half<FloatTag> floats;
+  // log(1 + f) = 2 atanh(s)
+  const auto f = hn::PromoteTo(tag, excess);
+  const auto s = hn::Div(f, hn::Add(f, hn::Set(tag, 2)));
+  const auto square = hn::Mul(s, s);
+  auto series = hn::Set(tag, 2.0 / 11);
+  for (const double term : {2.0 / 9, 2.0 / 7, 2.0 / 5, 2.0 / 3, 2.0})
+    series = hn::MulAdd(series, square, hn::Set(tag, term));
+  const auto logarithm =
+      hn::MulAdd(hn::PromoteTo(tag, exponent), hn::Set(tag, std::numbers::ln2), hn::Mul(s, series));
+  const auto product = hn::Mul(logarithm, hn::PromoteTo(tag, y));
+  const auto high = hn::DemoteTo(floats, product);
+  return {high, hn::DemoteTo(floats, hn::Sub(product, hn::PromoteTo(tag, high)))};
+}
+
+}  // namespace detail
+#endif
+
 /// e^(y log x), with the exponent in float64. SLEEF serves unless x and the result are positive and
 /// normal.
 inline Vec pow(Vec x, Vec y) {
 #if HWY_NATIVE_FMA && HWY_HAVE_FLOAT64
   const detail::Mantissa parts = detail::mantissa_of(x);
-  float in[3][kLanes];
-  float out[2][kLanes];
-  store(parts.exponent, in[0]);
-  store(parts.excess, in[1]);
-  store(y, in[2]);
-  const DoubleTag tag;
-  const hn::Rebind<float, DoubleTag> floats;
-  for (size_t i = 0; i < kLanes; i += hn::MaxLanes(tag)) {
-    // log(1 + f) = 2 atanh(s)
-    const auto f = AllLanes().read(tag, in[1] + i);
-    const auto s = hn::Div(f, hn::Add(f, hn::Set(tag, 2)));
-    const auto square = hn::Mul(s, s);
-    auto series = hn::Set(tag, 2.0 / 11);
-    for (const double term : {2.0 / 9, 2.0 / 7, 2.0 / 5, 2.0 / 3, 2.0})
-      series = hn::MulAdd(series, square, hn::Set(tag, term));
-    const auto logarithm = hn::MulAdd(AllLanes().read(tag, in[0] + i),
-                                      hn::Set(tag, std::numbers::ln2), hn::Mul(s, series));
-    const auto exponent = hn::Mul(logarithm, AllLanes().read(tag, in[2] + i));
-    const auto high = hn::DemoteTo(floats, exponent);
-    hn::StoreU(high, floats, out[0] + i);
-    hn::StoreU(hn::DemoteTo(floats, hn::Sub(exponent, hn::PromoteTo(tag, high))), floats,
-               out[1] + i);
-  }
-  const Vec high = load(out[0]);
+  const hn::Half<FloatTag> half;
+  const auto lower = [&](Vec v) HWY_ATTR { return hn::LowerHalf(half, v.raw); };
+  const auto upper = [&](Vec v) HWY_ATTR { return hn::UpperHalf(half, v.raw); };
+  const auto first = detail::times_log(lower(y), lower(parts.exponent), lower(parts.excess));
+  const auto second = detail::times_log(upper(y), upper(parts.exponent), upper(parts.excess));
+  const Vec high(hn::Combine(FloatTag(), second.high, first.high));
   const Vec near = exp(high);
-  const Vec power = mul_add(near, load(out[1]), near);
+  const Vec power = mul_add(near, Vec(hn::Combine(FloatTag(), second.low, first.low)), near);
   const Mask is_plain = x >= Vec(0x1p-126) && x < Vec(detail::kInfinity) && abs(high) < Vec(87);
   return any(!is_plain) ? select(is_plain, power, sleef::pow(x, y)) : power;
 #else

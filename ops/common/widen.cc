@@ -1,7 +1,5 @@
 #include "ops/common/widen.h"
 
-#include <algorithm>
-
 #include "ops/common/copy.h"
 #include "ops/common/portions.h"
 #include "runtime/text.h"
@@ -12,7 +10,7 @@ namespace {
 /// Points a call at operands of one dtype for as long as it exists.
 class Widened {
  public:
-  Widened(Call& call, DType dtype, std::initializer_list<size_t> direct = {})
+  Widened(Call& call, DType dtype, AsStored as_stored = {})
       : call_(call),
         dtype_(dtype),
         keeps_integers_(is_floating(call.dtype())),
@@ -20,7 +18,10 @@ class Widened {
                  {&call.out, call.out},
                  {&call.out_grad, call.out_grad},
                  {&call.in_grad, call.in_grad}}} {
-    for (Group& group : groups_) stage(group, direct);
+    for (Group& group : groups_) {
+      const bool is_input = group.member == &call.in || group.member == &call.in_grad;
+      stage(group, is_input ? as_stored.inputs : as_stored.outputs);
+    }
   }
   Widened(const Widened&) = delete;
   Widened& operator=(const Widened&) = delete;
@@ -53,12 +54,15 @@ class Widened {
     return group.member == (call_.is_backward ? &call_.in_grad : &call_.out);
   }
 
-  void stage(Group& group, std::initializer_list<size_t> direct) {
+  void stage(Group& group, Positions as_stored) {
     for (size_t i = 0; i < group.original.size(); ++i) {
       const Tensor& tensor = group.original[i];
       const bool is_index = keeps_integers_ && !is_floating(tensor.dtype);
-      const bool stays = is_index || std::ranges::count(direct, i) > 0;
-      if (tensor.dtype == dtype_ || (group.member == &call_.in && stays)) continue;
+      if (tensor.dtype == dtype_ || (group.member == &call_.in && is_index)) continue;
+      if (as_stored.contains(i) && is_half(tensor.dtype)) {
+        converted_ = true;
+        continue;
+      }
       if (group.staged.empty()) group.staged.assign(group.original.begin(), group.original.end());
       group.staged[i].dtype = dtype_;
       if (!tensor) continue;
@@ -92,8 +96,8 @@ Tensor in_dtype(Call& call, const Tensor& tensor, DType dtype) {
   return copy;
 }
 
-bool run_in_float32(Call& call, bool (*tuned)(Call&), std::initializer_list<size_t> direct) {
-  Widened widened(call, DType::float32, direct);
+bool run_in_float32(Call& call, bool (*tuned)(Call&), AsStored as_stored) {
+  Widened widened(call, DType::float32, as_stored);
   if (!tuned(call)) return false;
   widened.finish();
   return true;
@@ -106,14 +110,24 @@ Kernel cpu_kernel(CpuKernels kernels) {
     if (kernels.integer != nullptr && !is_floating(in) && !is_floating(out)) {
       return run_plain(call, DType::int64, kernels.integer);
     }
-    const auto is_narrow = [](DType dtype) { return dtype == DType::float32 || is_half(dtype); };
-    if (kernels.tuned != nullptr && !call.is_reference && is_narrow(in) && is_narrow(out)) {
+    if (kernels.tuned != nullptr && !call.is_reference && fits_floats(in) && fits_floats(out)) {
       if (kernels.halves != nullptr && is_half(in) && out == in && kernels.halves(call)) return;
-      const auto tuned = [&](Call& part) { return run_in_float32(part, kernels.tuned); };
-      if ((is_half(in) && run_in_portions(call, tuned)) || tuned(call)) return;
+      const auto tuned = [&](Call& part) {
+        return run_in_float32(part, kernels.tuned, kernels.as_stored.value_or(AsStored{}));
+      };
+      if ((is_half(in) && !kernels.as_stored && run_in_portions(call, tuned)) || tuned(call))
+        return;
     }
     run_plain(call, DType::float64, kernels.plain);
   };
+}
+
+Kernel reducing_kernel(void (*plain)(Call&), bool (*tuned)(Call&)) {
+  return cpu_kernel({.plain = plain, .tuned = tuned, .as_stored = AsStored{.inputs = {0}}});
+}
+
+Kernel mapping_kernel(void (*plain)(Call&), bool (*tuned)(Call&)) {
+  return cpu_kernel({.plain = plain, .tuned = tuned, .as_stored = AsStored{{0}, {0}}});
 }
 
 }  // namespace opperf

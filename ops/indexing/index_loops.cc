@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "ops/common/copy.h"
 #include "ops/common/simd.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -66,6 +67,17 @@ int64_t read_plain_indices(const Tensor& indices, int64_t first, int64_t count, 
     return OPPERF_SIMD(read_blocks<T>)(indices.as<T>() + first, count, extent, appends, positions);
   };
   if (indices.dtype == DType::float32) return read(float{});
+  if (is_half(indices.dtype)) {
+    constexpr int64_t kBlock = 1024;
+    alignas(64) float room[kBlock];
+    for (int64_t done = 0; done < count; done += kBlock) {
+      const int64_t size = std::min(kBlock, count - done);
+      const int64_t taken = OPPERF_SIMD(read_blocks<float>)(
+          read_as(indices, first + done, size, room), size, extent, appends, positions + done);
+      if (taken < size) return done + taken;
+    }
+    return count;
+  }
   if (indices.dtype == DType::int32) return read(int32_t{});
   return indices.dtype == DType::int64 ? read(int64_t{}) : 0;
 }

@@ -181,17 +181,35 @@ void sum_tile(const Rows& rows, const TableTile& tile, const T* list, T* table, 
 template <class T>
 void gather_elements(const Rows& rows, const T* table, T* list) {
   const int64_t count = std::ssize(rows.positions);
-  parallel_for(rows.table.outer * count, kGrain / 2, [&](int64_t begin, int64_t end) {
-    const int64_t* positions = rows.positions.data();
-    for_each_line(begin, end, count, [=, &rows](int64_t o, int64_t first, int64_t stop) {
-      const T* from = table + o * rows.table.extent;
-      T* to = list + o * count;
-      const int64_t last = stop - o * count;
+  parallel_for(rows.table.outer * count, grain_for(std::max<int64_t>(2, sizeof(T) / 4)),
+               [&](int64_t begin, int64_t end) {
+                 const int64_t* positions = rows.positions.data();
+                 for_each_line(begin, end, count,
+                               [=, &rows](int64_t o, int64_t first, int64_t stop) {
+                                 const T* from = table + o * rows.table.extent;
+                                 T* to = list + o * count;
+                                 const int64_t last = stop - o * count;
 #pragma GCC unroll 4
-      for (int64_t j = first - o * count; j < last; ++j)
-        to[j] = positions[j] == kNoIndex ? T{} : from[positions[j]];
-    });
-  });
+                                 for (int64_t j = first - o * count; j < last; ++j) {
+                                   if (positions[j] == kNoIndex) {
+                                     to[j] = T{};
+                                   } else {
+                                     to[j] = from[positions[j]];
+                                   }
+                                 }
+                               });
+               });
+}
+
+/// Rows of one of these sizes move as single elements. Returns false for others.
+template <int64_t... kBytes>
+bool gather_short(const Rows& rows, const Tensor& table, const Tensor& list) {
+  const int64_t bytes = rows.table.inner * size_of(list.dtype);
+  const auto gather = [&]<class Row>(Row) {
+    if (bytes == sizeof(Row)) gather_elements(rows, table.as<Row>(), list.as<Row>());
+    return bytes == sizeof(Row);
+  };
+  return (gather(std::array<char, kBytes>()) || ...);
 }
 
 /// Threads share bytes and not rows, of which there may be only one.
@@ -226,9 +244,8 @@ void gather_rows(Call& call, const Rows& rows, const Tensor& table, const Tensor
   if (call.is_reference) {
     zero_tensor(list);
     for_each_link(call, rows, [&](int64_t t, int64_t l) { copy_element(table, t, list, l); });
-  } else if (rows.table.inner == 1) {
+  } else if (gather_short<1, 2, 4, 8, 16, 32, 64>(rows, table, list)) {
     call.impl = "gather";
-    visit_size(list.dtype, [&]<class T>(T) { gather_elements(rows, table.as<T>(), list.as<T>()); });
   } else {
     call.impl = "memcpy";
     gather_runs(rows, table, list);

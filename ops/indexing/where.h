@@ -14,6 +14,22 @@ struct Choose : fn::Formula {
   }
 };
 
+struct ChooseOther : Choose {
+  template <class T>
+  OPPERF_HD static T apply(T condition, T no, T yes) {
+    return Choose::apply(condition, yes, no);
+  }
+};
+
+struct ChooseBoth : Choose {
+  using First = Choose;
+  using Second = ChooseOther;
+  template <class T>
+  static std::array<T, 2> apply(T condition, T a, T b) {
+    return {First::apply(condition, a, b), Second::apply(condition, a, b)};
+  }
+};
+
 inline void infer_where(Inference& x) {
   if (!x.knows_shape(1) && x.knows_shape(2)) x.expect_shape(1, x.shape(2));
   if (x.knows_shape(0)) x.suggest(1, x.shape(0));
@@ -53,9 +69,13 @@ template <class On>
 void where_backward(Call& call) {
   const Tensor condition = condition_of<On>(call);
   const Tensor& gradient = call.out_grad[0];
-  const std::array jobs = {On::template job<Choose>(call.in_grad[1], {condition, gradient, 0.0}),
-                           On::template job<Choose>(call.in_grad[2], {condition, 0.0, gradient})};
-  On::run(call, jobs);
+  if constexpr (requires { On::kRunsTogether; }) {
+    On::template run_together<Choose, ChooseOther>(call, {&call.in_grad[1], &call.in_grad[2]},
+                                                   {condition, gradient, 0.0});
+  } else {
+    On::run(call, On::template jobs<ChooseBoth>(call.in_grad[1], call.in_grad[2],
+                                                {condition, gradient, 0.0}));
+  }
 }
 
 template <class On>

@@ -40,8 +40,8 @@ Kernel along(Classes classes, Kernel kernel) {
 
 Op softmax_like(const char* name, const char* category, const char* help, Classes classes) {
   const Kernel kernel =
-      along(classes, cpu_kernel({[](Call& call) { softmax_plain(call, kAlongClasses); },
-                                 [](Call& call) { return softmax_tuned(call, kAlongClasses); }}));
+      along(classes, mapping_kernel([](Call& call) { softmax_plain(call, kAlongClasses); },
+                                    [](Call& call) { return softmax_tuned(call, kAlongClasses); }));
   const Kernel terms = along(classes, [](Call& call) { softmax_terms(call, kAlongClasses); });
   return Op(name, category, help)
       .input({.name = "data", .help = "The scores.", .holds_scores = true})

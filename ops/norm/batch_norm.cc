@@ -62,7 +62,7 @@ bool shows_statistics(const Params& params) {
 template <class P>
 Op declaration(const char* name, const char* category, const char* help) {
   const Domain near_one = Domain::uniform(0.5, 1.5);
-  const Kernel kernel = cpu_kernel({run<P, normalize_plain>, run<P, normalize_tuned>});
+  const Kernel kernel = mapping_kernel(run<P, normalize_plain>, run<P, normalize_tuned>);
   Op op(name, category, help);
   op.params<P>()
       .input({.name = "data", .help = "The batch."})

@@ -22,8 +22,8 @@ void infer(Inference& inference, int64_t groups) {
 template <class P>
 Op declaration(const char* name, const char* help) {
   const ParamTest shown = [](const Params& params) { return params.as<P>().output_mean_var; };
-  const Kernel kernel =
-      cpu_kernel({on_layer<normalize_plain, layer_of<P>>, on_layer<normalize_tuned, layer_of<P>>});
+  const Kernel kernel = mapping_kernel(on_layer<normalize_plain, layer_of<P>>,
+                                       on_layer<normalize_tuned, layer_of<P>>);
   Op op(name, "norm", help);
   op.params<P>()
       .input({.name = "data", .help = "A batch with channels and at least one more axis."})

@@ -24,7 +24,7 @@ void infer(Inference& inference) {
 
 OPPERF_OPERATORS(registry) {
   const Kernel kernel =
-      cpu_kernel({on_layer<normalize_plain, l2_layer>, on_layer<normalize_tuned, l2_layer>});
+      mapping_kernel(on_layer<normalize_plain, l2_layer>, on_layer<normalize_tuned, l2_layer>);
   registry.add(
       Op("L2Normalization", "norm", "Divides by sqrt(sum of squares + eps).")
           .params<L2Params>()

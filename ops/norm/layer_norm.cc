@@ -30,7 +30,7 @@ Positions batched(const Plan& plan) {
 bool shows_statistics(const Params& params) { return params.as<Settings>().output_mean_var; }
 
 Op declaration() {
-  const Kernel kernel = cpu_kernel({on_layer<normalize_plain, layer_of>, tuned});
+  const Kernel kernel = mapping_kernel(on_layer<normalize_plain, layer_of>, tuned);
   Op op("LayerNorm", "norm", "Normalises along one axis, then scales and shifts each position.");
   op.familiar("layer_norm")
       .params<Settings>()

@@ -99,7 +99,8 @@ void normalize_plain(Call& call, const NormLayer& layer);
 /// See `Gradient::terms`.
 void normalize_terms(Call& call, const NormLayer& layer);
 
-/// In float32, and with a stored spread. It returns false where `is_coarse`.
+/// In float32, on data and a result that are `Floats`, and with a stored spread. It returns false
+/// where `is_coarse`.
 bool normalize_tuned(Call& call, const NormLayer& layer);
 /// Only stores the statistics, in float32.
 void measure_tuned(Call& call, const NormLayer& layer);

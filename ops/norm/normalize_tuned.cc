@@ -26,10 +26,10 @@ class Factors {
     centers_[line] = center.high;
   }
 
-  Spread job(const NormLayer& layer, float* out) const {
+  Spread job(const NormLayer& layer, Floats out) const {
     return {.formula = layer.rules.is_centered ? Formula::centered : Formula::scaled,
             .out = out,
-            .x = layer.data.as<float>(),
+            .x = layer.data,
             .factors = {slopes_, offsets_, centers_}};
   }
 
@@ -61,7 +61,7 @@ class Tuned {
   }
 
   void forward() const {
-    auto* y = call_.out[0].as<float>();
+    const Floats y = has_members_ ? unrounded(call_.out[0]) : call_.out[0];
     const Factors factors(call_, lines_.count());
     const auto use = [&](int64_t line, Moments found) {
       factors.set(line, found.mean, layer_.record<float>(line, found.mean, found.variance),
@@ -81,27 +81,33 @@ class Tuned {
     }
     if (!has_members_) return;
     spread(positions(), {.formula = Formula::linear,
-                         .out = y,
+                         .out = call_.out[0],
                          .x = y,
                          .factors = {layer_.gamma.as<float>(), layer_.beta.as<float>()}});
   }
 
   void backward() const {
-    const float* g = call_.out_grad[0].as<float>();
+    const Floats g = call_.out_grad[0];
     if (!has_members_) {
       const Reduction sums = through_lines(g);
       add_over_periods(sums.second, layer_.gamma_gradient);
       return add_over_periods(sums.first, layer_.beta_gradient);
     }
-    if (layer_.gamma_gradient || layer_.beta_gradient) add_over_positions(g);
-    auto* dz = layer_.gradient.as<float>();
-    if (dz == nullptr) return;
+    const Floats dz = unrounded(layer_.gradient);
+    if (layer_.gamma_gradient || layer_.beta_gradient) add_over_positions(g, dz);
+    if (!layer_.gradient) return;
     spread(positions(),
            {.formula = Formula::scaled, .out = dz, .x = g, .factors = {layer_.gamma.as<float>()}});
     through_lines(dz);
   }
 
  private:
+  /// Memory for float32 values on the way to that result, which may be null.
+  Floats unrounded(const Tensor& result) const {
+    if (result && result.dtype == DType::float32) return result;
+    return call_.scratch<float>(layer_.shape.size());
+  }
+
   Groups positions() const {
     return {layer_.shape, collapse_other_axes(layer_.shape, layer_.axis)};
   }
@@ -116,7 +122,7 @@ class Tuned {
 
   Reduction totals() const {
     return make_reduction(call_, lines_, rules_.is_centered ? Total::deviations : Total::squares,
-                          layer_.data.as<float>());
+                          layer_.data);
   }
 
   Moments moments(const Reduction& sums, int64_t line) const {
@@ -126,8 +132,8 @@ class Tuned {
 
   /// Writes the data's gradient, (dz - mean(dz) - z mean(dz z)) gamma / std, if it is wanted.
   /// Returns each line's sums of dz and of dz z.
-  Reduction through_lines(const float* dz) const {
-    Reduction sums = make_reduction(call_, lines_, Total::weighted, layer_.data.as<float>());
+  Reduction through_lines(Floats dz) const {
+    Reduction sums = make_reduction(call_, lines_, Total::weighted, layer_.data);
     sums.weights = dz;
     sums.centers = layer_.mean.as<float>();
     auto* scales = call_.scratch<float>(lines_.count());
@@ -142,8 +148,8 @@ class Tuned {
         offsets[line] = rules_.is_centered ? static_cast<float>(sums.first[line] * share_) : 0;
       }
     };
-    auto* dx = layer_.gradient.as<float>();
-    if (dx == nullptr) {
+    const Floats dx = layer_.gradient;
+    if (!dx) {
       reduce(call_, lines_, sums, finish);
     } else if (rules_.is_fixed) {
       reduce_and_spread(call_, lines_, sums, finish,
@@ -169,10 +175,7 @@ class Tuned {
     }
   }
 
-  void add_over_positions(const float* g) const {
-    // The data's gradient is written afterwards, so until then its memory can hold z.
-    float* z =
-        layer_.gradient ? layer_.gradient.as<float>() : call_.scratch<float>(layer_.shape.size());
+  void add_over_positions(Floats g, Floats z) const {
     const Factors factors(call_, lines_.count());
     for (int64_t line = 0; line < lines_.count(); ++line)
       factors.set(line, layer_.mean.as<float>()[line], stored_inverse_std(line), 1, 0);

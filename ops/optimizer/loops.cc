@@ -5,35 +5,47 @@
 #define HWY_TARGET_INCLUDE "ops/optimizer/loops.cc"
 #include <hwy/foreach_target.h>  // before highway.h
 
-#include "ops/common/vec-inl.h"
+#include "ops/common/floats-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opperf::HWY_NAMESPACE {
 namespace {
 
-struct VectorAccess {
-  Vec read(const float* from) const { return load(from); }
-  void write(Vec v, float* to) const { store(v, to); }
+template <class T, class Lanes>
+struct Vectors {
+  Lanes lanes;
+  Access<T> access;
+
+  Vec read(Floats from, int64_t i) const { return access.read(lanes, from, i); }
+  void write(Vec x, Floats to, int64_t i) const { access.write(lanes, x, to, i); }
 };
 
-/// The count is a multiple of `kLanes`.
-template <class Formula>
+template <class Formula, class Kept, class Passing>
 HWY_FLATTEN void update_vectors(const fn::Rates& shared_rates,
-                                const fn::UpdateSpan<float>& shared_span) {
+                                const fn::UpdateSpan<Floats>& shared_span) {
   // Copies stay in registers, whereas a store might change the originals.
   const fn::Rates rates = shared_rates;
-  const fn::UpdateSpan<float> span = shared_span;
-  for (int64_t i = 0; i < span.count; i += kLanes) {
-    fn::update_at<Formula>(rates, span, i, VectorAccess(),
-                           std::make_index_sequence<Formula::kStates>());
-  }
+  const fn::UpdateSpan<Floats> span = shared_span;
+  constexpr std::make_index_sequence<Formula::kStates> kStates;
+  const Vectors<Kept, AllLanes> kept;
+  const Vectors<Passing, AllLanes> passing;
+  int64_t i = 0;
+  for (; i + kLanes <= span.count; i += kLanes)
+    fn::update_at<Formula>(rates, span, i, kept, passing, kStates);
+  if (i == span.count) return;
+  const FirstLanes last{static_cast<size_t>(span.count - i)};
+  fn::update_at<Formula>(rates, span, i, Vectors<Kept, FirstLanes>{last},
+                         Vectors<Passing, FirstLanes>{last}, kStates);
 }
 
-static_assert(fn::kUpdateLanes % kLanes == 0);
-
-fn::UpdateLoop<float> find_update_loop(optimizer::Rule rule) {
-  return fn::visit_rule(rule, [](auto formula) -> fn::UpdateLoop<float> {
-    return update_vectors<decltype(formula)>;
+fn::UpdateLoop<Floats> find_update_loop(optimizer::Rule rule, const fn::UpdateSpan<Floats>& span) {
+  const auto kept = common_dtype({span.weight, span.states[0], span.states[1], span.states[2]});
+  const auto passing = common_dtype({span.grad, span.out});
+  return fn::visit_rule(rule, [&]<class Formula>(Formula /*formula*/) {
+    if (kept == DType::float32 && passing == DType::bfloat16)
+      return &update_vectors<Formula, float, BFloat16>;
+    return visit_floats(kept == passing ? kept : std::nullopt,
+                        []<class T>(T) { return &update_vectors<Formula, T, T>; });
   });
 }
 
@@ -44,8 +56,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace opperf {
 
-fn::UpdateLoop<float> fn::simd_update_loop(optimizer::Rule rule) {
-  return OPPERF_SIMD(find_update_loop)(rule);
+fn::UpdateLoop<Floats> fn::simd_update_loop(optimizer::Rule rule,
+                                            const fn::UpdateSpan<Floats>& span) {
+  return OPPERF_SIMD(find_update_loop)(rule, span);
 }
 
 }  // namespace opperf

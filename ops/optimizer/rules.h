@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "ops/common/floats.h"
 #include "ops/common/formula.h"
 #include "ops/optimizer/update.h"
 
@@ -219,34 +220,34 @@ auto visit_rule(optimizer::Rule rule, const Visitor& visitor) {
 }
 
 /// Where a loop finds its operands. `out` may be one of the others.
-template <class T>
+template <class Array>
 struct UpdateSpan {
-  const T* weight;
-  const T* grad;
-  std::array<T*, optimizer::kMaxStates> states;
-  T* out;
+  Array weight;
+  Array grad;
+  std::array<Array, optimizer::kMaxStates> states;
+  Array out;
+  Array master;  ///< null, or gets the result too
   int64_t count;
 };
 
-/// Updates the element, or the vector, at `i`, which `access` reads and writes.
-template <class Formula, class T, class Access, size_t... kState>
-void update_at(const Rates& rates, const UpdateSpan<T>& x, int64_t i, const Access& access,
-               std::index_sequence<kState...> /*states*/) {
-  const auto weight = access.read(x.weight + i);
+/// Updates the element, or the vector, at `i`. `kept` reads and writes the weight and the states,
+/// and `passing` the gradient and the output, which are narrower beside a master copy.
+template <class Formula, class Array, class Kept, class Passing, size_t... kState>
+void update_at(const Rates& rates, const UpdateSpan<Array>& x, int64_t i, const Kept& kept,
+               const Passing& passing, std::index_sequence<kState...> /*states*/) {
+  const auto weight = kept.read(x.weight, i);
   [[maybe_unused]] std::array<std::remove_const_t<decltype(weight)>, sizeof...(kState)> states = {
-      access.read(x.states[kState] + i)...};
-  const auto result = Formula::apply(rates, weight, access.read(x.grad + i), states[kState]...);
-  if constexpr (Formula::kWrittenStates > 0) {
-    (access.write(states[kState], x.states[kState] + i), ...);
-  }
-  access.write(result, x.out + i);
+      kept.read(x.states[kState], i)...};
+  const auto result = Formula::apply(rates, weight, passing.read(x.grad, i), states[kState]...);
+  if constexpr (Formula::kWrittenStates > 0) (kept.write(states[kState], x.states[kState], i), ...);
+  if (x.master) kept.write(result, x.master, i);
+  passing.write(result, x.out, i);
 }
 
-template <class T>
-using UpdateLoop = void (*)(const Rates&, const UpdateSpan<T>&);
+template <class Array>
+using UpdateLoop = void (*)(const Rates&, const UpdateSpan<Array>&);
 
-inline constexpr int64_t kUpdateLanes = 16;
-/// The float32 loop for the active SIMD target. Its count must be a multiple of `kUpdateLanes`.
-UpdateLoop<float> simd_update_loop(optimizer::Rule rule);
+/// The loop of the active SIMD target for that span's dtypes.
+UpdateLoop<Floats> simd_update_loop(optimizer::Rule rule, const UpdateSpan<Floats>& span);
 
 }  // namespace opperf::fn

@@ -56,8 +56,10 @@ struct Update {
   Tensor out;
   /// `weight` is a master copy, which gets the result too.
   bool updates_weight = false;
-  /// The arithmetic is done in float64, by the plain loop.
-  bool is_plain = false;
+  bool is_reference = false;
+
+  /// Whether the arithmetic is done in float64, by the plain loop.
+  bool is_plain() const;
 
   /// Updates `count` elements from `first` on, with the gradient's from `grad_first` on, which
   /// differs if it stores only some rows. It runs on the calling thread, and never throws.

@@ -68,11 +68,23 @@ void infer(Inference& inference) {
   inference.output(window.shape(window.batch, window.channels, &WindowAxis::out));
 }
 
+bool has_tuned_planes(const Pooling& pooling) {
+  return (!pooling.window.channels_last || pooling.window.channels == 1) &&
+         pooling.type != PoolType::lp;
+}
+
 void plain(Call& call) { pool_plain(call, pooling_of(call.params(), call.in[0].shape)); }
 
 bool tuned(Call& call) {
   pool_tuned(call, pooling_of(call.params(), call.in[0].shape));
   return true;
+}
+
+/// Whole planes are read as they are stored.
+bool on_halves(Call& call) {
+  const Pooling pooling = pooling_of(call.params(), call.in[0].shape);
+  return has_tuned_planes(pooling) && pooling.is_global() &&
+         run_in_float32(call, tuned, {.inputs = {0}});
 }
 
 /// The gradient works each window out again from the data, which is cheaper than reading the
@@ -103,9 +115,7 @@ Pooling pooling_of(const Params& params, const Shape& data) {
 }
 
 void pool_tuned(Call& call, const Pooling& pooling) {
-  const Window& window = pooling.window;
-  const bool has_planes = !window.channels_last || window.channels == 1;
-  if (has_planes && pooling.type != PoolType::lp) {
+  if (has_tuned_planes(pooling)) {
     if (pooling.is_global()) return pool_global(call, pooling);
     if (pool_halving(call, pooling) || pool_sliding(call, pooling)) return;
   }
@@ -125,9 +135,9 @@ OPPERF_OPERATORS(registry) {
           .params<PoolingParams>()
           .input({.name = "data", .help = "A batch with channels and 1 to 3 spatial axes."})
           .infer(infer)
-          .kernel(cpu_kernel({plain, tuned}))
+          .kernel(cpu_kernel({.plain = plain, .tuned = tuned, .halves = on_halves}))
           .on_gpu()
-          .gradient({.kernel = cpu_kernel({plain, tuned}),
+          .gradient({.kernel = cpu_kernel({.plain = plain, .tuned = tuned, .halves = on_halves}),
                      .reads_for = backward_reads,
                      .flops = flops(3)})
           .shape_class("pooling")

@@ -42,16 +42,34 @@ void draw_placed_plain(const Bits& bits, const Batch& batch, int64_t first, int6
   write(draws.data(), DType::float64, batch.out, first, count);
 }
 
+/// For draws that each have their own parameters. Returns false where `place_each` does.
+bool place_singles(const Batch& batch, int64_t first, int64_t count, const float* draws) {
+  const auto& [a, b] = batch.parameters;
+  if (!b || !fits_floats(a.dtype) || !fits_floats(b.dtype)) return false;
+  alignas(64) std::array<std::array<float, kChunk>, 3> rooms;
+  const float* low = read_as(a, first, count, rooms[0].data());
+  const float* high = read_as(b, first, count, rooms[1].data());
+  float* placed = place_for(batch.out, first, rooms[2].data());
+  if (!place_each(batch.law, low, high, draws, placed, count)) return false;
+  write_as(placed, batch.out, first, count);
+  if (batch.law != Law::uniform || !is_half(batch.out.dtype)) return true;
+  // Rounding takes a few out of their intervals.
+  const float* rounded = read_as(batch.out, first, count, placed);
+  for (int64_t i = 0; i < count; ++i) {
+    if (rounded[i] >= low[i] && rounded[i] < high[i]) continue;
+    const double inside = placement_of({batch.law, low[i], high[i]}, batch.out.dtype)(draws[i]);
+    write(&inside, DType::float64, batch.out, first + i, 1);
+  }
+  return true;
+}
+
 void draw_placed_tuned(const Bits& bits, const Batch& batch, int64_t first, int64_t count) {
   constexpr int64_t kShortestVector = 16;
   alignas(64) std::array<float, kChunk> draws;
   standard_draws(bits, batch.law, first, count, draws.data());
   const bool direct = batch.out.dtype == DType::float32;
   float* out = direct ? batch.out.as<float>() + first : draws.data();
-  const auto& [a, b] = batch.parameters;
-  if (direct && batch.run() == 1 && b && a.dtype == DType::float32 && b.dtype == DType::float32 &&
-      place_each(batch.law, a.as<float>() + first, b.as<float>() + first, draws.data(), out, count))
-    return;
+  if (batch.run() == 1 && place_singles(batch, first, count, draws.data())) return;
   for_each_run(batch, first, count, [&](const Distribution& d, int64_t begin, int64_t end) {
     const Placement placement = placement_of(d, batch.out.dtype);
     if (end - begin >= kShortestVector)

@@ -20,7 +20,8 @@ using rng::kTokenBlock;
 HWY_FLATTEN bool find_tops(const float* x, int64_t n, int64_t size, float* tops) {
   bool has_nan = false;
   for (int64_t first = 0; first < n; first += size, ++tops) {
-    const RowTotals block = reduce_row<Total::max>({.x = x}, first, std::min(first + size, n), 0);
+    const RowTotals block =
+        reduce_row<Total::max, float>({.x = x}, first, std::min(first + size, n), 0);
     has_nan |= std::isnan(*tops = static_cast<float>(block.first));
   }
   return !has_nan;

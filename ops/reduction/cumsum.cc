@@ -75,8 +75,8 @@ bool tuned(Call& call) {
   if (shape[axis] == 1) {
     call.impl = copy_tensor(from, to);
   } else {
-    scan(call, {from.as<float>(), to.as<float>(), shape.size(0, axis), shape[axis],
-                shape.size(axis + 1, shape.rank()), call.is_backward});
+    scan(call, {from, to, shape.size(0, axis), shape[axis], shape.size(axis + 1, shape.rank()),
+                call.is_backward});
   }
   return true;
 }
@@ -92,10 +92,13 @@ OPPERF_OPERATORS(registry) {
                    .infer(infer)
                    .batched_if(batched)
                    .on_gpu()
-                   .kernel(cpu_kernel({plain_forward, tuned, integer_forward}))
+                   .kernel(cpu_kernel({.plain = plain_forward,
+                                       .tuned = tuned,
+                                       .integer = integer_forward,
+                                       .as_stored = AsStored{{0}, {0}}}))
                    .flops(flops_per_input(1))
                    .accuracy(Accuracy::linear(16))
-                   .gradient({.kernel = cpu_kernel({plain_backward, tuned}),
+                   .gradient({.kernel = mapping_kernel(plain_backward, tuned),
                               .flops = flops_per_input(1),
                               .accuracy = Accuracy::linear(16)}));
 }

@@ -67,10 +67,8 @@ Op fold_op(Fold fold, const char* name, const char* help, const Kernel& kernel) 
 
 template <Fold kFold>
 Op fold_op(const char* name, const char* help) {
-  const Kernel floating =
-      cpu_kernel({.plain = [](Call& call) { fold_plain(call, kFold); },
-                  .tuned = [](Call& call) { return fold_tuned(call, kFold); },
-                  .halves = [](Call& call) { return fold_halves(call, kFold); }});
+  const Kernel floating = reducing_kernel([](Call& call) { fold_plain(call, kFold); },
+                                          [](Call& call) { return fold_tuned(call, kFold); });
   return fold_op(kFold, name, help, [floating](Call& call) {
     is_floating(call.dtype()) ? floating(call) : fold_integers(call, kFold);
   });

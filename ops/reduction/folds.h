@@ -24,6 +24,5 @@ constexpr bool skips_nan(Fold fold) { return fold == Fold::nansum || fold == Fol
 void fold_plain(Call& call, Fold fold);
 void fold_integers(Call& call, Fold fold);
 bool fold_tuned(Call& call, Fold fold);
-bool fold_halves(Call& call, Fold fold);
 
 }  // namespace opperf

@@ -5,10 +5,7 @@
 #include "ops/common/parallel.h"
 #include "ops/common/reduce.h"
 #include "ops/common/simd.h"
-#include "ops/common/stretch_totals.h"
-#include "ops/common/widen.h"
 #include "ops/reduction/folds.h"
-#include "ops/shape/view.h"
 
 namespace opperf {
 namespace {
@@ -25,7 +22,7 @@ bool forward(Call& call, Fold fold, const Groups& groups) {
     call.impl = copy_tensor(call.in[0], call.out[0]);
     return true;
   }
-  const Reduction job = make_reduction(call, groups, total_for(fold), call.in[0].as<float>());
+  const Reduction job = make_reduction(call, groups, total_for(fold), call.in[0]);
   const double share = fold == Fold::mean ? 1 / static_cast<double>(groups.length()) : 1;
   auto* y = call.out[0].as<float>();
   std::atomic<bool> is_finite = true;
@@ -66,8 +63,8 @@ const float* mean_slopes(Call& call, const Groups& groups) {
 bool backward(Call& call, Fold fold, const Groups& groups) {
   using Formula = Spread::Formula;
   Spread job{.formula = Formula::fill,
-             .out = call.in_grad[0].as<float>(),
-             .x = call.in[0].as<float>(),
+             .out = call.in_grad[0],
+             .x = call.in[0],
              .factors = {call.out_grad[0].as<float>(), call.out[0].as<float>()}};
   if (fold == Fold::mean && groups.length() > 1) job.factors[0] = mean_slopes(call, groups);
   if (fold == Fold::nansum) job.formula = Formula::unless_nan;
@@ -81,47 +78,7 @@ bool backward(Call& call, Fold fold, const Groups& groups) {
   return true;
 }
 
-/// The gradient of a sum or a mean only repeats values.
-void repeat_gradient(Call& call, Fold fold, const Shape& kept) {
-  const Tensor& to = call.in_grad[0];
-  Tensor slopes = call.out_grad[0];
-  if (fold == Fold::mean) {
-    const Tensor exact = in_dtype(call, slopes, DType::float32);
-    const auto length = static_cast<float>(to.size()) / static_cast<float>(exact.size());
-    for (float& slope : std::span(exact.as<float>(), exact.size())) slope /= length;
-    slopes = in_dtype(call, exact, to.dtype);
-  }
-  View view(slopes.part(0, kept));
-  for (int axis = 0; axis < view.rank; ++axis) {
-    if (kept[axis] != to.shape[axis]) view.axes[axis] = {to.shape[axis], 0};
-  }
-  copy_view(call, view, View(to));
-}
-
 }  // namespace
-
-bool fold_halves(Call& call, Fold fold) {
-  const Shape& shape = call.in[0].shape;
-  if (shape.size() == 0) return false;
-  const Shape kept = call.params<FoldParams>().kept(shape);
-  if (call.is_backward) {
-    if (fold != Fold::sum && fold != Fold::mean) return false;
-    repeat_gradient(call, fold, kept);
-    return true;
-  }
-  const Tensor totals = reduce_halves(call, total_for(fold), call.in[0], kept);
-  if (!totals) return false;
-  const std::span values(totals.as<double>(), totals.size());
-  const bool adds = !selects(fold) && !multiplies(fold);
-  if (adds && !std::ranges::all_of(values, [](double sum) { return std::isfinite(sum); }))
-    return false;
-  if (fold == Fold::mean) {
-    const auto length = static_cast<double>(shape.size()) / static_cast<double>(totals.size());
-    for (double& value : values) value /= length;
-  }
-  copy_tensor(totals, call.out[0]);
-  return true;
-}
 
 bool fold_tuned(Call& call, Fold fold) {
   const Shape& shape = call.in[0].shape;

@@ -45,7 +45,7 @@ void plain_backward(Call& call) {
 bool tuned_forward(Call& call) {
   if (call.in[0].size() == 0) return false;
   const Groups groups(call.in[0].shape, kept_of(call));
-  const Reduction job = make_reduction(call, groups, Total::deviations, call.in[0].as<float>());
+  const Reduction job = make_reduction(call, groups, Total::deviations, call.in[0]);
   const double share = 1 / static_cast<double>(groups.length());
   auto* means = call.out[0].as<float>();
   auto* variances = call.out[1].as<float>();
@@ -86,8 +86,8 @@ bool tuned_backward(Call& call) {
     }
   });
   spread(groups, {.formula = Spread::Formula::centered,
-                  .out = call.in_grad[0].as<float>(),
-                  .x = call.in[0].as<float>(),
+                  .out = call.in_grad[0],
+                  .x = call.in[0],
                   .factors = {slopes, offsets, call.out[0].as<float>()}});
   call.impl = simd::active_name();
   return true;
@@ -101,10 +101,10 @@ OPPERF_OPERATORS(registry) {
           .outputs({{"mean"}, {"var"}})
           .differs("Without axes it reduces everything; in MXNet that is an error.")
           .infer(infer)
-          .kernel(cpu_kernel({plain_forward, tuned_forward}))
+          .kernel(reducing_kernel(plain_forward, tuned_forward))
           .flops(flops_per_input(4))
           .accuracy(Accuracy::summed(16))
-          .gradient({.kernel = cpu_kernel({plain_backward, tuned_backward}),
+          .gradient({.kernel = reducing_kernel(plain_backward, tuned_backward),
                      .reads = {.inputs = {0}, .outputs = {0, 1}},
                      .flops = flops_per_input(3),
                      .accuracy = Accuracy::summed(16)}));

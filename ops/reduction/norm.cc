@@ -59,7 +59,7 @@ bool tuned_forward(Call& call) {
   const Groups groups(shape, p.kept(shape));
   const bool root = p.ord == 2 && groups.length() > 1;
   const Reduction job =
-      make_reduction(call, groups, root ? Total::squares : Total::abs_sum, call.in[0].as<float>());
+      make_reduction(call, groups, root ? Total::squares : Total::abs_sum, call.in[0]);
   auto* y = call.out[0].as<float>();
   reduce(call, groups, job, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
@@ -92,8 +92,8 @@ bool tuned_backward(Call& call) {
   if (slopes == nullptr) return false;
   spread(Groups(shape, p.kept(shape)),
          {.formula = p.ord == 1 ? Spread::Formula::sign : Spread::Formula::scaled,
-          .out = call.in_grad[0].as<float>(),
-          .x = call.in[0].as<float>(),
+          .out = call.in_grad[0],
+          .x = call.in[0],
           .factors = {slopes}});
   call.impl = simd::active_name();
   return true;
@@ -111,10 +111,10 @@ OPPERF_OPERATORS(registry) {
                    .differs("The gradient of a norm of 0 is 0; MXNet gives NaN.")
                    .differs("A norm with an infinity is infinite; MXNet can give NaN.")
                    .infer(infer)
-                   .kernel(cpu_kernel({plain_forward, tuned_forward}))
+                   .kernel(reducing_kernel(plain_forward, tuned_forward))
                    .flops(flops_per_input(2))
                    .accuracy(Accuracy::summed(16))
-                   .gradient({.kernel = cpu_kernel({plain_backward, tuned_backward}),
+                   .gradient({.kernel = reducing_kernel(plain_backward, tuned_backward),
                               .reads_for = reads_for,
                               .flops = flops_per_input(1),
                               .accuracy = Accuracy::elementwise(8)}));

@@ -1,14 +1,15 @@
 // Running sums of float32, which are carried in float64.
 #pragma once
 
+#include "ops/common/floats.h"
 #include "runtime/call.h"
 
 namespace opperf {
 
 /// Along the middle axis of `outer` x `length` x `inner` elements.
 struct Scan {
-  const float* from;
-  float* to;
+  Floats from;
+  Floats to;
   int64_t outer;
   int64_t length;
   int64_t inner;

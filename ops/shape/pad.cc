@@ -4,6 +4,7 @@
 #include "ops/common/widen.h"
 #include "ops/shape/declare.h"
 #include "ops/shape/gpu_mover.h"
+#include "ops/shape/tile_loops.h"
 
 namespace opperf {
 namespace {
@@ -116,28 +117,54 @@ void for_each_row(int64_t count, int64_t depth, int64_t height, int64_t width, c
                  });
 }
 
+/// Fills the ends of a row whose middle is written. They are a few elements, for which a vector
+/// loop or memset would cost more to enter.
+template <class T>
+void pad_ends(const PaddedAxis x, T constant, T* row) {
+  T* const first = row + x.before;
+  T* const last = first + x.extent - 1;
+  for (int64_t i = 1; i <= std::max(x.before, x.after); ++i) {
+    const int64_t inward = x.mode == PadMode::reflect ? i : 0;
+    if (i <= x.before) first[-i] = x.mode == PadMode::constant ? constant : first[inward];
+    if (i <= x.after) last[i] = x.mode == PadMode::constant ? constant : last[-inward];
+  }
+}
+
 template <class T>
 void pad_rows(const Volumes& v, const T* in, T constant, T* out) {
+  constexpr auto kSize = static_cast<int64_t>(sizeof(T));
+  constexpr int64_t kBandBytes = 8192;
   const PaddedAxis x = v.width;
-  const auto pad_row = [&](int /*part*/, int64_t volume, int64_t z, int64_t y, int64_t row) {
-    T* to = out + row * x.padded();
-    z = v.depth.source(z);
-    y = v.height.source(y);
-    if (z == kOutside || y == kOutside || x.extent == 0) {
-      std::fill_n(to, x.padded(), constant);
-      return;
-    }
-    const T* from = in + ((volume * v.depth.extent + z) * v.height.extent + y) * x.extent;
-    T* const behind = std::copy_n(from, x.extent, to + x.before);
-    const T* const last = from + x.extent - 1;
-    // These are a few elements, for which a vector loop or memset would cost more to enter.
-    for (int64_t i = 1; i <= std::max(x.before, x.after); ++i) {
-      const int64_t inward = x.mode == PadMode::reflect ? i : 0;
-      if (i <= x.before) to[x.before - i] = x.mode == PadMode::constant ? constant : from[inward];
-      if (i <= x.after) behind[i - 1] = x.mode == PadMode::constant ? constant : last[-inward];
-    }
-  };
-  for_each_row(v.count, v.depth.padded(), v.height.padded(), x.padded(), pad_row);
+  const int64_t width = x.padded();
+  const int64_t height = v.height.padded();
+  const int64_t most = ceil_div(kBandBytes, std::max<int64_t>(width, 1) * kSize);
+  const auto copy_runs = tiles::loops_for(kSize).copy_runs;
+  parallel_for(
+      v.count * v.depth.padded() * height, grain_for(width), [&](int64_t row, int64_t end) {
+        for (int64_t rows = 1; row < end; row += rows) {
+          const int64_t plane = row / height;
+          const int64_t inside = row % height - v.height.before;
+          const int64_t z = v.depth.source(plane % v.depth.padded());
+          const int64_t y = v.height.source(row % height);
+          // A band of rows that follow each other in the input too
+          rows = inside < 0
+                     ? 1
+                     : std::clamp<int64_t>(v.height.extent - inside, 1, std::min(most, end - row));
+          T* to = out + row * width;
+          if (z == kOutside || y == kOutside || x.extent == 0) {
+            std::fill_n(to, rows * width, constant);
+            continue;
+          }
+          const T* from =
+              in +
+              ((plane / v.depth.padded() * v.depth.extent + z) * v.height.extent + y) * x.extent;
+          copy_runs({reinterpret_cast<const char*>(from),
+                     reinterpret_cast<char*>(to + x.before),
+                     {rows, x.extent * kSize, width * kSize},
+                     {x.extent, kSize, kSize}});
+          for (int64_t i = 0; i < rows; ++i) pad_ends(x, constant, to + i * width);
+        }
+      });
 }
 
 void forward(Call& call) {

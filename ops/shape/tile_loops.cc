@@ -140,7 +140,8 @@ void transpose(const Tile& given) {
 
 template <class T>
 Loops loops_of() {
-  constexpr int64_t kCount = std::max<int64_t>(16, kLanes * sizeof(float)) / sizeof(T);
+  constexpr int64_t kCount = sizeof(T) == 4 ? std::max<int64_t>(4, kLanes)
+                                            : std::clamp<int64_t>(kLanes * 4, 16, 32) / sizeof(T);
   return {copy_runs,
           zero_runs,
           move_strided<T>,
@@ -158,7 +159,7 @@ namespace opperf::tiles {
 
 Loops loops_for(int64_t bytes) {
   if (bytes == 1) return HWY_STATIC_DISPATCH(loops_of<uint8_t>)();
-  if (bytes == 2) return HWY_STATIC_DISPATCH(loops_of<uint16_t>)();
+  if (bytes == 2) return OPPERF_SIMD(loops_of<uint16_t>)();
   return bytes == 4 ? OPPERF_SIMD(loops_of<uint32_t>)() : HWY_STATIC_DISPATCH(loops_of<uint64_t>)();
 }
 

@@ -37,7 +37,7 @@ struct Loops {
   Loop transpose;
 };
 
-/// For elements of that size. Those of four bytes get the active SIMD target's vectors.
+/// For elements of that size. Those of two or four bytes get the active SIMD target's vectors.
 Loops loops_for(int64_t bytes);
 
 }  // namespace opperf::tiles

@@ -4,6 +4,7 @@
 
 #include "ops/common/copy.h"
 #include "ops/common/sum_to.h"
+#include "ops/common/widen.h"
 #include "ops/shape/gpu_mover.h"
 #include "ops/shape/tiles.h"
 #include "runtime/convert.h"
@@ -173,9 +174,17 @@ void sum_into_view(Call& call, const Tensor& from, const View& to) {
     if (axis.stride == 0) terms *= axis.extent;
   }
   if (terms == 1) return copy_view(call, View(from, to), to);
-  const bool is_few = terms <= kFewTerms && to.dtype == DType::float32 && !call.is_reference &&
+  const bool is_few = terms <= kFewTerms && fits_floats(to.dtype) && !call.is_reference &&
                       GpuMover::of(call) == nullptr;
-  is_few ? sum_few(call, from, to) : sum_many(call, from, to);
+  if (!is_few) return sum_many(call, from, to);
+  if (to.dtype == DType::float32) return sum_few(call, from, to);
+  const Tensor sums = call.scratch({{to.size() / terms}, DType::float32});
+  View wide = to;
+  wide.data = sums.as<char>();
+  wide.dtype = DType::float32;
+  sum_few(call, in_dtype(call, from, DType::float32), wide);
+  copy_tensor(sums, {{sums.shape, to.dtype}, to.data});
+  call.impl += " via float32";
 }
 
 }  // namespace opperf

@@ -96,7 +96,7 @@ bool tuned(Call& call) {
 
 bool on_halves(Call& call) {
   return !call.is_backward && Problem(call).is_decode() &&
-         run_in_float32(call, tuned, {kKey, kValue});
+         run_in_float32(call, tuned, {.inputs = {kKey, kValue}});
 }
 
 Op declaration() {

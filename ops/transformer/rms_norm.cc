@@ -54,6 +54,8 @@ void plain_backward(Call& call) {
 }
 
 Op declaration(const char* name, const char* help, bool is_fused) {
+  const Positions terms = is_fused ? Positions{0, 1} : Positions{0};
+  const AsStored whole = {terms, Positions::all()};
   Op op(name, "norm", help);
   op.input({.name = "input", .help = is_fused ? "The first term." : "The values to normalise."});
   if (is_fused) {
@@ -67,16 +69,17 @@ Op declaration(const char* name, const char* help, bool is_fused) {
               .present = [](const Params& params) { return !params.as<Settings>().no_weight; }})
       .shape_class("sequence")
       .infer(is_fused ? infer_fused : infer)
-      .batched_if([terms = is_fused ? Positions{0, 1} : Positions{0}](const Plan& plan) {
+      .batched_if([terms](const Plan& plan) {
         const Shape& shape = plan.in[0].shape;
         const int axes = normalized_shape(plan.params.as<Settings>(), shape).rank();
         return axes < shape.rank() ? terms : Positions{};
       })
-      .kernel(cpu_kernel({plain_forward, tuned_forward}))
+      .kernel(cpu_kernel({.plain = plain_forward, .tuned = tuned_forward, .as_stored = whole}))
       .on_gpu()
       .flops(flops_per_input(is_fused ? 5 : 4))
       .accuracy(Accuracy::summed(4))
-      .gradient({.kernel = cpu_kernel({plain_backward<false>, tuned_backward}),
+      .gradient({.kernel = cpu_kernel(
+                     {.plain = plain_backward<false>, .tuned = tuned_backward, .as_stored = whole}),
                  .reads = is_fused ? Reads{{2}, {1}} : Reads{.inputs = {0, 1}},
                  .flops = flops_per_input(is_fused ? 10 : 9),
                  .accuracy = Accuracy::summed(16),

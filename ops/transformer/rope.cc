@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "ops/common/broadcast.h"
 #include "ops/common/parallel.h"
@@ -40,8 +41,15 @@ void infer(Inference& inference) {
 }
 
 /// Serves both passes.
-template <class T>
-void turn_rows(Call& call, void (*loop)(const Turn<T>&)) {
+template <class Array, class T>
+void turn_rows(Call& call, void (*loop)(const Turn<Array, T>&)) {
+  const auto array = [](const Tensor& tensor) -> Array {
+    if constexpr (std::is_pointer_v<Array>) {
+      return tensor.as<T>();
+    } else {
+      return tensor;
+    }
+  };
   const Tensor& from = call.is_backward ? call.out_grad[0] : call.in[kInput];
   const Tensor& to = call.is_backward ? call.in_grad[kInput] : call.out[0];
   const int64_t width = from.shape.back();
@@ -49,24 +57,25 @@ void turn_rows(Call& call, void (*loop)(const Turn<T>&)) {
   const Strides tables = table_rows(call);
   const bool interleaved = call.params<Settings>().interleaved;
   parallel_for(from.size() / width, grain_for(width), [&](int64_t begin, int64_t end) {
+    const Array source = array(from);
+    const Array target = array(to);
+    const T* cos = call.in[kCos].as<T>();
+    const T* sin = call.in[kSin].as<T>();
+    const T sign = call.is_backward ? -1 : 1;
     for (int64_t row = begin; row < end; ++row) {
       const int64_t angles = tables.offset(row) * pairs;
-      const Turn<T> turn = {from.as<T>() + row * width,
-                            call.in[kCos].as<T>() + angles,
-                            call.in[kSin].as<T>() + angles,
-                            to.as<T>() + row * width,
-                            pairs,
-                            interleaved,
-                            call.is_backward ? T(-1) : T(1)};
-      loop(turn);
-      std::copy(turn.from + 2 * pairs, turn.from + width, turn.to + 2 * pairs);
+      loop({source + row * width, cos + angles, sin + angles, target + row * width, pairs,
+            interleaved, sign});
+      if (2 * pairs == width) continue;
+      const int64_t rest = row * width + 2 * pairs;
+      std::memmove(to.address(rest), from.address(rest), (width - 2 * pairs) * size_of(to.dtype));
     }
   });
 }
 
 /// With `kTerms`, it gives the sizes of the terms in place of the results.
 template <bool kTerms>
-void plain_turn(const Turn<double>& turn) {
+void plain_turn(const Turn<double*, double>& turn) {
   const auto term = [](double value) { return kTerms ? std::abs(value) : value; };
   for (int64_t i = 0; i < turn.pairs; ++i) {
     const int64_t first = turn.interleaved ? 2 * i : i;
@@ -78,12 +87,13 @@ void plain_turn(const Turn<double>& turn) {
 }
 
 Op declaration() {
-  const Kernel kernel = cpu_kernel({[](Call& call) { turn_rows(call, plain_turn<false>); },
-                                    [](Call& call) {
-                                      turn_rows(call, active_loop());
-                                      call.impl = simd::active_name();
-                                      return true;
-                                    }});
+  const Kernel kernel = mapping_kernel(
+      [](Call& call) { turn_rows(call, plain_turn<false>); },
+      [](Call& call) {
+        turn_rows(call, active_loop(call.dtype(), call.params<Settings>().interleaved));
+        call.impl = simd::active_name();
+        return true;
+      });
   const Kernel terms = [](Call& call) { turn_rows(call, plain_turn<true>); };
   Op op("rope", "transformer",
         "Rotary position embedding: turns pairs of elements on the last axis by given angles.");

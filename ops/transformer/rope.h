@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "ops/common/broadcast.h"
+#include "ops/common/floats.h"
 #include "runtime/call.h"
 
 namespace opperf::rope {
@@ -23,19 +24,19 @@ struct Settings {
 Strides table_rows(const Call& call);
 
 /// One vector, and the angles of its pairs.
-template <class T>
+template <class Array, class T>
 struct Turn {
-  const T* from;
+  Array from;
   const T* cos;
   const T* sin;
-  T* to;
+  Array to;
   int64_t pairs;
   bool interleaved;
   T sign;  ///< -1 turns backwards, which gives the gradient
 };
 
-using TurnLoop = void (*)(const Turn<float>&);
+using TurnLoop = void (*)(const Turn<Floats, float>&);
 /// That of the active SIMD target.
-TurnLoop active_loop();
+TurnLoop active_loop(DType dtype, bool interleaved);
 
 }  // namespace opperf::rope

@@ -63,8 +63,13 @@ TEST(HalfProduct, RoundsTheExactSumOnceInEveryLayout) {
 }
 
 TEST(HalfProduct, AddsTheBiasBeforeRounding) {
-  for (const auto& [m, n, k] : std::vector<std::array<int64_t, 3>>{
-           {1, 1, 9}, {3, 200, 130}, {40, 1, 33}, {20, 1001, 1100}, {310, 290, 40}}) {
+  for (const auto& [m, n, k] : std::vector<std::array<int64_t, 3>>{{1, 1, 9},
+                                                                   {3, 200, 130},
+                                                                   {40, 1, 33},
+                                                                   {20, 1001, 1100},
+                                                                   {310, 290, 40},
+                                                                   {6, 2, 256},
+                                                                   {32, 7, 4133}}) {
     expect_exact("FullyConnected", {{m, k}, {n, k}, {n}}, cat("num_hidden=", n));
   }
 }
