@@ -207,6 +207,21 @@ def test_torch_compile_runs_the_table_and_says_if_its_code_is_scalar(tmp_path, i
     assert any("without vector instructions" in note for note in result["notes"]) == is_scalar
 
 
+def test_the_compiled_side_gets_an_optimizers_formula_and_its_own_overhead():
+    steps = {
+        "sgd_mom_update": "momentum=0.9,wd=0.1",
+        "nag_mom_update": "momentum=0.9,wd=0.1",
+        "adam_update": "wd=0.1",
+        "mp_adamw_update": "step=3",
+    }
+    cases = [f"{name}(weight=8x64,lr=0.1,{more})" for name, more in steps.items()]
+    sides = providers(f"torch:{torch_python()}", f"torch-compile:{torch_python()}")
+    run = json.loads(opperf(*cases, "-r", "1", "-f", "json", *sides).stdout)
+    assert [result["forward"]["check"] for result in run["results"]] == ["passed"] * 8
+    eager, compiled = (side["call_overhead_ns"] for side in run["sides"])
+    assert compiled > 2 * eager
+
+
 def test_a_problem_may_have_float8_inputs(tmp_path):
     problem = """
         import torch

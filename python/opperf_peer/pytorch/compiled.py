@@ -1,8 +1,12 @@
 """The side `torch-compile`: the calls of the table, each compiled for its case."""
 
+import functools
+
+import torch
+
 from .. import compiling
 from ..case import Case
-from ..provider import Function, Provider, require
+from ..provider import Function, Provider, overhead_ns, require
 from . import side
 
 # A case is set up many times over, for its sets of operands and its paired turns.
@@ -24,5 +28,10 @@ class _CompiledWorkload(side.TorchWorkload):
         return "inductor " + (compiling.vector_instructions() or "scalar")
 
 
+def _call_overhead_ns() -> float:
+    return overhead_ns(functools.partial(compiling.compiled(torch.relu), torch.ones(1)))
+
+
 def open_provider() -> Provider:
-    return side.open_provider()._replace(prepare=_CompiledWorkload)
+    eager = side.open_provider()
+    return eager._replace(prepare=_CompiledWorkload, call_overhead_ns=_call_overhead_ns)

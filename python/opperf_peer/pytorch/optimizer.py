@@ -1,6 +1,7 @@
 """Optimizer steps: PyTorch's fused kernels where they compute our rule, and else its usual ones.
 
-The fused kernels work in place, so they get a copy of the weight.
+The fused kernels work in place, so they get a copy of the weight. `torch.compile` cannot trace them,
+and gets the formula.
 """
 
 from functools import partial
@@ -28,12 +29,16 @@ def _decayed(case: Case) -> Function:
     return (lambda w, g: torch.add(g, w, alpha=decay)) if decay else lambda w, g: g
 
 
+def _either(fused: Function, formula: Function) -> Function:
+    return lambda *lists: (formula if torch.compiler.is_compiling() else fused)(*lists)
+
+
 def _can_fuse_sgd(case: Case) -> bool:
     """On the CPU, PyTorch 2.13's fused kernel leaves 16-bit weights as they were."""
     return bool(dtype_of(case.outputs[0]).itemsize > 2 or case.gpu is not None)
 
 
-def _sgd_step(rate: float, decay: float, momentum: float | None) -> Function:
+def _fused_sgd_step(rate: float, decay: float, momentum: float | None) -> Function:
     # Our state is the step itself, which is what PyTorch's becomes with these two numbers.
     rule = {"lr": -1.0, "dampening": 1 + rate} if momentum else {"lr": rate, "dampening": 0.0}
     return partial(
@@ -58,6 +63,10 @@ def _unfused_sgd_step(rate: float, decay: float, momentum: float | None) -> Func
             torch._foreach_add_(weights, states)
 
     return step
+
+
+def _sgd_step(*rule: Any) -> Function:
+    return _either(_fused_sgd_step(*rule), _unfused_sgd_step(*rule))
 
 
 @maps(
@@ -115,7 +124,16 @@ def _adam(case: Case) -> Call:
         maximize=False,
     )
 
+    rate, decay, beta1, beta2, epsilon = (
+        case[k] for k in ("lr", "wd", "beta1", "beta2", "epsilon")
+    )
+
     def step(w: Tensor, g: Tensor, mean: Tensor, var: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():
+            g = g + decay * w
+            mean.lerp_(g, 1 - beta1)
+            var.lerp_(g * g, 1 - beta2)
+            return w.sub_(rate * mean / (var.sqrt() + epsilon))
         fused([w], [g], [mean], [var], [], steps)
         return w
 
@@ -129,11 +147,21 @@ def _adamw(case: Case) -> Call:
     options = {name: case[name] for name in ("lr", "beta1", "beta2", "weight_decay", "eps")}
     fused = partial(torch._fused_adamw_, **options, amsgrad=False, maximize=False)
 
+    rate, beta1, beta2, decay, epsilon = options.values()
+    first, second = (1 - beta ** case["step"] for beta in (beta1, beta2))
+
+    def formula(w: Tensor, g: Tensor, mean: Tensor, var: Tensor) -> None:
+        mean.lerp_(g, 1 - beta1)
+        var.lerp_(g * g, 1 - beta2)
+        w.mul_(1 - rate * decay).sub_(rate / first * mean / ((var / second).sqrt() + epsilon))
+
+    update = _either(lambda *x: fused(*([each] for each in x), [], steps), formula)
+
     def step(w: Tensor, g: Tensor, mean: Tensor, var: Tensor, master: Tensor = None) -> Tensor:
         if master is None:
-            fused([w], [g], [mean], [var], [], steps)
+            update(w, g, mean, var)
             return w
-        fused([master], [g.float()], [mean], [var], [], steps)
+        update(master, g.float(), mean, var)
         return w.copy_(master)
 
     return Call(step, converting(torch.clone), in_place=True)
@@ -141,10 +169,8 @@ def _adamw(case: Case) -> Call:
 
 def _fused_nesterov(case: Case) -> Call:
     """PyTorch's state is a sum of gradients, and ours is -lr times that."""
-    rate = case["lr"]
-    fused = partial(
-        _sgd_step(rate, case["wd"], case["momentum"]), lr=rate, dampening=0.0, nesterov=True
-    )
+    rate, decay, momentum = case["lr"], case["wd"], case["momentum"]
+    fused = partial(_fused_sgd_step(rate, decay, momentum), lr=rate, dampening=0.0, nesterov=True)
     states: list[Tensor] = []
 
     def operands(w: Tensor, g: Tensor, mom: Tensor) -> list[Tensor]:
@@ -152,6 +178,9 @@ def _fused_nesterov(case: Case) -> Call:
         return [w.clone(), g, states[1]]
 
     def step(w: Tensor, g: Tensor, sums: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():
+            g = g + decay * w
+            return w.sub_(rate * (g + momentum * sums.mul_(momentum).add_(g)))
         fused([w], [g], [sums])
         return w
 
