@@ -1,5 +1,9 @@
 // An operator whose GPU kernels take a known time, for gpu_targets.py.
+// OPPERF_PLANTED_SHARE=0.05 makes them 5% longer.
+#include <cstdlib>
+
 #include "runtime/gpu.h"
+#include "runtime/parse.h"
 #include "runtime/registry.h"
 
 namespace opperf {
@@ -17,7 +21,10 @@ struct DurationParams {
 
 void spin(Call& call) {
   const auto& p = call.params<DurationParams>();
-  gpu_backend().enqueue(0, {GpuProbe::Kind::spin, call.is_backward ? p.backward_ns : p.forward_ns});
+  static const char* const share = std::getenv("OPPERF_PLANTED_SHARE");
+  const auto ns = static_cast<double>(call.is_backward ? p.backward_ns : p.forward_ns);
+  const double factor = 1 + (share != nullptr ? parse_real(share) : 0);
+  gpu_backend().enqueue(0, {GpuProbe::Kind::spin, static_cast<int64_t>(ns * factor)});
   call.impl = "spin";
 }
 

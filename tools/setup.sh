@@ -57,24 +57,36 @@ install_build_packages() {
 find_conda() { type -P micromamba || type -P mamba || type -P conda; }
 find_nvcc() { command -v nvcc || command -v "${CUDA_HOME:-/usr/local/cuda}/bin/nvcc"; }
 has_gpu() { [[ $(nvidia-smi -L 2>/dev/null) == GPU* ]]; }
-# has_cudnn NVCC
-has_cudnn() {
-  local toolkit
-  toolkit=$(dirname "$(readlink -f "$1")")/..
-  compgen -G "$toolkit/include/cudnn.h" >/dev/null || compgen -G '/usr/include/cudnn.h' >/dev/null ||
-    compgen -G '/usr/include/*/cudnn.h' >/dev/null
+
+# suits_cuda_module NVCC: otherwise it prints what the module needs. cmake/cuda.cmake has the same versions.
+suits_cuda_module() {
+  local release header
+  release=$("$1" --version | sed -n 's/.*release \([0-9.]*\).*/\1/p')
+  if ! printf '12.8\n%s\n' "$release" | sort -CV; then
+    echo "CUDA 12.8 or later, and $1 is ${release:-of no known version}"
+    return 1
+  fi
+  for header in {"$(dirname "$(readlink -f "$1")")/../include",/usr/include,/usr/include/*}/cudnn_version.h; do
+    [[ -f $header ]] || continue
+    release=$(sed -n 's/^#define CUDNN_MAJOR *//p' "$header")
+    ((release >= 9)) && return 0
+    echo "cuDNN 9 or later, and $header is of version $release"
+    return 1
+  done
+  echo "the headers of cuDNN 9 or later"
+  return 1
 }
 
-# Sets `cuda_options` for CMake from OPPERF_CUDA: on, off, or auto, which is on with a GPU, nvcc and cuDNN.
+# Sets `cuda_options` for CMake from OPPERF_CUDA: on, off, or auto, which is on with a GPU and a toolkit that suits.
 choose_cuda() {
-  local nvcc wanted=${OPPERF_CUDA:-auto}
+  local nvcc needed wanted=${OPPERF_CUDA:-auto}
   cuda_options=(-DOPPERF_CUDA=OFF)
   case "${wanted,,}" in
     off | 0) return 0 ;;
     on | 1) nvcc=$(find_nvcc) || die "OPPERF_CUDA=on needs nvcc, from the CUDA Toolkit" ;;
     auto)
       has_gpu && nvcc=$(find_nvcc) || return 0
-      has_cudnn "$nvcc" || { say "building without the CUDA module, which needs cuDNN's headers" && return 0; }
+      needed=$(suits_cuda_module "$nvcc") || { say "building without the CUDA module, which needs $needed" && return 0; }
       ;;
     *) die "OPPERF_CUDA is \"$wanted\", not one of on, off, auto" ;;
   esac
