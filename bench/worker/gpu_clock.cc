@@ -19,13 +19,21 @@ constexpr double kThrottledShare = 0.75;
 constexpr std::chrono::milliseconds kRecovery{20};
 /// Waiting for an idle GPU takes a few microseconds.
 constexpr double kIdleWaitNs = 20'000;
+/// A GPU that was idle may take so much longer than one that was held.
+constexpr double kUnheldFactor = 1.25;
+/// Less than any kernel adds to the time between two events.
+constexpr double kShortestKernelNs = 300;
 
 }  // namespace
 
-GpuSpan GpuClock::measure(const Step& prepare, const Step& calls, double hold_ns) {
+void GpuClock::make_ready(const Step& prepare) {
   prepare();
   if (is_cold_) timer_.empty_cache();
   timer_.synchronize();
+}
+
+GpuSpan GpuClock::measure(const Step& prepare, const Step& calls, double hold_ns) {
+  make_ready(prepare);
   if (on_the_wall_) {
     return {.device_ns = wall_ns([&] {
               calls();
@@ -63,6 +71,19 @@ GpuSpan GpuClock::without_launches(const Step& prepare, const Step& calls) {
   // A host that is merely interrupted does not outlast the hold that often.
   holds_ = false;
   return measure(prepare, calls, 0);
+}
+
+void GpuClock::look_for_other_streams(const Step& prepare, const Step& calls) {
+  for (int attempt = 0; attempt < 2 * kAttempts; ++attempt) {
+    const double seen_ns = without_launches(prepare, calls).device_ns;
+    if (on_the_wall_) return;
+    if (seen_ns < cost_ns() + kShortestKernelNs) continue;
+    make_ready(prepare);
+    calls();
+    // What is left after the launches cannot take longer than all that the events saw.
+    if (wall_ns([&] { timer_.synchronize(); }) < kIdleWaitNs + kUnheldFactor * seen_ns) return;
+  }
+  on_the_wall_ = true;
 }
 
 double GpuClock::elapsed_ns(const Step& prepare, const Step& calls) {

@@ -33,12 +33,17 @@ class GpuClock {
 
   /// It may go through both steps again, if a sample has to be discarded.
   double elapsed_ns(const Step& prepare, const Step& calls);
+  /// Another stream is not held, so its work may be over before the first event. If there is such
+  /// work, the samples after this are taken on the wall. It needs one sample before it.
+  void look_for_other_streams(const Step& prepare, const Step& calls);
+  size_t sample_count() const { return spans_.size(); }
   /// What the events add to a sample.
   double cost_ns();
   /// About the last `count` samples. The launch time is that of a whole sample.
   GpuNotes notes(size_t count) const;
 
  private:
+  void make_ready(const Step& prepare);
   GpuSpan measure(const Step& prepare, const Step& calls, double hold_ns);
   GpuSpan without_launches(const Step& prepare, const Step& calls);
 

@@ -221,7 +221,9 @@ double TimedPass::time_calls(std::optional<uint64_t> key, Observer* observer) {
       renew(key);
       if (observer != nullptr) observer->begin();
     };
-    elapsed = gpu_clock_->elapsed_ns(prepare, [&] { calls(0, sets_.size()); });
+    const auto all_calls = [&] { calls(0, sets_.size()); };
+    if (gpu_clock_->sample_count() == 1) gpu_clock_->look_for_other_streams(prepare, all_calls);
+    elapsed = gpu_clock_->elapsed_ns(prepare, all_calls);
     if (observer != nullptr) observer->end();
     cost = gpu_clock_->cost_ns();
   } else {

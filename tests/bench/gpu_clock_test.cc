@@ -15,6 +15,7 @@ struct ScriptedGpu : GpuTimer {
 
   GpuSpan time(const std::function<void()>& calls, double hold_ns) override {
     calls();
+    if (hold_ns > 0 && outlasts_other_stream) other_stream = {};
     log += hold_ns > 0 ? 'H' : 'U';
     longest_hold_ns = std::max(longest_hold_ns, hold_ns);
     const GpuSpan span = spans.front();
@@ -29,6 +30,7 @@ struct ScriptedGpu : GpuTimer {
   std::string log;
   double longest_hold_ns = 0;
   std::chrono::milliseconds other_stream{};  ///< the work that is queued there
+  bool outlasts_other_stream = false;        ///< the hold does
 };
 
 std::vector<double> times(
@@ -44,6 +46,27 @@ TEST(GpuClock, WorkOnAnotherStreamIsInsideTheTime) {
   const auto launch_elsewhere = [&] { gpu.other_stream = std::chrono::milliseconds(2); };
   for (const double time : times(clock, 6, launch_elsewhere)) EXPECT_GE(time, 2e6);
   EXPECT_EQ(clock.notes(2).timer, "wall");
+}
+
+/// The timer that a pass gets, if the events see `seen_ns` of each sample and 1000 ns of none.
+std::string timer_for(double seen_ns, std::chrono::milliseconds elsewhere) {
+  ScriptedGpu gpu({{seen_ns}, {1000}, {1000}, {1000}, {seen_ns}});
+  gpu.outlasts_other_stream = true;
+  GpuClock clock(gpu, {.ctx = "gpu"});
+  const auto calls = [&] { gpu.other_stream = elsewhere; };
+  times(clock, 1, calls);
+  EXPECT_EQ(clock.cost_ns(), 1000);
+  clock.look_for_other_streams([] {}, calls);
+  EXPECT_GE(times(clock, 1, calls)[0], std::chrono::nanoseconds(elsewhere).count());
+  return clock.notes(1).timer;
+}
+
+TEST(GpuClock, FindsWorkThatAnotherStreamDoesDuringTheHold) {
+  using std::chrono_literals::operator""ms;
+  EXPECT_EQ(timer_for(50'000, 0ms), "held");
+  EXPECT_EQ(timer_for(50'000, 2ms), "wall");
+  // It is over as soon as it is launched, but the events see nothing.
+  EXPECT_EQ(timer_for(1010, 0ms), "wall");
 }
 
 TEST(GpuClock, WarmsUpBeforeItHoldsAndReportsTheLaunchesApart) {
