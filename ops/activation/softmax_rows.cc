@@ -350,7 +350,7 @@ void softmax_rows(Call& call, const Softmax& softmax) {
       const int64_t start = row * width;
       const int64_t n = lengths != nullptr ? lengths[row] : width;
       const Floats out = result + start;
-      loop({x + start, head + start, out,
+      loop({x + start, advanced(head, start), out,
             has_rooms ? rooms + part * pitch : static_cast<float*>(out.data),
             std::min(rows, end - row), n, width, static_cast<float>(softmax.scale)});
       if (n < width) std::memset((out + n).data, 0, (width - n) * out.element_bytes());

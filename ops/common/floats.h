@@ -9,7 +9,7 @@
 namespace opperf {
 
 /// Points to elements of float32, float16 or bfloat16, with which a SIMD loop computes as floats;
-/// see floats-inl.h. It may be null, and then stays so.
+/// see floats-inl.h. It may be null.
 struct Floats {
   void* data = nullptr;
   DType dtype = DType::float32;
@@ -22,7 +22,7 @@ struct Floats {
   explicit operator bool() const { return data != nullptr; }
   int64_t element_bytes() const { return dtype == DType::float32 ? 4 : 2; }
   Floats operator+(int64_t offset) const {
-    return {data != nullptr ? static_cast<char*>(data) + offset * element_bytes() : nullptr, dtype};
+    return {static_cast<char*>(data) + offset * element_bytes(), dtype};
   }
   /// The first element over and over, as far as four bytes hold it.
   uint32_t repeated_bits() const {
@@ -35,6 +35,9 @@ struct Floats {
     return static_cast<const Float16*>(data)[i].value();
   }
 };
+
+/// `array + offset`, or null for null.
+inline Floats advanced(Floats array, int64_t offset) { return array ? array + offset : array; }
 
 inline bool fits_floats(DType dtype) { return dtype == DType::float32 || is_half(dtype); }
 

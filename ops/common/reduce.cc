@@ -15,7 +15,7 @@ constexpr int64_t kFinishBlock = 1024;
 
 Reduction moved(Reduction job, int64_t offset, int64_t group) {
   job.x = job.x + offset;
-  job.weights = job.weights + offset;
+  job.weights = advanced(job.weights, offset);
   job.centers = advanced(job.centers, group);
   job.first += group;
   job.second = advanced(job.second, group);

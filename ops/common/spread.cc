@@ -7,8 +7,8 @@ namespace {
 
 Spread moved(Spread job, int64_t offset, int64_t group) {
   job.out = job.out + offset;
-  job.x = job.x + offset;
-  job.y = job.y + offset;
+  job.x = advanced(job.x, offset);
+  job.y = advanced(job.y, offset);
   for (const float*& factor : job.factors) factor = advanced(factor, group);
   return job;
 }

@@ -67,7 +67,7 @@ bool Update::is_plain() const {
 
 void Update::run(int64_t first, int64_t grad_first, int64_t count) const {
   if (is_plain()) return run_plain(*this, first, grad_first, count);
-  const auto from = [first](Floats whole) { return whole + first; };
+  const auto from = [first](Floats whole) { return advanced(whole, first); };
   const fn::UpdateSpan<Floats> span{.weight = from(weight),
                                     .grad = Floats(grad) + grad_first,
                                     .states = {from(states[0]), from(states[1]), from(states[2])},

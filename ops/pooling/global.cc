@@ -132,7 +132,7 @@ void pool_planes(const Call& call, const Pooling& pooling, int64_t begin, int64_
     if (call.is_backward) return is_max ? &global_max_backward<T> : &global_sum_backward<T>;
     return is_max ? &global_max<T> : &global_sum<T>;
   });
-  loop({.x = Floats(call.in[0]) + begin * pixels,
+  loop({.x = advanced(Floats(call.in[0]), begin * pixels),
         .dx = call.is_backward ? Floats(call.in_grad[0]) + begin * pixels : Floats(),
         .y = (call.is_backward ? call.out_grad : call.out)[0].as<float>() + begin,
         .count = end - begin,

@@ -90,7 +90,7 @@ HWY_FLATTEN void differentiate_row(const Call& call, const Rows& rows, int64_t a
   }
   if (!rows.gradient) return;
   const Floats dx = Floats(rows.gradient) + at;
-  const Floats twin = Floats(rows.twin) + at;
+  const Floats twin = advanced(Floats(rows.twin), at);
   const Floats through_sum = rows.is_fused ? Floats(call.out_grad[1]) + at : Floats();
   const Vec slope(-total / static_cast<double>(n));
   for_each_vector(0, n, [&](int64_t i, auto lanes) HWY_ATTR {
