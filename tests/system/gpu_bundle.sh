@@ -24,7 +24,7 @@ export OPPERF_CUDA_MODULE=$build_folder/tests/libopperf_simulated.so
 opperf-gpu/gpu-check verify -- relu softmax
 if opperf-gpu/gpu-check verify --limit 3 >summary; then die "gpu-check passed without finishing"; fi
 grep -F "verify-float32 out of time" summary
-grep -qF '"complete": false' gpu-results/verify-float32.json || die "the partial results are gone"
+grep -qF '"complete":false' gpu-results/verify-float32.json || die "the partial results are gone"
 # A simulated GPU misses the targets, but each of their cases must be timed.
 LD_LIBRARY_PATH=$work/opperf-gpu/lib \
   python3 opperf-gpu/benchmarks/gpu_targets.py --build opperf-gpu --side 64 >targets || true
