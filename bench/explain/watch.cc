@@ -23,7 +23,8 @@ class Stage {
  public:
   Stage(const Subject& subject, const Side& side, const Launch& launch, double seconds)
       : limit_{seconds} {
-    Layout layout = OperandStore(subject.options.seed).lay_out(subject.chosen, memory_);
+    Layout layout =
+        OperandStore(subject.options.seed, subject.options.device).lay_out(subject.chosen, memory_);
     address_to(side, subject.chosen, subject.options, subject.threads, layout);
     silence_absent_outputs(layout);
     WorkerProcess& process = process_.emplace(launch, memory_);

@@ -42,7 +42,7 @@ class Trial {
         result_(result),
         seed_(derive_seed(options_.seed, chosen.id)),
         layout_(options.verify ? Layout(chosen, plan_, worker.memory())
-                               : timed_layout(chosen, worker.memory())),
+                               : timed_layout(chosen, worker.memory(), options.device)),
         limit_{options_.timeout_seconds} {
     address_to(worker.side(), chosen, options, result.threads, layout_);
     if (options_.check.mode == CheckOptions::Mode::off) return;

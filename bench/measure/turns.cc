@@ -35,7 +35,7 @@ Turns::Turns(const Contest& contest, std::vector<Item>& items)
     : contest_(contest),
       options_(contest.runner.options()),
       items_(items),
-      operands_(options_.seed),
+      operands_(options_.seed, options_.device),
       budget_(contest.policy.time_budget_seconds) {
   for (const reports::Bout& bout : contest.store.bouts())
     journalled_[{bout.key, bout.backward}].push_back(bout);

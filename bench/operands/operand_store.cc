@@ -8,11 +8,11 @@
 
 namespace opperf::bench {
 
-OperandStore::OperandStore(uint64_t seed)
-    : seed_(seed), room_(std::min(available_memory() / 8, int64_t{4} << 30)) {}
+OperandStore::OperandStore(uint64_t seed, Device device)
+    : seed_(seed), device_(device), room_(std::min(available_memory() / 8, int64_t{4} << 30)) {}
 
 Layout OperandStore::lay_out(const Case& chosen, SharedMemory& memory) {
-  Layout layout = timed_layout(chosen, memory, 2);
+  Layout layout = timed_layout(chosen, memory, device_, 2);
   // It never shrinks: a worker keeps what it has mapped.
   if (layout.end() > memory.size() || memory.size() == 0) memory.resize(layout.end());
   if (const auto kept = kept_.find(&chosen); kept != kept_.end()) {

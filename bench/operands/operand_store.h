@@ -11,7 +11,7 @@ namespace opperf::bench {
 /// are kept, as far as memory allows.
 class OperandStore {
  public:
-  explicit OperandStore(uint64_t seed);
+  OperandStore(uint64_t seed, Device device);
 
   /// Puts the case's inputs and output gradients into the memory, with records for two sides.
   /// Throws `OutOfMemory` or `Fault`.
@@ -19,6 +19,7 @@ class OperandStore {
 
  private:
   uint64_t seed_;
+  Device device_;
   int64_t room_;
   std::map<const Case*, std::pair<worker::CaseSpec, std::vector<std::byte>>> kept_;
 };

@@ -160,9 +160,10 @@ bool varies(const Layout& layout) {
   });
 }
 
-Layout timed_layout(const Case& chosen, const SharedMemory& memory, int sides) {
+Layout timed_layout(const Case& chosen, const SharedMemory& memory, Device device, int sides) {
   Layout layout(chosen, chosen.plan, memory, {.is_timed = true});
   worker::CaseSpec& spec = layout.spec();
+  spec.ctx = to_text(device);
   spec.records = sides * (spec.record_bytes > kHugeRecordBytes ? 1 : worker::most_calls(spec) + 1);
   return layout;
 }

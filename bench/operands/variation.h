@@ -5,8 +5,8 @@
 
 namespace opperf::bench {
 
-/// With room for the calls that each of so many sides keeps.
-Layout timed_layout(const Case& chosen, const SharedMemory& memory, int sides = 1);
+/// With room for the calls that each of so many sides keeps. A GPU takes more in a row.
+Layout timed_layout(const Case& chosen, const SharedMemory& memory, Device device, int sides = 1);
 
 /// For values from the domain. Those of a sparse tensor keep their places.
 worker::Variation variation_for(const Domain& domain, DType dtype, bool is_sparse = false);

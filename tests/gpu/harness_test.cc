@@ -29,6 +29,11 @@ TEST_F(Harness, HoldsTheStreamAndRecordsHowItTimed) {
   }
 }
 
+TEST_F(Harness, HasRoomToCheckMoreCallsInARowThanACpuTakes) {
+  const reports::Run timed = run(kRun + "'identity(data=64x64)' -f json").json();
+  EXPECT_EQ(timed.results.at(0).forward.check, "passed");
+}
+
 TEST_F(Harness, TimesACallThatWaitsInAnotherWayAndSaysSo) {
   const Outcome outcome = run(kRun + "'_gpu_waits(data=1000)' -o waits.json");
   ASSERT_EQ(outcome.code, 0) << outcome.err;
