@@ -35,3 +35,9 @@ def test_links_lead_somewhere():
 def test_the_readme_names_every_page():
     named = {target for target, _ in links(ROOT / "README.md")}
     assert {page.resolve() for page in ROOT.glob("docs/*.md")} <= named
+
+
+def test_the_readme_names_every_guide():
+    named = {target for target, _ in links(ROOT / "README.md")}
+    guides = {guide.resolve() for guide in ROOT.glob("docs/guides/*.md")}
+    assert guides and guides <= named
