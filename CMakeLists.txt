@@ -3,24 +3,36 @@ project(opperf VERSION 0.1.0 LANGUAGES C CXX)
 
 option(OPPERF_CUDA "Build the CUDA module" OFF)
 option(OPPERF_TESTS "Build the tests and the benchmarks" ON)
+set(OPPERF_SIMD_TARGETS all CACHE STRING "The instruction sets to compile kernels for: all, avx2 or avx512")
 set(OPPERF_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/simd.cmake)
+include(cmake/unity.cmake)
 include(cmake/embed_configs.cmake)
 include(cmake/embed_page.cmake)
 
 # Sources are found by folder, so that a new operator needs no edit outside its family.
 file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS runtime/*.cc ops/*.cc)
-add_library(opperf_runtime SHARED ${runtime_sources})
+opperf_take_simd(simd_sources runtime_sources)
+opperf_unite(runtime_sources ${runtime_sources})
+add_library(opperf_runtime SHARED ${runtime_sources} ${simd_sources})
 set_target_properties(opperf_runtime PROPERTIES OUTPUT_NAME opperf)
 target_link_libraries(opperf_runtime
   PUBLIC Threads::Threads dlpack::dlpack
   PRIVATE opperf_kernel_libraries PkgConfig::lapacke nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+# Each SIMD source is compiled apart, and would spend much of its time on these.
+target_precompile_headers(opperf_runtime PRIVATE
+  <algorithm> <array> <atomic> <cmath> <functional> <map> <memory> <mutex> <numeric> <optional> <span> <string>
+  <unordered_map> <vector>)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_precompile_headers(opperf_runtime PRIVATE <immintrin.h>)
+endif()
 # On x86, GCC interleaves the independent vectors of an unrolled loop only if asked to.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT OPPERF_SANITIZE)
   file(GLOB interleaved_sources ops/*/cpu.cc ops/activation/leaky_relu.cc ops/activation/softmax_rows.cc)
-  set_source_files_properties(${interleaved_sources} PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+  set_property(SOURCE ${interleaved_sources} APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
 endif()
 # Calls inside the library stay inside it, even beside another library with the same names.
 target_link_options(opperf_runtime PRIVATE -Wl,-Bsymbolic-functions)
@@ -40,7 +52,11 @@ endif()
 
 # A peer's process loads this library alone, so it must bring no OpenMP, oneDNN or BLAS.
 file(GLOB worker_sources CONFIGURE_DEPENDS bench/worker/*.cc)
-add_library(opperf_worker SHARED ${worker_sources})
+set(protocol_source ${PROJECT_SOURCE_DIR}/bench/worker/protocol.cc)
+set(worker_units ${worker_sources})
+list(REMOVE_ITEM worker_units ${protocol_source})
+opperf_unite(worker_units ${worker_units})
+add_library(opperf_worker SHARED ${worker_units} ${protocol_source})
 target_link_libraries(opperf_worker PRIVATE benchmark::benchmark nlohmann_json::nlohmann_json)
 
 # `opperf explain` preloads it. A compiler that knew malloc or memcpy would turn its own into calls of them.
@@ -51,13 +67,16 @@ target_link_options(opperf_counter PRIVATE -Wl,--as-needed)
 
 file(GLOB reports_sources CONFIGURE_DEPENDS reports/*.cc)
 opperf_embed_page(${PROJECT_BINARY_DIR}/page.cc)
+opperf_unite(reports_sources ${reports_sources})
 add_library(opperf_reports STATIC ${reports_sources} ${PROJECT_BINARY_DIR}/page.cc)
 target_link_libraries(opperf_reports PUBLIC fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
 
 file(GLOB_RECURSE bench_sources CONFIGURE_DEPENDS bench/*.cc)
 list(REMOVE_ITEM bench_sources ${worker_sources} ${PROJECT_SOURCE_DIR}/bench/counter/counter.cc)
 opperf_embed_configs(${PROJECT_BINARY_DIR}/configs.cc)
-add_library(opperf_bench STATIC ${bench_sources} ${PROJECT_BINARY_DIR}/configs.cc)
+opperf_take_simd(probe_sources bench_sources)
+opperf_unite(bench_sources ${bench_sources})
+add_library(opperf_bench STATIC ${bench_sources} ${probe_sources} ${PROJECT_BINARY_DIR}/configs.cc)
 target_link_libraries(opperf_bench
   PUBLIC opperf_runtime opperf_worker opperf_reports
   PRIVATE opperf_kernel_libraries nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
@@ -65,17 +84,16 @@ add_dependencies(opperf_bench opperf_counter)
 
 file(GLOB tools_sources CONFIGURE_DEPENDS tools/cli/*.cc)
 list(REMOVE_ITEM tools_sources ${PROJECT_SOURCE_DIR}/tools/cli/main.cc)
+opperf_unite(tools_sources ${tools_sources})
 add_library(opperf_tools STATIC ${tools_sources})
 target_link_libraries(opperf_tools PUBLIC opperf_bench PRIVATE CLI11::CLI11)
 
-set_source_files_properties(bench/machine/machine.cc tools/cli/command_line.cc PROPERTIES COMPILE_DEFINITIONS
-  "OPPERF_VERSION=\"${PROJECT_VERSION}\";OPPERF_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
+target_compile_definitions(opperf_bench PUBLIC
+  OPPERF_VERSION="${PROJECT_VERSION}" OPPERF_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 # Their speed matters less than the time that they take to compile.
-file(GLOB cause_sources bench/explain/*.cc bench/history/*.cc)
-set_source_files_properties(
-  ${cause_sources} ${reports_sources} ${tools_sources} bench/worker/protocol.cc bench/problem/suite_file.cc
-  bench/problem/json_reading.cc bench/verdict/policy_file.cc bench/problem/model.cc bench/measure/graph_run.cc
-  bench/problem/planned_graph.cc bench/problem/problem_case.cc bench/problem/problem_list.cc
+set(untimed_sources ${bench_sources})
+list(FILTER untimed_sources INCLUDE REGEX "bench-(explain|history|measure|problem|verdict)")
+set_source_files_properties(${untimed_sources} ${protocol_source} ${reports_sources} ${tools_sources}
   PROPERTIES COMPILE_OPTIONS -O1)
 
 add_executable(opperf tools/cli/main.cc)

@@ -27,12 +27,13 @@ endif()
 
 # The tests link the same objects with a simulated GPU in place of NVIDIA's libraries.
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/ops/*.cu)
+opperf_unite(cuda_sources ${cuda_sources})
 add_library(opperf_cuda_objects OBJECT ${cuda_sources})
 target_include_directories(opperf_cuda_objects SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
 # Calling a host function from a kernel is only a warning by default.
 target_compile_options(opperf_cuda_objects PRIVATE
   --expt-relaxed-constexpr --extended-lambda --Werror=all-warnings
-  -Xcompiler=-O1,-fwrapv,-Wall,-Wextra,-Wno-missing-field-initializers)
+  -Xcompiler=-O1,-fwrapv,-Wall,-Wextra,-Wno-missing-field-initializers,-Wno-subobject-linkage)
 
 add_library(opperf_cuda MODULE $<TARGET_OBJECTS:opperf_cuda_objects>)
 target_link_libraries(opperf_cuda PRIVATE

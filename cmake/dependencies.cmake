@@ -26,6 +26,3 @@ find_package(nlohmann_json CONFIG REQUIRED)
 add_library(opperf_kernel_libraries INTERFACE)
 target_link_libraries(opperf_kernel_libraries INTERFACE
   OpenMP::OpenMP_CXX DNNL::dnnl PkgConfig::highway PkgConfig::sleef PkgConfig::openblas)
-# The SIMD targets that ops/common/simd.h dispatches to. Each further one would cost build time.
-target_compile_definitions(opperf_kernel_libraries INTERFACE
-  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON|HWY_EMU128|HWY_SCALAR))")

@@ -8,6 +8,10 @@ endif()
 # than the OpenMP one, and a conda environment's libraries would not be found.
 set_target_properties(${installed_targets} PROPERTIES
   INSTALL_RPATH "$ORIGIN/../lib" INSTALL_RPATH_USE_LINK_PATH ON)
+if(SKBUILD AND OPPERF_CUDA)
+  # Where pip puts NVIDIA's wheels.
+  set_property(TARGET opperf_cuda APPEND PROPERTY INSTALL_RPATH $ORIGIN/../../nvidia/cu13/lib $ORIGIN/../../nvidia/cudnn/lib)
+endif()
 install(TARGETS ${installed_targets} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 
 install(DIRECTORY include/opperf DESTINATION include)

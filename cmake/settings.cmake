@@ -14,7 +14,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+  # Without this sloppiness, ccache passes over whatever uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env
+    CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 endif()
 
@@ -23,6 +25,8 @@ include_directories(${PROJECT_SOURCE_DIR})
 # Never -march=native or -ffast-math: a build must run, and be right, on any machine.
 set(opperf_cxx_flags
   -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi
+  # GCC takes a source that another includes (see unity.cmake) for a header.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>
   # Without these, relinking alone can change the speed of a loop by tens of percent.
   -falign-functions=64 -falign-loops=64
   # Integer tensors wrap on overflow.

@@ -30,7 +30,7 @@ std::string left_out(size_t count) {
                      count);
 }
 
-std::string bullets(const std::vector<std::string>& lines, const char* prefix = "") {
+std::string bounded_bullets(const std::vector<std::string>& lines, const char* prefix = "") {
   std::string text;
   for (size_t i = 0; i < lines.size(); ++i) {
     if (text.size() > kMostListBytes) return text + "- " + left_out(lines.size() - i);
@@ -97,9 +97,9 @@ std::string section_of(const Listing& listing, size_t room) {
 std::string decision_markdown(const Run& run, const Decision& decision) {
   const ComparisonView view = view_comparisons(run);
   std::string text = "## opperf " + text_of(run.command) + ": " + text_of(decision.summary) +
-                     "\n\n" + bullets(decision.warnings, "**warning:** ") +
-                     bullets(totals_text(run)) + bullets(view.heading);
-  const std::string ending = "\n" + bullets(view.legend);
+                     "\n\n" + bounded_bullets(decision.warnings, "**warning:** ") +
+                     bounded_bullets(totals_text(run)) + bounded_bullets(view.heading);
+  const std::string ending = "\n" + bounded_bullets(view.legend);
   size_t later = view.listings.size();
   for (const Listing& listing : view.listings) {
     const size_t taken = text.size() + ending.size() + --later * kLeastListingBytes;
@@ -109,8 +109,8 @@ std::string decision_markdown(const Run& run, const Decision& decision) {
 }
 
 std::string view_markdown(const Run& run, const ComparisonView& view) {
-  std::string text =
-      "## opperf " + text_of(run.command) + "\n\n" + bullets(view.heading) + bullets(view.legend);
+  std::string text = "## opperf " + text_of(run.command) + "\n\n" + bounded_bullets(view.heading) +
+                     bounded_bullets(view.legend);
   for (const Listing& listing : view.listings) text += listing_markdown(listing);
   return text;
 }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <span>
 
+#include "reports/remarks.h"
 #include "reports/totals.h"
 #include "reports/units.h"
 
@@ -25,7 +26,6 @@ std::string kernels_text(const Side& side) {
 }
 
 std::string time_text(const Profile& profile) {
-  constexpr size_t kMostNamed = 3;
   std::vector<std::string> shares;
   for (const ProfileRow& row :
        std::span(profile.operators).first(std::min(kMostNamed, profile.operators.size()))) {

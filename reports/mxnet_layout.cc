@@ -125,7 +125,7 @@ std::map<std::string, Cases> cases_by_name(const Run& run) {
   return names;
 }
 
-struct Entry {
+struct MxnetEntry {
   std::string key;
   std::optional<std::string> value;
 };
@@ -144,7 +144,8 @@ std::string device_of(const std::string& ctx) {
 }
 
 /// In the order of their Markdown's columns.
-std::vector<Entry> entries_of(const CaseResult& result, const std::string& name, bool whole_calls) {
+std::vector<MxnetEntry> entries_of(const CaseResult& result, const std::string& name,
+                                   bool whole_calls) {
   const Timing forward = result.forward.timing.value_or(Timing{});
   const Timing backward = result.backward.timing.value_or(Timing{});
   if (whole_calls) {
@@ -225,7 +226,7 @@ std::string to_mxnet_markdown(const Run& run) {
     const std::vector<Condition> varying = conditions_that_vary(cases);
     for (const CaseResult* result : cases) {
       std::vector<std::string> cells = {markdown_escaped(valid_utf8(name))};
-      for (const Entry& entry : entries_of(*result, name, whole_calls))
+      for (const MxnetEntry& entry : entries_of(*result, name, whole_calls))
         cells.push_back(entry.value.value_or("---"));
       cells.insert(whole_calls ? cells.end() : cells.begin() + 1,
                    markdown_escaped(inputs_of(*result, varying, Syntax::python)));

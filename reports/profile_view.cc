@@ -23,12 +23,12 @@ std::optional<double> share_of(const std::optional<double>& part,
   return part && whole && *whole > 0 ? std::optional(*part / *whole) : std::nullopt;
 }
 
-struct Field {
+struct ProfileField {
   Column column;
   std::function<std::string(const ProfileRow&)> text;
 };
 
-std::vector<Field> fields_of(const Profile& profile) {
+std::vector<ProfileField> fields_of(const Profile& profile) {
   using Row = const ProfileRow&;
   double recorded_ns = 0;
   for (Row row : profile.operators) recorded_ns += row.recorded_ns.value_or(0);
@@ -53,8 +53,8 @@ std::vector<Field> fields_of(const Profile& profile) {
 /// Has only the columns in which some row has a value. A node's name stands under its case.
 Listing listing_of(const std::string& title, const Profile& profile,
                    const std::vector<ProfileRow>& rows, bool are_nodes) {
-  std::vector<Field> fields = fields_of(profile);
-  std::erase_if(fields, [&](const Field& field) {
+  std::vector<ProfileField> fields = fields_of(profile);
+  std::erase_if(fields, [&](const ProfileField& field) {
     return std::ranges::all_of(rows, [&](const ProfileRow& row) {
       const std::string text = field.text(row);
       return text.empty() || text == "-" || text == "1";
@@ -65,10 +65,10 @@ Listing listing_of(const std::string& title, const Profile& profile,
   fields.push_back({{are_nodes ? "case" : "operator"},
                     [](const ProfileRow& row) { return row.id.value_or(row.op.value_or("")); }});
   Listing listing{title};
-  for (const Field& field : fields) listing.columns.push_back(field.column);
+  for (const ProfileField& field : fields) listing.columns.push_back(field.column);
   for (const ProfileRow& row : rows) {
     Entry& entry = listing.entries.emplace_back();
-    for (const Field& field : fields) entry.cells.push_back(field.text(row));
+    for (const ProfileField& field : fields) entry.cells.push_back(field.text(row));
     if (are_nodes && !names_beside) entry.notes = {row.name};
   }
   return listing;

@@ -12,7 +12,6 @@ namespace {
 
 /// So many cases with equal words each get a line of their own.
 constexpr size_t kFew = 2;
-constexpr size_t kMostNamed = 3;
 
 /// Reads `KIND: ID PLACE: TEXT`.
 struct Remark {

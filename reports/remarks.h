@@ -5,6 +5,9 @@
 
 namespace opperf::reports {
 
+/// A sentence names so many items of a list at most.
+inline constexpr size_t kMostNamed = 3;
+
 /// A line that counts the cases that were shrunk, and one that names the degenerate problems.
 std::vector<std::string> caveats_of(const Run& run);
 /// The same for one case: `shrunk`, `degenerate`, both or nothing.

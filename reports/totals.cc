@@ -5,12 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "reports/remarks.h"
 #include "reports/units.h"
 
 namespace opperf::reports {
 namespace {
-
-constexpr size_t kMostNamed = 3;
 
 /// How often the model runs each pass of each case.
 class Counts {

@@ -32,13 +32,16 @@ GpuBackend* load_module() {
   if (access(path.c_str(), F_OK) != 0) {
     // The second file is how Windows shows a GPU to Linux.
     const bool has_driver = access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0;
-    fail("this build has no CUDA module", has_driver
-                                              ? "; install nvcc and build with OPPERF_CUDA=on"
-                                              : ", and this machine has no NVIDIA GPU or driver");
+    fail("this build has no CUDA module",
+         has_driver ? "; build with OPPERF_CUDA=on, or install a wheel from tools/wheel --cuda"
+                    : ", and this machine has no NVIDIA GPU or driver");
   }
   void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = module != nullptr ? dlsym(module, "opperf_cuda_module") : nullptr;
-  if (entry == nullptr) fail("the CUDA module does not load: ", dlerror());
+  if (entry == nullptr) {
+    fail("the CUDA module does not load: ", dlerror(),
+         " (for a wheel, the extra opperf[cuda] installs NVIDIA's libraries)");
+  }
   return reinterpret_cast<GpuModuleEntry>(entry)(&Registry::global());
 }
 

@@ -52,13 +52,15 @@ bool add_declarations(void (*declare)(Registry&), bool derived);
 
 }  // namespace opperf
 
-#define OPPERF_DECLARATIONS(registry, derived)                        \
-  static void declare_operators(::opperf::Registry&);                 \
-  static const bool kOperatorsAdded =                                 \
-      ::opperf::detail::add_declarations(declare_operators, derived); \
-  static void declare_operators(::opperf::Registry&(registry))
+#define OPPERF_NUMBERED_DECLARATIONS(registry, derived, number)                \
+  static void declare_operators_##number(::opperf::Registry&);                 \
+  static const bool kOperatorsAdded##number =                                  \
+      ::opperf::detail::add_declarations(declare_operators_##number, derived); \
+  static void declare_operators_##number(::opperf::Registry&(registry))
+#define OPPERF_DECLARATIONS(registry, derived, number) \
+  OPPERF_NUMBERED_DECLARATIONS(registry, derived, number)
 
-/// Opens a block that adds operators when the global registry is first used. One per file.
-#define OPPERF_OPERATORS(registry) OPPERF_DECLARATIONS(registry, false)
+/// Opens a block that adds operators when the global registry is first used.
+#define OPPERF_OPERATORS(registry) OPPERF_DECLARATIONS(registry, false, __COUNTER__)
 /// A block that runs after all of those, and so may build on their operators.
-#define OPPERF_DERIVED_OPERATORS(registry) OPPERF_DECLARATIONS(registry, true)
+#define OPPERF_DERIVED_OPERATORS(registry) OPPERF_DECLARATIONS(registry, true, __COUNTER__)

@@ -60,9 +60,9 @@ SparseData::SparseData(const TensorType& type, Device device, Unwritten /*indptr
   require_storable(type);
   Pool& pool = Pool::of(device);  // throws if there is no such device
   if (type.storage != Storage::csr) return;
-  const Shape starts{type.shape[0] + 1};
-  starts.validate();
-  indptr_ = Buffer(pool, starts.size() * kIndexBytes);
+  const int64_t starts = type.shape[0] + 1;
+  Shape{starts}.validate();
+  indptr_ = Buffer(pool, starts * kIndexBytes);
 }
 
 SparseData::SparseData(const TensorType& type, Device device)

@@ -133,21 +133,37 @@ show_build() {
   printf '%s' "$ending"
 }
 
-# Installs what is missing, and builds the target in `build_folder`.
+# Prints this CPU's best instruction set, unless the build folder was made for another or for all: then it prints "all".
+host_simd() {
+  local flags best=all
+  flags="$(grep -m 1 ^flags /proc/cpuinfo || true) "
+  [[ $flags != *" avx2 "* ]] || best=avx2
+  [[ $flags != *" avx512vl "* ]] || best=avx512
+  if [[ -f $build_folder/options ]] && ! grep -q "OPPERF_SIMD_TARGETS=$best" "$build_folder/options"; then best=all; fi
+  echo "$best"
+}
+
+# set_up TARGET [SIMD]: installs what is missing, and builds the target in `build_folder`, by default for all instruction sets.
 set_up() {
   install_build_packages
   choose_cuda
-  build "$build_folder" "$1" "${cuda_options[@]}"
+  build "$build_folder" "$1" "${cuda_options[@]}" "-DOPPERF_SIMD_TARGETS=${2:-all}"
 }
 
-# Installs what the Python tests and linters need into a virtual environment, which `python_tools` names.
-set_up_python() {
-  local packages=(numpy cloudpickle pytest jsonschema ruff mypy)
-  python_tools=$build_folder/python-tools
-  [[ $(cat "$python_tools/packages" 2>/dev/null) != "${packages[*]}" ]] || return 0
+# set_up_environment FOLDER PIP_ARGUMENT...: makes a virtual environment with those packages, unless it has them.
+set_up_environment() {
+  local folder=$1
+  shift
+  [[ $(cat "$folder/packages" 2>/dev/null) != "$*" ]] || return 0
   install_packages python3 python3-venv
-  say "installing ${packages[*]} for Python"
-  { python3 -m venv "$python_tools" && "$python_tools/bin/pip" install -q "${packages[@]}"; } >&2 ||
-    die "could not install ${packages[*]}"
-  printf '%s' "${packages[*]}" >"$python_tools/packages"
+  say "installing $* for Python"
+  { python3 -m venv "$folder" && "$folder/bin/pip" install -q "$@"; } >&2 || die "could not install $*"
+  printf '%s' "$*" >"$folder/packages"
+}
+
+# Installs what the Python tests and the linters need into a virtual environment, which `python_tools` names. The
+# linters are pinned, so that a new release cannot fail a commit that passed. So is NumPy, whose type hints mypy reads.
+set_up_python() {
+  python_tools=$build_folder/python-tools
+  set_up_environment "$python_tools" cloudpickle jsonschema pytest numpy==2.4.6 ruff==0.17.8 mypy==2.5.0 deno==2.9.9
 }

@@ -13,9 +13,9 @@ namespace {
 
 using Kind = worker::Request::Kind;
 using reports::Status;
+using worker::kLine;
 
 constexpr std::array kOperands = {Group::inputs, Group::out_grads};
-constexpr int64_t kLine = 64;
 
 Plan narrowed(const Plan& plan, const std::vector<Rows>& rows) {
   if (rows.empty()) return plan;

@@ -39,7 +39,7 @@ bool is_milder(const Dispute& a, const Dispute& b) {
 /// Compares blocks, on several threads at once, and keeps the worst elements.
 class Comparer {
  public:
-  Comparer(const Comparison& comparison, int64_t most_disputes)
+  Comparer(const CheckedTensor& comparison, int64_t most_disputes)
       : c_(comparison),
         most_disputes_(most_disputes),
         typical_(std::min(typical_size(c_.expected), c_.tolerance.most_typical)),
@@ -123,7 +123,7 @@ class Comparer {
     if (outcome_.mismatches > most_disputes_) kept = {std::ranges::max(kept, is_milder)};
   }
 
-  const Comparison& c_;
+  const CheckedTensor& c_;
   int64_t most_disputes_;
   double typical_;
   double floor_;
@@ -177,7 +177,7 @@ std::optional<int64_t> find_nan(const Tensor& tensor, bool or_infinity) {
   });
 }
 
-Outcome compare(const Comparison& comparison, int64_t most_disputes) {
+Outcome compare(const CheckedTensor& comparison, int64_t most_disputes) {
   Comparer comparer(comparison, most_disputes);
   const bool is_whole = comparison.rows.empty();
   const int64_t row_size = comparison.actual.size() / (is_whole ? 1 : comparison.actual.shape[0]);
@@ -193,7 +193,7 @@ Outcome compare(const Comparison& comparison, int64_t most_disputes) {
   return comparer.take_outcome();
 }
 
-std::string describe(const Comparison& comparison, const Outcome& outcome) {
+std::string describe(const CheckedTensor& comparison, const Outcome& outcome) {
   const Dispute worst = std::ranges::max(outcome.disputes, is_milder);
   return fmt::format(
       "{} is {:.9g}, but the reference is {:.9g}: error {:.3g}, tolerance {:.3g} ({} of {} "
@@ -203,7 +203,7 @@ std::string describe(const Comparison& comparison, const Outcome& outcome) {
       comparison.expected.size());
 }
 
-std::optional<std::string> find_mismatch(const Comparison& comparison) {
+std::optional<std::string> find_mismatch(const CheckedTensor& comparison) {
   const Outcome outcome = compare(comparison);
   return outcome.mismatches == 0 ? std::nullopt : std::optional(describe(comparison, outcome));
 }

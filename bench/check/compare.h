@@ -15,7 +15,7 @@ struct Rows {
   int64_t count;
 };
 
-struct Comparison {
+struct CheckedTensor {
   std::string name;
   Tensor actual;
   /// Of the same shape, or only the rows in `rows` if there are any.
@@ -45,13 +45,13 @@ struct Outcome {
 };
 
 /// NaN and infinities must match.
-Outcome compare(const Comparison& comparison, int64_t most_disputes = 1);
+Outcome compare(const CheckedTensor& comparison, int64_t most_disputes = 1);
 
 /// Names the worst element, its error and its tolerance. There must be one.
-std::string describe(const Comparison& comparison, const Outcome& outcome);
+std::string describe(const CheckedTensor& comparison, const Outcome& outcome);
 
 /// Both in one.
-std::optional<std::string> find_mismatch(const Comparison& comparison);
+std::optional<std::string> find_mismatch(const CheckedTensor& comparison);
 
 std::optional<int64_t> find_nan(const Tensor& tensor, bool or_infinity = false);
 /// The upper quartile of the sizes that are finite and not zero, from a sample of the elements.

@@ -86,7 +86,7 @@ double size_of_gradient(const Tensor& expected, Flavour flavour) {
 
 }  // namespace
 
-std::vector<double> allow_for_loss(Comparison& comparison, const Tensor& rounded, DType dtype,
+std::vector<double> allow_for_loss(CheckedTensor& comparison, const Tensor& rounded, DType dtype,
                                    Flavour flavour, Pass pass) {
   const Tensor& expected = comparison.expected;
   const int64_t width = size_of(expected.dtype);
@@ -137,7 +137,7 @@ std::vector<double> allow_for_loss(Comparison& comparison, const Tensor& rounded
   return terms;
 }
 
-void require_right_change(const Comparison& comparison, Answers& answers, size_t index) {
+void require_right_change(const CheckedTensor& comparison, Answers& answers, size_t index) {
   const DType dtype = comparison.actual.dtype;
   if (!is_floating(dtype)) return;
   const double rounding = (is_half(dtype) ? 1 : 4) * float_limits(dtype).epsilon;
@@ -190,9 +190,9 @@ bool is_degenerate(const Case& chosen, const Device& device, uint64_t seed) {
   for (size_t i = 0; i < outputs; ++i) {
     const Slot& slot = layout.slots(Group::outputs)[i];
     const Tensor rounded = second.terms(Group::outputs, i);
-    Comparison comparison{.actual = layout.result(slot),
-                          .expected = second.values(Group::outputs, i),
-                          .tolerance = {.relative = kLeastChange}};
+    CheckedTensor comparison{.actual = layout.result(slot),
+                             .expected = second.values(Group::outputs, i),
+                             .tolerance = {.relative = kLeastChange}};
     const std::vector<double> terms =
         allow_for_loss(comparison, rounded, chosen.dtype, Flavour::ordinary);
     if (compare(comparison).mismatches > 0) return false;

@@ -49,7 +49,7 @@ bool uses_tf32(const Side& side) {
 }
 
 /// NaN matches NaN, so a case that is full of it would pass unchecked, and time other code paths.
-void require_numbers(const Comparison& comparison) {
+void require_numbers(const CheckedTensor& comparison) {
   if (const std::optional<int64_t> found = find_nan(comparison.expected)) {
     throw Fault(Status::error, cat("the case is not meaningful: its inputs make ",
                                    element_name(comparison.name, comparison.expected.shape, *found),
@@ -239,16 +239,16 @@ void Oracle::examine_in_portions(Pass pass, const TestedCall& call, Remarks& rem
     }
   }
   for (auto& [place, sums] : totals) {
-    Comparison comparison = comparison_for(pass, call, place);
+    CheckedTensor comparison = comparison_for(pass, call, place);
     comparison.expected = {{comparison.actual.shape, DType::float64}, sums[0].data()};
     comparison.terms = {{comparison.actual.shape, DType::float64}, sums[1].data()};
     conclude(pass, call, comparison, compare(comparison), {}, remarks);
   }
 }
 
-Comparison Oracle::comparison_for(Pass pass, const TestedCall& call, Place place) const {
+CheckedTensor Oracle::comparison_for(Pass pass, const TestedCall& call, Place place) const {
   const Slot& slot = tested_.slots(place.first)[place.second];
-  Comparison comparison{.name = slot.name, .actual = tested_.result(slot, call.record)};
+  CheckedTensor comparison{.name = slot.name, .actual = tested_.result(slot, call.record)};
   Tolerance& tolerance = comparison.tolerance = tolerance_for(plan_, pass, comparison.actual.dtype);
   if (options_.rtol || options_.atol) {
     tolerance = {.relative = options_.rtol.value_or(0),
@@ -274,7 +274,7 @@ void Oracle::weigh(Pass pass, const TestedCall& call, Place place, Answers& answ
                    Remarks& remarks) {
   const Group group = place.first;
   const size_t index = place.second;
-  Comparison comparison = comparison_for(pass, call, place);
+  CheckedTensor comparison = comparison_for(pass, call, place);
   comparison.rows = answers.rows_of(group, tested_.slots(group)[index]);
   // A timed call has gradients in all rows, which a sample of them cannot add up.
   if (is_sampled() && comparison.rows.empty() && call.key != 0) return;
@@ -320,7 +320,7 @@ void Oracle::weigh(Pass pass, const TestedCall& call, Place place, Answers& answ
 }
 
 /// `outcome` is that under our own bounds.
-void Oracle::conclude(Pass pass, const TestedCall& call, Comparison comparison, Outcome outcome,
+void Oracle::conclude(Pass pass, const TestedCall& call, CheckedTensor comparison, Outcome outcome,
                       const Hearing& appeal, Remarks& remarks) const {
   if (const int64_t beyond_our_bounds = outcome.mismatches; beyond_our_bounds > 0 && is_foreign_) {
     if (call.flavour == Flavour::nan || call.flavour == Flavour::infinite) {

@@ -67,9 +67,9 @@ class Oracle {
   bool depends_on_seed(TestedCall call) const;
   void examine_values(Pass pass, const TestedCall& call, Remarks& remarks);
   void examine_in_portions(Pass pass, const TestedCall& call, Remarks& remarks);
-  Comparison comparison_for(Pass pass, const TestedCall& call, Place place) const;
+  CheckedTensor comparison_for(Pass pass, const TestedCall& call, Place place) const;
   void weigh(Pass pass, const TestedCall& call, Place place, Answers& answers, Remarks& remarks);
-  void conclude(Pass pass, const TestedCall& call, Comparison comparison, Outcome outcome,
+  void conclude(Pass pass, const TestedCall& call, CheckedTensor comparison, Outcome outcome,
                 const Hearing& appeal, Remarks& remarks) const;
 
   const Case& checked_;

@@ -12,13 +12,13 @@
 namespace opperf::bench {
 namespace {
 
-using Kind = GpuProbe::Kind;
+using ProbeKind = GpuProbe::Kind;
 
-constexpr double kSpinTolerance = 0.02;
+constexpr double kGpuSpinTolerance = 0.02;
 
 int64_t bytes_for(const GpuProbe& work) {
-  if (work.kind == Kind::product) return 3 * work.size * work.size * size_of(work.dtype);
-  return work.kind == Kind::read || work.kind == Kind::copy ? work.size : 64;
+  if (work.kind == ProbeKind::product) return 3 * work.size * work.size * size_of(work.dtype);
+  return work.kind == ProbeKind::read || work.kind == ProbeKind::copy ? work.size : 64;
 }
 
 /// These bytes make a normal number in each dtype. Zeros take less power, and so can run faster.
@@ -34,7 +34,7 @@ class GpuProbeWorkload : public worker::Workload {
  public:
   explicit GpuProbeWorkload(const worker::CaseSpec& spec)
       : device_(parse_device(spec.ctx)),
-        work_{static_cast<Kind>(std::stoi(spec.params.at(0).second)),
+        work_{static_cast<ProbeKind>(std::stoi(spec.params.at(0).second)),
               std::stoll(spec.params.at(1).second), parse_dtype(spec.params.at(2).second)},
         memory_(Pool::of(device_), bytes_for(work_)),
         timer_(device_) {
@@ -45,7 +45,7 @@ class GpuProbeWorkload : public worker::Workload {
   worker::Evaluation evaluate(bool /*backward*/) override {
     const double amount = gpu_backend().enqueue(device_.index, work_);
     gpu_backend().synchronize(device_.index);
-    return {.amount = repeats() * (work_.kind == Kind::empty ? 1 : amount)};
+    return {.amount = repeats() * (work_.kind == ProbeKind::empty ? 1 : amount)};
   }
   void call(bool /*backward*/) override {
     for (int i = 0; i < repeats(); ++i) gpu_backend().enqueue(device_.index, work_);
@@ -55,8 +55,8 @@ class GpuProbeWorkload : public worker::Workload {
  private:
   /// Short kernels run back to back, to spread the cost of the events.
   int repeats() const {
-    const bool streams_little = work_.kind == Kind::read && work_.size < (int64_t{64} << 20);
-    return work_.kind == Kind::empty || streams_little ? 32 : 1;
+    const bool streams_little = work_.kind == ProbeKind::read && work_.size < (int64_t{64} << 20);
+    return work_.kind == ProbeKind::empty || streams_little ? 32 : 1;
   }
 
   Device device_;
@@ -67,13 +67,13 @@ class GpuProbeWorkload : public worker::Workload {
 
 TimerCheck check_spin(Device device, const char* name, int64_t ns) {
   const worker::Provider provider{.prepare = gpu_probe_workload};
-  worker::Session session(provider, gpu_probe(device, {Kind::spin, ns}).spec, nullptr);
+  worker::Session session(provider, gpu_probe(device, {ProbeKind::spin, ns}).spec, nullptr);
   const std::vector<double> times =
       session.measure({.sampling = {.warmup_calls = 2, .samples = 15}}).samples_ns;
   const auto known = static_cast<double>(ns);
   return {name, "a kernel that spins for " + reports::duration_text(known) + " by the GPU's timer",
-          worker::quantile_of(times, 0.5), known * (1 - kSpinTolerance),
-          known * (1 + kSpinTolerance)};
+          worker::quantile_of(times, 0.5), known * (1 - kGpuSpinTolerance),
+          known * (1 + kGpuSpinTolerance)};
 }
 
 }  // namespace

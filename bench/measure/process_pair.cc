@@ -12,7 +12,7 @@ namespace {
 using Kind = worker::Request::Kind;
 
 /// A longer call is often preempted, and loses little by it.
-constexpr double kShortCallNs = 1e6;
+constexpr double kUnpreemptedCallNs = 1e6;
 /// Interrupts, which no counter shows, hit at most one short sample in so many, for so long.
 constexpr size_t kSamplesPerInterrupt = 20;
 constexpr double kInterruptNs = 100'000;
@@ -32,7 +32,7 @@ double mean_ns(const std::vector<worker::Reply>& turns) {
   }
   // Where most are preempted, the kernel's own threads are doing it.
   const bool drops =
-      2 * unbroken.size() > all.size() && worker::quantile_of(all, 0.5) < kShortCallNs;
+      2 * unbroken.size() > all.size() && worker::quantile_of(all, 0.5) < kUnpreemptedCallNs;
   std::vector<double>& counted = drops ? unbroken : all;
   std::ranges::sort(counted, std::greater());
   const size_t suspects = counted.size() / kSamplesPerInterrupt;

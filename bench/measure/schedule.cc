@@ -9,7 +9,7 @@ namespace {
 /// when they have been gone over four times. Renewing them and calling the kernel are one each.
 constexpr int64_t kSettling = 2;
 /// In a longer call, refilling that cache is a small part.
-constexpr double kShortCallNs = 2e6;
+constexpr double kCacheBoundCallNs = 2e6;
 /// A shorter call goes on getting faster for some dozens of calls, and its turns cost little.
 constexpr double kTinyCallNs = 30'000;
 
@@ -17,11 +17,11 @@ constexpr double kTinyCallNs = 30'000;
 /// next, so short turns pair best. Extra work on every tenth call needs ten calls to show.
 std::pair<int, int64_t> turns_for(double call_ns, bool is_cold, int effort) {
   if (effort == 0) {
-    if (call_ns > kShortCallNs || is_cold) return {2, 1};
+    if (call_ns > kCacheBoundCallNs || is_cold) return {2, 1};
     return call_ns > 1e5 ? std::pair(2, 3) : std::pair(call_ns > kTinyCallNs ? 2 : 4, 10);
   }
   if (call_ns > 1e8 || is_cold) return {effort > 1 ? 10 : 4, 1};
-  if (call_ns > kShortCallNs) return {effort > 2 ? 20 : 10, 1};
+  if (call_ns > kCacheBoundCallNs) return {effort > 2 ? 20 : 10, 1};
   if (call_ns > 1e5) return effort > 1 ? std::pair(2 * effort, 10) : std::pair(4, 5);
   return {effort * (call_ns > kTinyCallNs ? 6 : 12), 10};
 }
@@ -36,7 +36,7 @@ Schedule schedule_for(const Both<double>& call_ns, bool is_cold, bool is_on_gpu,
   for (size_t side = 0; side < call_ns.size(); ++side) {
     // Sides of similar speed must be treated alike.
     const bool settles =
-        !is_cold && fastest <= kShortCallNs && call_ns.at(side) <= 2 * kShortCallNs;
+        !is_cold && fastest <= kCacheBoundCallNs && call_ns.at(side) <= 2 * kCacheBoundCallNs;
     schedule.sides.at(side) = {settles ? (is_on_gpu ? 1 : kSettling) : 0, samples};
   }
   return schedule;

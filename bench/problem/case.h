@@ -23,6 +23,7 @@ struct GivenInput {
 };
 
 GivenInput parse_input(std::string name, std::string_view text);
+using opperf::to_text;
 std::string to_text(const GivenInput& input);
 
 /// What the caches hold when a timed call starts; docs/timing.md describes each.

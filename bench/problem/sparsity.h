@@ -27,6 +27,7 @@ struct Sparsity {
 
 /// Empty if the text is about something else. Throws `Error` for a bad pattern or density.
 std::optional<Sparsity> parse_sparsity(std::string_view text);
+using opperf::to_text;
 std::string to_text(const Sparsity& sparsity);
 
 /// Whether an operand or a gradient is sparse.

@@ -14,10 +14,6 @@ using reports::Comparison;
 using reports::Status;
 using reports::Verdict;
 
-constexpr int kExitRegressed = 1;
-constexpr int kExitFault = 3;
-constexpr int kExitUndecided = 4;
-
 /// Whether a side is at fault, and not merely slow or absent.
 bool involves_fault(const Comparison& comparison) {
   const bool for_the_baseline =

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bench/verdict/policy.h"
+#include "reports/exit_code.h"
 
 namespace opperf::bench {
 

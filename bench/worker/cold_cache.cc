@@ -9,13 +9,13 @@
 #include <memory>
 
 #include "bench/worker/crew.h"
+#include "bench/worker/values.h"
 
 namespace opperf::worker {
 namespace {
 
 constexpr size_t kMiB = size_t{1} << 20;
 constexpr size_t kHugePage = 2 * kMiB;
-constexpr size_t kLine = 64;
 
 /// Memory whose lines take the place of all others.
 class Filler {

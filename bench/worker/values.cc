@@ -6,8 +6,6 @@
 namespace opperf::worker {
 namespace {
 
-constexpr int64_t kLine = 64;
-
 /// SplitMix64's finaliser.
 uint64_t mixed(uint64_t z) {
   z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9U;

@@ -9,11 +9,13 @@
 
 namespace opperf::worker {
 
+inline constexpr int64_t kLine = 64;  // the bytes in a cache line
+
 /// Writes the slot's values for `key` to `to`, from those that were drawn into `shared`.
 void write_values(const Slot& slot, uint64_t key, const std::byte* shared, std::byte* to,
                   Part part = {});
 
-/// The same for `to.size()` bytes from `begin`, which is a multiple of 64.
+/// The same for `to.size()` bytes from `begin`, which is a multiple of `kLine`.
 void write_range(const Slot& slot, uint64_t key, const std::byte* shared, int64_t begin,
                  std::span<std::byte> to);
 

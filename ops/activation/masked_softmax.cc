@@ -15,7 +15,7 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-void infer(Inference& inference) {
+void infer_masked(Inference& inference) {
   const auto& p = inference.params<MaskedSoftmaxParams>();
   const Shape& shape = inference.shape(0);
   shape.axis(p.axis);
@@ -112,7 +112,7 @@ Op masked_op(const char* name, const char* help) {
               .dtype = DType::boolean,
               .differentiable = false})
       .shape_class("sequence")
-      .infer(infer);
+      .infer(infer_masked);
   return op;
 }
 

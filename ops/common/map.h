@@ -42,7 +42,7 @@ DType compute_dtype(const MapJob<Code>& job, bool on_integers) {
   bool all_narrow = true;
   bool all_integers = true;
   const auto note = [&](DType dtype) {
-    all_narrow = all_narrow && is_floating(dtype) && dtype != DType::float64;
+    all_narrow = all_narrow && (dtype == DType::float32 || is_half(dtype));
     all_integers = all_integers && !is_floating(dtype);
   };
   note(job.out->dtype);

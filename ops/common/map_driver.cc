@@ -82,7 +82,7 @@ class Reader {
  public:
   void bind(const Operand& operand, const Shape& shape, DType compute) {
     const bool stays = operand.tensor != nullptr && compute == DType::float32;
-    compute_ = stays ? operand.tensor->dtype : compute;
+    presented_ = stays ? operand.tensor->dtype : compute;
     if (operand.tensor == nullptr) {
       convert_fast(&operand.constant, DType::float64, &constant_, compute, 1);
       data_ = reinterpret_cast<const std::byte*>(&constant_);
@@ -97,11 +97,11 @@ class Reader {
     staged_count_ = 0;
   }
 
-  DType dtype() const { return compute_; }
+  DType dtype() const { return presented_; }
 
   /// Whether any stretch of the operand can be used as it lies.
   bool is_direct() const {
-    return strides_.rank == 1 && strides_.stride[0] == 1 && dtype_ == compute_;
+    return strides_.rank == 1 && strides_.stride[0] == 1 && dtype_ == presented_;
   }
 
   /// How many elements from `position` on suit this operand as one block.
@@ -119,17 +119,17 @@ class Reader {
     const bool in_one_row = strides_.rank == 1 || position % row + count <= row;
     if (in_one_row && strides_.stride[0] == 1) {
       const std::byte* source = data_ + offset * word_;
-      if (dtype_ == compute_) return source;
-      convert_fast(source, dtype_, staged_.bytes, compute_, count);
+      if (dtype_ == presented_) return source;
+      convert_fast(source, dtype_, staged_.bytes, presented_, count);
       staged_count_ = 0;
       return staged_.bytes;
     }
     // One repeated element, or one repeated row: the block depends on its first offset alone.
     const bool periodic = in_one_row || (strides_.rank == 2 && strides_.stride[1] == 0);
     if (periodic && offset == staged_offset_ && count <= staged_count_) return staged_.bytes;
-    std::byte* gathered = dtype_ == compute_ ? staged_.bytes : spare.bytes;
+    std::byte* gathered = dtype_ == presented_ ? staged_.bytes : spare.bytes;
     gather(data_, word_, strides_, position, count, gathered);
-    if (dtype_ != compute_) convert_fast(gathered, dtype_, staged_.bytes, compute_, count);
+    if (dtype_ != presented_) convert_fast(gathered, dtype_, staged_.bytes, presented_, count);
     staged_offset_ = offset;
     staged_count_ = periodic ? count : 0;
     return staged_.bytes;
@@ -144,7 +144,7 @@ class Reader {
   int64_t staged_offset_ = 0;
   int64_t staged_count_ = 0;
   DType dtype_ = DType::float32;
-  DType compute_ = DType::float32;
+  DType presented_ = DType::float32;
 };
 
 DType compute_dtype(const CpuJob& job) { return compute_dtype(job, job.code->int64 != nullptr); }

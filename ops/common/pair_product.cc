@@ -15,14 +15,14 @@ namespace opperf {
 namespace {
 
 constexpr int64_t kStep = 32;  // the terms in a vector
-constexpr int64_t kRows = 6;
-constexpr int64_t kColumns = 4;
+constexpr int64_t kPairRows = 6;
+constexpr int64_t kPairColumns = 4;
 /// So many terms of `kColumns` rows of b stay in the first-level cache.
-constexpr int64_t kDepth = 2048;
+constexpr int64_t kPairDepth = 2048;
 
-struct Tile {
+struct PairTile {
   const uint16_t* a;
-  std::array<const uint16_t*, kColumns> b;
+  std::array<const uint16_t*, kPairColumns> b;
   float* sums;
   __mmask8 columns;
   int64_t k;
@@ -47,24 +47,24 @@ OPPERF_PAIRS inline __m128 totals_of(const __m512* four) {
 }
 
 template <int64_t kCount>
-[[gnu::always_inline]] OPPERF_PAIRS inline void add_step(const Tile& t, int64_t l, __mmask32 terms,
-                                                         __m512* sums) {
-  __m512i right[kColumns];
+[[gnu::always_inline]] OPPERF_PAIRS inline void add_step(const PairTile& t, int64_t l,
+                                                         __mmask32 terms, __m512* sums) {
+  __m512i right[kPairColumns];
 #pragma GCC unroll 4
-  for (int64_t j = 0; j < kColumns; ++j) right[j] = _mm512_maskz_loadu_epi16(terms, t.b[j] + l);
+  for (int64_t j = 0; j < kPairColumns; ++j) right[j] = _mm512_maskz_loadu_epi16(terms, t.b[j] + l);
 #pragma GCC unroll 6
   for (int64_t row = 0; row < kCount; ++row) {
     const __m512i left = _mm512_maskz_loadu_epi16(terms, t.a + row * t.k + l);
 #pragma GCC unroll 4
-    for (int64_t j = 0; j < kColumns; ++j)
-      asm("vdpbf16ps %2, %1, %0" : "+v"(sums[row * kColumns + j]) : "v"(left), "v"(right[j]));
+    for (int64_t j = 0; j < kPairColumns; ++j)
+      asm("vdpbf16ps %2, %1, %0" : "+v"(sums[row * kPairColumns + j]) : "v"(left), "v"(right[j]));
   }
 }
 
 template <int64_t kCount>
-OPPERF_PAIRS void multiply_rows(const Tile& shared) {
-  const Tile t = shared;
-  __m512 sums[kCount * kColumns];
+OPPERF_PAIRS void multiply_rows(const PairTile& shared) {
+  const PairTile t = shared;
+  __m512 sums[kCount * kPairColumns];
 #pragma GCC unroll 24
   for (__m512& sum : sums) sum = _mm512_setzero_ps();
   const char* ahead = t.ahead;
@@ -79,7 +79,7 @@ OPPERF_PAIRS void multiply_rows(const Tile& shared) {
   for (int64_t row = 0; row < kCount; ++row) {
     float* to = t.sums + row * t.n;
     const __m128 before = _mm_maskz_loadu_ps(t.accumulates ? t.columns : 0, to);
-    _mm_mask_storeu_ps(to, t.columns, before + totals_of(sums + row * kColumns));
+    _mm_mask_storeu_ps(to, t.columns, before + totals_of(sums + row * kPairColumns));
   }
 }
 
@@ -88,17 +88,17 @@ void multiply_columns(const Product& p, const uint16_t* a, const uint16_t* b, in
                       float* sums) {
   static constexpr std::array kLoops = {multiply_rows<1>, multiply_rows<2>, multiply_rows<3>,
                                         multiply_rows<4>, multiply_rows<5>, multiply_rows<6>};
-  const int64_t passes = ceil_div(p.m, kRows);
-  const int64_t width = std::min(kColumns, p.n - column);
-  Tile t{.columns = static_cast<__mmask8>((1U << width) - 1),
-         .k = p.k,
-         .n = p.n,
-         .ahead = reinterpret_cast<const char*>(b + (column + kColumns) * p.k),
-         .pace = ceil_div(kColumns * kStep * 2, passes)};
-  for (int64_t front = 0; front < p.k; front += kDepth) {
-    t.depth = std::min(kDepth, p.k - front);
+  const int64_t passes = ceil_div(p.m, kPairRows);
+  const int64_t width = std::min(kPairColumns, p.n - column);
+  PairTile t{.columns = static_cast<__mmask8>((1U << width) - 1),
+             .k = p.k,
+             .n = p.n,
+             .ahead = reinterpret_cast<const char*>(b + (column + kPairColumns) * p.k),
+             .pace = ceil_div(kPairColumns * kStep * 2, passes)};
+  for (int64_t front = 0; front < p.k; front += kPairDepth) {
+    t.depth = std::min(kPairDepth, p.k - front);
     t.accumulates = front > 0;
-    for (int64_t j = 0; j < kColumns; ++j)
+    for (int64_t j = 0; j < kPairColumns; ++j)
       t.b[j] = b + (column + std::min(j, width - 1)) * p.k + front;
     for (int64_t pass = 0, row = 0; pass < passes; ++pass) {
       const int64_t rows = ceil_div(p.m - row, passes - pass);
@@ -115,10 +115,11 @@ void multiply_columns(const Product& p, const uint16_t* a, const uint16_t* b, in
 
 bool multiply_pairs(const Product& p, const Tensor& a, const Tensor& b, float* sums) {
   if (simd::active() != simd::Target::avx512) return false;
-  parallel_for(ceil_div(p.n, kColumns), grain_for(p.m * p.k / 8), [&](int64_t begin, int64_t end) {
-    for (int64_t group = begin; group < end; ++group)
-      multiply_columns(p, a.as<uint16_t>(), b.as<uint16_t>(), group * kColumns, sums);
-  });
+  parallel_for(
+      ceil_div(p.n, kPairColumns), grain_for(p.m * p.k / 8), [&](int64_t begin, int64_t end) {
+        for (int64_t group = begin; group < end; ++group)
+          multiply_columns(p, a.as<uint16_t>(), b.as<uint16_t>(), group * kPairColumns, sums);
+      });
   return true;
 }
 

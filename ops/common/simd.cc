@@ -23,6 +23,36 @@ const bool kListed =
                 }) &&
     add_library("simd", [] { return std::string(active_name()); });
 
+#ifdef OPPERF_ONE_SIMD_TARGET
+constexpr bool kHasAllTargets = false;
+#else
+constexpr bool kHasAllTargets = true;
+#endif
+constexpr const char* kRemedy = "Run tools/package, or give CMake -DOPPERF_SIMD_TARGETS=all";
+
+/// The targets that this CPU runs, among Highway's `bits`, the best last.
+std::vector<Target> runnable(int64_t bits, bool with_portable) {
+  bits &= hwy::SupportedTargets();
+  std::vector<Target> found;
+  if (with_portable) found.push_back(Target::portable);
+  if ((bits & HWY_SSE4) != 0) found.push_back(Target::sse4);
+  if ((bits & HWY_AVX2) != 0) found.push_back(Target::avx2);
+  if ((bits & HWY_AVX3) != 0) found.push_back(Target::avx512);
+  if ((bits & HWY_NEON) != 0) found.push_back(Target::neon);
+  return found;
+}
+
+std::vector<Target> find_available() {
+  std::vector<Target> found = runnable(HWY_TARGETS, kHasAllTargets);
+  // Slower kernels than the machine can run would give misleading times and ceilings.
+  const Target best = runnable(~int64_t{0}, true).back();
+  if (!kHasAllTargets && found != std::vector{best}) {
+    fail("this CPU needs kernels for ", name(best),
+         ", but opperf was built for another CPU alone. ", kRemedy);
+  }
+  return found;
+}
+
 Target initial_target() {
   const char* wanted = std::getenv("OPPERF_SIMD");
   if (wanted == nullptr || *wanted == '\0') return available().back();
@@ -31,7 +61,8 @@ Target initial_target() {
     if (lower(wanted) == name(target)) return target;
     names.emplace_back(name(target));
   }
-  fail("OPPERF_SIMD is ", in_quotes(wanted), ", but this machine runs ", join(names, ", "));
+  fail("OPPERF_SIMD is ", in_quotes(wanted), ", but this machine runs ", join(names, ", "),
+       kHasAllTargets ? "" : cat(" in a build for its CPU alone. ", kRemedy));
 }
 
 std::atomic<Target>& current() {
@@ -47,15 +78,7 @@ const char* name(Target target) {
 }
 
 const std::vector<Target>& available() {
-  static const std::vector<Target> targets = [] {
-    const int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
-    std::vector<Target> found = {Target::portable};
-    if ((usable & HWY_SSE4) != 0) found.push_back(Target::sse4);
-    if ((usable & HWY_AVX2) != 0) found.push_back(Target::avx2);
-    if ((usable & HWY_AVX3) != 0) found.push_back(Target::avx512);
-    if ((usable & HWY_NEON) != 0) found.push_back(Target::neon);
-    return found;
-  }();
+  static const std::vector<Target> targets = find_available();
   return targets;
 }
 

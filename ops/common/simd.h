@@ -30,6 +30,11 @@ Function* choose(Function* portable, Others... others) {
 
 }  // namespace opperf::simd
 
+#ifdef OPPERF_ONE_SIMD_TARGET  // see cmake/simd.cmake
+#define OPPERF_SIMD_PORTABLE(...) static_cast<decltype(&HWY_STATIC_DISPATCH() __VA_ARGS__)>(nullptr)
+#else
+#define OPPERF_SIMD_PORTABLE(...) &HWY_STATIC_DISPATCH() __VA_ARGS__
+#endif
 #if HWY_TARGETS & HWY_SSE4
 #define OPPERF_SIMD_SSE4(...) &N_SSE4::__VA_ARGS__
 #else
@@ -51,7 +56,7 @@ Function* choose(Function* portable, Others... others) {
 #define OPPERF_SIMD_NEON(...) nullptr
 #endif
 
-#define OPPERF_SIMD(...)                                                                    \
-  ::opperf::simd::choose(&HWY_STATIC_DISPATCH() __VA_ARGS__, OPPERF_SIMD_SSE4(__VA_ARGS__), \
-                         OPPERF_SIMD_AVX2(__VA_ARGS__), OPPERF_SIMD_AVX512(__VA_ARGS__),    \
+#define OPPERF_SIMD(...)                                                                   \
+  ::opperf::simd::choose(OPPERF_SIMD_PORTABLE(__VA_ARGS__), OPPERF_SIMD_SSE4(__VA_ARGS__), \
+                         OPPERF_SIMD_AVX2(__VA_ARGS__), OPPERF_SIMD_AVX512(__VA_ARGS__),   \
                          OPPERF_SIMD_NEON(__VA_ARGS__))

@@ -66,7 +66,7 @@ void fit_axis(WindowAxis& axis, const DeconvolutionParams& p, size_t i) {
   }
 }
 
-void infer(Inference& inference) {
+void infer_transposed(Inference& inference) {
   const Shape& data = inference.shape(0);
   const Convolution c = deconvolution_adjoint(inference.params(), data);
   const Window& window = c.window;
@@ -80,21 +80,21 @@ void infer(Inference& inference) {
   inference.output(window.shape(window.batch, window.channels, &WindowAxis::in));
 }
 
-void plain(Call& call) {
+void plain_transposed(Call& call) {
   deconvolve_plain(call, deconvolution_adjoint(call.params(), call.in[0].shape));
 }
 
-bool tuned(Call& call) {
+bool tuned_transposed(Call& call) {
   return deconvolve_tuned(call, deconvolution_adjoint(call.params(), call.in[0].shape));
 }
 
-bool on_halves(Call& call) {
+bool transposed_on_halves(Call& call) {
   return suits_bfloat16(call, deconvolution_adjoint(call.params(), call.in[0].shape)) &&
-         tuned(call);
+         tuned_transposed(call);
 }
 
 /// That many passes over every input and tap, and an addition for each output if there is a bias.
-FlopCount flops(double passes) {
+FlopCount transposed_flops(double passes) {
   return [passes](const Plan& plan) {
     const Convolution c = deconvolution_adjoint(plan.params, plan.in[0].shape);
     const auto additions = static_cast<double>(c.has_bias ? plan.out[0].size() : 0);
@@ -103,7 +103,7 @@ FlopCount flops(double passes) {
   };
 }
 
-bool has_bias(const Params& params) { return !params.as<DeconvolutionParams>().no_bias; }
+bool transposed_has_bias(const Params& params) { return !params.as<DeconvolutionParams>().no_bias; }
 
 }  // namespace
 
@@ -146,17 +146,23 @@ OPPERF_OPERATORS(registry) {
           .input(
               {.name = "weight",
                .help = "For each input channel, a filter over the output channels of its group."})
-          .input({.name = "bias", .help = "One for each output channel.", .present = has_bias})
-          .infer(infer)
+          .input({.name = "bias",
+                  .help = "One for each output channel.",
+                  .present = transposed_has_bias})
+          .infer(infer_transposed)
           .differs("With both stride and dilate, MXNet's kernel for float64 adds taps that the "
                    "filter lacks.")
-          .kernel(cpu_kernel({.plain = plain, .tuned = tuned, .halves = on_halves}))
+          .kernel(cpu_kernel({.plain = plain_transposed,
+                              .tuned = tuned_transposed,
+                              .halves = transposed_on_halves}))
           .on_gpu()
-          .gradient({.kernel = cpu_kernel({.plain = plain, .tuned = tuned, .halves = on_halves}),
+          .gradient({.kernel = cpu_kernel({.plain = plain_transposed,
+                                           .tuned = tuned_transposed,
+                                           .halves = transposed_on_halves}),
                      .reads = {.inputs = {0, 1}},
-                     .flops = flops(2)})
+                     .flops = transposed_flops(2)})
           .shape_class("convolution")
-          .flops(flops(1))
+          .flops(transposed_flops(1))
           .accuracy(Accuracy::linear(), Accuracy::linear())
           .batched({0}));
 }

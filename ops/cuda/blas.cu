@@ -12,7 +12,7 @@ namespace {
 /// What NVIDIA recommends for Hopper. With a workspace of its own, cuBLAS allocates nothing later.
 constexpr size_t kWorkspaceBytes = 32 << 20;
 
-struct Handle {
+struct BlasHandle {
   cublasHandle_t handle = nullptr;
   void* workspace = nullptr;
   cudaStream_t stream = nullptr;
@@ -26,7 +26,7 @@ cudaDataType type_of(DType dtype) {
   return CUDA_R_32F;
 }
 
-[[maybe_unused]] const bool kVersionAdded = add_library("cublas", [] {
+[[maybe_unused]] const bool kBlasVersionAdded = add_library("cublas", [] {
   std::vector<int> parts;
   for (const libraryPropertyType part : {MAJOR_VERSION, MINOR_VERSION, PATCH_LEVEL})
     Cublas::check(cublasGetProperty(part, &parts.emplace_back()), "tell its version");
@@ -42,8 +42,8 @@ void Cublas::check(int status, const char* action) {
 }
 
 Cublas::Cublas(cudaStream_t stream) {
-  static std::map<int, Handle> handles;
-  Handle& own = handles[current_device()];
+  static std::map<int, BlasHandle> handles;
+  BlasHandle& own = handles[current_device()];
   if (own.workspace == nullptr)
     gpu::check(cudaMalloc(&own.workspace, kWorkspaceBytes), "allocate cuBLAS's workspace");
   if (own.handle == nullptr) {

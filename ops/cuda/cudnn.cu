@@ -6,12 +6,12 @@
 namespace opperf::gpu {
 namespace {
 
-struct Handle {
+struct CudnnHandle {
   cudnnHandle_t handle = nullptr;
   cudaStream_t stream = nullptr;
 };
 
-[[maybe_unused]] const bool kVersionAdded = add_library("cudnn", [] {
+[[maybe_unused]] const bool kCudnnVersionAdded = add_library("cudnn", [] {
   const size_t version = cudnnGetVersion();
   return cat(version / 10000, ".", version / 100 % 100, ".", version % 100);
 });
@@ -33,8 +33,8 @@ bool Cudnn::supports(cudnnStatus_t status, const char* action) {
 }
 
 Cudnn::Cudnn(cudaStream_t stream) {
-  static std::map<int, Handle> handles;
-  Handle& own = handles[current_device()];
+  static std::map<int, CudnnHandle> handles;
+  CudnnHandle& own = handles[current_device()];
   if (own.handle == nullptr) check(cudnnCreate(&own.handle), "start");
   if (own.stream != stream) {
     check(cudnnSetStream(own.handle, stream), "take the stream");

@@ -50,9 +50,12 @@ bool add_attachments(void (*attach)(Registry&));
 
 }  // namespace opperf::gpu
 
-/// Opens a block that attaches GPU kernels when the module loads. One per file.
-#define OPPERF_GPU_OPERATORS(registry)                \
-  static void attach_kernels(::opperf::Registry&);    \
-  [[maybe_unused]] static const bool kKernelsAdded =  \
-      ::opperf::gpu::add_attachments(attach_kernels); \
-  static void attach_kernels(::opperf::Registry&(registry))
+#define OPPERF_NUMBERED_ATTACHMENTS(registry, number)          \
+  static void attach_kernels_##number(::opperf::Registry&);    \
+  [[maybe_unused]] static const bool kKernelsAdded##number =   \
+      ::opperf::gpu::add_attachments(attach_kernels_##number); \
+  static void attach_kernels_##number(::opperf::Registry&(registry))
+#define OPPERF_ATTACHMENTS(registry, number) OPPERF_NUMBERED_ATTACHMENTS(registry, number)
+
+/// Opens a block that attaches GPU kernels when the module loads.
+#define OPPERF_GPU_OPERATORS(registry) OPPERF_ATTACHMENTS(registry, __COUNTER__)

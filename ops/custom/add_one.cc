@@ -10,7 +10,7 @@ using namespace packed;
 
 Array only(const Value& list) { return members_of<Array>(list, "the operands").at(0); }
 
-Value infer(Args args) {
+Value infer_add_one(Args args) {
   const List type(
       {args[0].as<List>("the shapes").items()[0], args[1].as<List>("the dtypes").items()[0]});
   if (from_dlpack(type.items()[1].as<DLDataType>("a dtype")) == DType::boolean)
@@ -41,7 +41,7 @@ Value describe(Args args) {
   return Map({{std::string("arguments"), list_of(std::array{std::string("data")})},
               {std::string("outputs"), list_of(std::array{std::string("output")})},
               {std::string("auxiliary_states"), List()},
-              {std::string("infer"), Function(infer)},
+              {std::string("infer"), Function(infer_add_one)},
               {std::string("create"), Function(create)}});
 }
 

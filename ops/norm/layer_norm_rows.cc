@@ -124,7 +124,7 @@ void backward_rows(Call& call) {
   const int64_t rows = call.out[kMean].size();
   const int parts = part_count(rows, grain_for(n));
   // A page for each thread at least, since the prefetcher would steal a neighbour's lines.
-  const int64_t pitch = ceil_div(2 * n, 1024) * 1024 + 1024;
+  const int64_t pitch = (ceil_div(2 * n, kPageFloats) + 1) * kPageFloats;
   auto* recent = call.scratch<float>(parts * pitch);
   auto* totals = call.scratch<double>(parts * pitch);
   const auto loop = OPPERF_SIMD(backward_part);

@@ -31,7 +31,7 @@ struct CategoricalParams {
   }
 };
 
-void infer(Inference& x) {
+void infer_categorical(Inference& x) {
   const auto& params = x.params<CategoricalParams>();
   x.require_rank(0, 1);
   const Shape& data = x.shape(0);
@@ -96,7 +96,7 @@ int64_t draw_part(const Call& call, int64_t begin, int64_t end, double* weights)
   return -1;
 }
 
-void forward(Call& call) {
+void draw_categorical(Call& call) {
   const Sizes sizes(call);
   const int64_t size = call.out[0].size();
   const int parts = part_count(size, grain_for(16 + 4 * call.in[0].size() / size));
@@ -167,7 +167,7 @@ void backward(Call& call) {
   call.impl = call.is_reference ? "plain" : "scatter";
 }
 
-void judge(Call& call) {
+void judge_categorical(Call& call) {
   const Sizes sizes(call);
   const double epsilon = std::max(float_limits(call.data_dtype).epsilon, 0x1p-23);
   const Closeness is_close(call.data_dtype);
@@ -241,15 +241,15 @@ Op categorical(const std::string& name, const char* help) {
       .output_count([](const Params& params) -> size_t {
         return params.as<CategoricalParams>().get_prob ? 2 : 1;
       })
-      .infer(infer)
-      .kernel(forward)
+      .infer(infer_categorical)
+      .kernel(draw_categorical)
       .random()
       .on_gpu()
       .flops([](const Plan& plan) {
         return static_cast<double>(plan.in[0].size()) +
                static_cast<double>(plan.out[0].size()) * std::log2(plan.in[0].shape.back());
       })
-      .judge({.kind = "distribution", .check = judge})
+      .judge({.kind = "distribution", .check = judge_categorical})
       .gradient({.kernel = backward,
                  .reads_for =
                      [](const Params& params) {

@@ -150,7 +150,7 @@ constexpr CpuKernels kKernels = {
     },
     [](Call& call) { return run_tuned(call, density_loop<Formula>()); }};
 
-void infer(Inference& x) {
+void infer_density(Inference& x) {
   const Shape& sample = x.shape(0);
   const size_t known = x.knows_shape(1) ? 1 : x.input_count() - 1;
   const int rank = x.knows_shape(known) ? x.shape(known).rank() : std::max(sample.rank() - 1, 1);
@@ -175,7 +175,7 @@ Op scalar_density(const char* law, const char* description, CpuKernels kernels, 
   for (const Argument& parameter : parameters) {
     op.input({.name = parameter.name, .help = parameter.help, .domain = parameter.domain});
   }
-  op.infer(infer).kernel(cpu_kernel(kernels)).flops(flops_per_output(flops));
+  op.infer(infer_density).kernel(cpu_kernel(kernels)).flops(flops_per_output(flops));
   op.def().gradient.kernel = cpu_kernel(kernels);
   op.def().gradient.flops = flops_per_output(2 * flops);
   return op;

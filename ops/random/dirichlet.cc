@@ -189,7 +189,7 @@ bool tuned(Call& call) {
   return true;
 }
 
-void infer(Inference& x) {
+void infer_dirichlet(Inference& x) {
   x.require_rank(0, 1);
   const Shape& sample = x.shape(0);
   if (sample.back() == 0) fail("sample has shape ", sample, ", but needs at least one class");
@@ -215,7 +215,7 @@ OPPERF_OPERATORS(registry) {
       .input({.name = "alpha",
               .help = "The concentrations, along the last axis.",
               .domain = Domain::uniform(0.5, 2)})
-      .infer(infer)
+      .infer(infer_dirichlet)
       .kernel(cpu_kernel({plain, tuned}))
       .flops(flops_per_input(2 + kFunctionFlops));
   op.def().gradient.kernel = cpu_kernel({plain, tuned});

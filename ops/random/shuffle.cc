@@ -86,7 +86,7 @@ void gather_rows(const char* from, const int64_t* order, char* to, int64_t rows,
 template <int64_t kValue>
 using Constant = std::integral_constant<int64_t, kValue>;
 
-void forward(Call& call) {
+void run_shuffle(Call& call) {
   const Bits bits(call);
   const int64_t rows = call.in[0].shape[0];
   auto* order = call.scratch<int64_t>(rows);
@@ -136,7 +136,7 @@ std::vector<Row> sorted_rows(const Tensor& tensor, uint64_t salt) {
   return rows;
 }
 
-void judge(Call& call) {
+void judge_shuffle(Call& call) {
   if (call.in[0].size() == 0) return;
   const std::vector<Row> before = sorted_rows(call.in[0], 1);
   const std::vector<Row> after = sorted_rows(call.out[0], 2);
@@ -174,7 +174,7 @@ void judge(Call& call) {
           "stay in the first half");
 }
 
-void infer(Inference& x) {
+void infer_shuffle(Inference& x) {
   x.require_rank(0, 1);
   x.output(x.shape(0));
 }
@@ -186,12 +186,12 @@ OPPERF_OPERATORS(registry) {
                    .alias("_shuffle")
                    .input({.name = "data", .help = "The input."})
                    .dtypes(kAnyDType)
-                   .infer(infer)
-                   .kernel(forward)
+                   .infer(infer_shuffle)
+                   .kernel(run_shuffle)
                    .random()
                    .on_gpu()
                    .accuracy(Accuracy::exact())
-                   .judge({.kind = "distribution", .check = judge}));
+                   .judge({.kind = "distribution", .check = judge_shuffle}));
 }
 
 }  // namespace opperf::rng

@@ -17,7 +17,7 @@
 namespace opperf::rng {
 namespace {
 
-void infer(Inference& x) {
+void infer_tokens(Inference& x) {
   const double temperature = x.params<TokenParams>().temperature;
   if (!(temperature >= 1e-10 && temperature <= 1e10))
     fail("temperature is ", temperature, ", but must lie from 1e-10 to 1e10; top_k=1 is greedy");
@@ -136,7 +136,7 @@ void sample(Call& call) {
     fail("top_k_top_p_sampling: row ", bad - tokens, " ", kNoDistribution);
 }
 
-void forward(Call& call) {
+void draw_tokens(Call& call) {
   const bool is_plain = call.dtype() == DType::float64;
   is_plain ? sample<double>(call) : sample<float>(call);
   call.impl = is_plain ? "plain" : simd::active_name();
@@ -172,7 +172,7 @@ struct SortedRow {
 };
 
 /// The draws are judged by their logits, negated so that the likely ones come first.
-void judge(Call& call) {
+void judge_tokens(Call& call) {
   const int64_t n = call.in[0].shape[1];
   const double epsilon = std::max(float_limits(call.data_dtype).epsilon, 1e-5);
   Evidence evidence;
@@ -212,13 +212,13 @@ OPPERF_OPERATORS(registry) {
                            .help = "Batch x vocabulary.",
                            .domain = Domain::uniform(-8, 8),
                            .differentiable = false})
-                   .infer(infer)
-                   .kernel(forward)
+                   .infer(infer_tokens)
+                   .kernel(draw_tokens)
                    .random()
                    .on_gpu()
                    .shape_class("logits")
                    .flops(flops_per_input(2))
-                   .judge({.kind = "distribution", .check = judge}));
+                   .judge({.kind = "distribution", .check = judge_tokens}));
 }
 
 }  // namespace opperf::rng

@@ -8,7 +8,7 @@
 namespace opperf {
 namespace {
 
-void infer(Inference& inference) {
+void infer_cumsum(Inference& inference) {
   const auto& p = inference.params<CumsumParams>();
   const Shape result = p.axis ? inference.shape(0) : Shape{inference.shape(0).size()};
   p.axis_in(result);
@@ -32,7 +32,7 @@ void for_each_line(const Call& call, const std::function<void(int64_t, int64_t, 
                  [&](const PlainGroup& line) { body(*line.begin(), step, line.size()); });
 }
 
-void plain_forward(Call& call) {
+void plain_cumsum(Call& call) {
   const std::optional<DType> dtype = call.params<CumsumParams>().dtype;
   const bool truncates = dtype && !is_floating(*dtype);
   const double* x = call.in[0].as<double>();
@@ -55,7 +55,7 @@ void integer_forward(Call& call) {
   });
 }
 
-void plain_backward(Call& call) {
+void plain_cumsum_gradient(Call& call) {
   const double* g = call.out_grad[0].as<double>();
   auto* dx = call.in_grad[0].as<double>();
   for_each_line(call, [&](int64_t first, int64_t step, int64_t length) {
@@ -89,16 +89,16 @@ OPPERF_OPERATORS(registry) {
                    .input({.name = "a", .help = "The terms."})
                    .dtypes(kNumbers)
                    .shape_class("reduction")
-                   .infer(infer)
+                   .infer(infer_cumsum)
                    .batched_if(batched)
                    .on_gpu()
-                   .kernel(cpu_kernel({.plain = plain_forward,
+                   .kernel(cpu_kernel({.plain = plain_cumsum,
                                        .tuned = tuned,
                                        .integer = integer_forward,
                                        .as_stored = AsStored{{0}, {0}}}))
                    .flops(flops_per_input(1))
                    .accuracy(Accuracy::linear(16))
-                   .gradient({.kernel = mapping_kernel(plain_backward, tuned),
+                   .gradient({.kernel = mapping_kernel(plain_cumsum_gradient, tuned),
                               .flops = flops_per_input(1),
                               .accuracy = Accuracy::linear(16)}));
 }

@@ -15,13 +15,13 @@ namespace {
 
 Shape kept_of(const Call& call) { return call.params<MomentsParams>().kept(call.in[0].shape); }
 
-void infer(Inference& inference) {
+void infer_moments(Inference& inference) {
   const Shape result = inference.params<MomentsParams>().result(inference.shape(0));
   inference.output(result);
   inference.output(result);
 }
 
-void plain_forward(Call& call) {
+void plain_moments(Call& call) {
   const double* x = call.in[0].as<double>();
   for_each_group(call.in[0].shape, kept_of(call), [&](const PlainGroup& group) {
     const double mean = plain_mean(group, x);
@@ -30,7 +30,7 @@ void plain_forward(Call& call) {
   });
 }
 
-void plain_backward(Call& call) {
+void plain_moments_gradient(Call& call) {
   const double* x = call.in[0].as<double>();
   auto* dx = call.in_grad[0].as<double>();
   for_each_group(call.in[0].shape, kept_of(call), [&](const PlainGroup& group) {
@@ -42,7 +42,7 @@ void plain_backward(Call& call) {
   });
 }
 
-bool tuned_forward(Call& call) {
+bool tuned_moments(Call& call) {
   if (call.in[0].size() == 0) return false;
   const Groups groups(call.in[0].shape, kept_of(call));
   const Reduction job = make_reduction(call, groups, Total::deviations, call.in[0]);
@@ -59,7 +59,7 @@ bool tuned_forward(Call& call) {
   return true;
 }
 
-bool tuned_backward(Call& call) {
+bool tuned_moments_gradient(Call& call) {
   if (call.in[0].size() == 0) return false;
   const Groups groups(call.in[0].shape, kept_of(call));
   // A mean in 16 bits is too coarse to subtract from values that may be close to it.
@@ -68,7 +68,7 @@ bool tuned_backward(Call& call) {
   call.out = fresh;
   if (is_half(call.data_dtype)) {
     for (Tensor& moment : fresh) moment = call.scratch(TensorType(moment));
-    tuned_forward(call);
+    tuned_moments(call);
   }
   const float* variances = call.out[1].as<float>();
   if (groups.length() > 1 &&
@@ -100,11 +100,11 @@ OPPERF_OPERATORS(registry) {
       reduction_op<MomentsParams>("moments", "The mean and the biased variance over some axes.")
           .outputs({{"mean"}, {"var"}})
           .differs("Without axes it reduces everything; in MXNet that is an error.")
-          .infer(infer)
-          .kernel(reducing_kernel(plain_forward, tuned_forward))
+          .infer(infer_moments)
+          .kernel(reducing_kernel(plain_moments, tuned_moments))
           .flops(flops_per_input(4))
           .accuracy(Accuracy::summed(16))
-          .gradient({.kernel = reducing_kernel(plain_backward, tuned_backward),
+          .gradient({.kernel = reducing_kernel(plain_moments_gradient, tuned_moments_gradient),
                      .reads = {.inputs = {0}, .outputs = {0, 1}},
                      .flops = flops_per_input(3),
                      .accuracy = Accuracy::summed(16)}));

@@ -10,7 +10,7 @@
 namespace opperf {
 namespace {
 
-void infer(Inference& inference) {
+void infer_norm(Inference& inference) {
   const auto& p = inference.params<NormParams>();
   const DType dtype = p.out_dtype.value_or(inference.dtype());
   if (!kNumbers.contains(dtype)) fail("out_dtype is ", dtype, ", but must be one of ", kNumbers);
@@ -27,7 +27,7 @@ double plain_l2(const PlainGroup& group, const double* x) {
          std::sqrt(sum_over(group, [&](int64_t i) { return (x[i] * scale) * (x[i] * scale); }));
 }
 
-void plain_forward(Call& call) {
+void plain_norm(Call& call) {
   const auto& p = call.params<NormParams>();
   const double* x = call.in[0].as<double>();
   for_each_group(call.in[0].shape, p.kept(call.in[0].shape), [&](const PlainGroup& group) {
@@ -37,7 +37,7 @@ void plain_forward(Call& call) {
   });
 }
 
-void plain_backward(Call& call) {
+void plain_norm_gradient(Call& call) {
   const auto& p = call.params<NormParams>();
   const double* x = call.in[0].as<double>();
   auto* dx = call.in_grad[0].as<double>();
@@ -52,7 +52,7 @@ void plain_backward(Call& call) {
   });
 }
 
-bool tuned_forward(Call& call) {
+bool tuned_norm(Call& call) {
   const auto& p = call.params<NormParams>();
   const Shape& shape = call.in[0].shape;
   if (shape.size() == 0) return false;
@@ -85,7 +85,7 @@ const float* l2_slopes(Call& call) {
   return overflows == 0 ? slopes : nullptr;
 }
 
-bool tuned_backward(Call& call) {
+bool tuned_norm_gradient(Call& call) {
   const auto& p = call.params<NormParams>();
   const Shape& shape = call.in[0].shape;
   const float* slopes = p.ord == 1 ? call.out_grad[0].as<float>() : l2_slopes(call);
@@ -110,11 +110,11 @@ OPPERF_OPERATORS(registry) {
   registry.add(reduction_op<NormParams>("norm", "The L1 or L2 norm of the values over some axes.")
                    .differs("The gradient of a norm of 0 is 0; MXNet gives NaN.")
                    .differs("A norm with an infinity is infinite; MXNet can give NaN.")
-                   .infer(infer)
-                   .kernel(reducing_kernel(plain_forward, tuned_forward))
+                   .infer(infer_norm)
+                   .kernel(reducing_kernel(plain_norm, tuned_norm))
                    .flops(flops_per_input(2))
                    .accuracy(Accuracy::summed(16))
-                   .gradient({.kernel = reducing_kernel(plain_backward, tuned_backward),
+                   .gradient({.kernel = reducing_kernel(plain_norm_gradient, tuned_norm_gradient),
                               .reads_for = reads_for,
                               .flops = flops_per_input(1),
                               .accuracy = Accuracy::elementwise(8)}));

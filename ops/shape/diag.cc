@@ -41,7 +41,7 @@ View diagonal(const Tensor& matrices, const DiagParams& p) {
   return view;
 }
 
-void infer(Inference& x) {
+void infer_diag(Inference& x) {
   const auto& p = x.params<DiagParams>();
   x.require_rank(0, 1);
   if (x.shape(0).rank() == 1) {
@@ -75,7 +75,7 @@ OPPERF_OPERATORS(registry) {
       moving_op("diag",
                 "The diagonals of matrices, or the matrix that has a vector as its diagonal.")
           .params<DiagParams>()
-          .infer(infer)
+          .infer(infer_diag)
           .picks_from(0)
           .kernel([](Call& call) { move(call, call.in[0], call.out[0]); })
           .gradient({.kernel = [](Call& call) { move(call, call.out_grad[0], call.in_grad[0]); },

@@ -42,7 +42,7 @@ std::vector<PaddedAxis> padded_axes(const Call& call) {
   return axes;
 }
 
-void infer(Inference& x) {
+void infer_pad(Inference& x) {
   const auto& p = x.params<PadParams>();
   x.require_rank(0, 4, 5);
   p.constant_value.require_held("constant_value", x.dtype());
@@ -269,7 +269,7 @@ OPPERF_OPERATORS(registry) {
           .alias("Pad")
           .params<PadParams>()
           .shape_class("image")
-          .infer(infer)
+          .infer(infer_pad)
           .kernel(forward)
           .gradient(
               {.kernel = backward, .flops = backward_flops, .accuracy = Accuracy::linear(16)}));

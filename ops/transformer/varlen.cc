@@ -59,7 +59,7 @@ double pairs_below(int64_t offset, int64_t queries, int64_t keys) {
   return before(offset + queries) - before(offset);
 }
 
-FlopCount flops(Pass pass) {
+FlopCount varlen_flops(Pass pass) {
   return [pass](const Plan& plan) {
     const Shape& query = plan.in[kQuery].shape;
     const double pairs = over_sequences(plan, [](Band band, int64_t queries, int64_t keys) {
@@ -167,7 +167,7 @@ Op common(const char* name, const char* help, const char* key_help) {
       .outputs({{"output"}, {"logsumexp", false, [](const Params& /*params*/) { return false; }}})
       .kernel(attend_sequences)
       .on_gpu()
-      .flops(flops(Pass::forward))
+      .flops(varlen_flops(Pass::forward))
       .accuracy(Accuracy::summed(16))
       .terms(sequence_terms);
 }
@@ -186,7 +186,7 @@ OPPERF_OPERATORS(registry) {
           .infer(infer_varlen)
           .gradient({.kernel = attend_sequences,
                      .reads = {Positions::all(), Positions::all()},
-                     .flops = flops(Pass::backward),
+                     .flops = varlen_flops(Pass::backward),
                      .accuracy = Accuracy::summed(32),
                      .terms = sequence_terms}));
   registry.add(

@@ -11,7 +11,7 @@
 namespace opperf::vision {
 namespace {
 
-void infer(Inference& inference) {
+void infer_correlation(Inference& inference) {
   const auto& p = inference.params<CorrelationParams>();
   const Shape& data = inference.shape(0);
   require_images("data1", data);
@@ -125,7 +125,7 @@ OPPERF_OPERATORS(registry) {
           .params<CorrelationParams>()
           .input({.name = "data1", .help = "Batch by channels by height by width."})
           .input({.name = "data2", .help = "Images of the same shape, whose patches are moved."})
-          .infer(infer)
+          .infer(infer_correlation)
           .kernel(cpu_kernel({plain_forward, correlate_tuned}))
           .on_gpu()
           .flops(flops(2))

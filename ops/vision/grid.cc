@@ -35,7 +35,7 @@ struct GridParams {
   }
 };
 
-void infer(Inference& inference) {
+void infer_grid(Inference& inference) {
   const Shape& data = inference.shape(0);
   if (!is_affine(inference.params())) {
     if (data.rank() != 4 || data[1] != 2) {
@@ -96,7 +96,7 @@ void generate(Call& call) {
   is_affine(call.params()) ? affine<T>(call) : warp<T>(call);
 }
 
-bool tuned(Call& call) {
+bool tuned_grid(Call& call) {
   generate<float>(call);
   call.impl = "rows";
   return true;
@@ -131,13 +131,13 @@ void require_target_shape(const Tuple& target_shape) {
 }
 
 OPPERF_OPERATORS(registry) {
-  const Kernel kernel = cpu_kernel({generate<double>, tuned});
+  const Kernel kernel = cpu_kernel({generate<double>, tuned_grid});
   registry.add(
       Op("GridGenerator", "vision", "Makes a grid for BilinearSampler from a transform or a flow.")
           .params<GridParams>()
           .input({.name = "data",
                   .help = "Batch by 6 for affine; batch by 2 by height by width for warp."})
-          .infer(infer)
+          .infer(infer_grid)
           .kernel(kernel)
           .on_gpu()
           .flops(flops_per_output(2))

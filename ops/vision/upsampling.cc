@@ -68,7 +68,7 @@ int64_t nearest_channels(Inference& inference, const Shape& result) {
   return channels;
 }
 
-void infer(Inference& inference) {
+void infer_upsampling(Inference& inference) {
   const auto& p = inference.params<UpSamplingParams>();
   const Shape& data = inference.shape(0);
   require_images(inference.name(0), data);
@@ -127,7 +127,7 @@ void plain(Call& call) {
   });
 }
 
-bool tuned(Call& call) {
+bool tuned_upsampling(Call& call) {
   if (is_bilinear(call.params())) {
     return deconvolve_tuned(call, adjoint_of(call.params(), call.in[0].shape));
   }
@@ -170,11 +170,11 @@ OPPERF_OPERATORS(registry) {
                   .present = is_nearest,
                   .variadic = true})
           .counted_by("num_args")
-          .infer(infer)
-          .kernel(cpu_kernel({plain, tuned}))
+          .infer(infer_upsampling)
+          .kernel(cpu_kernel({plain, tuned_upsampling}))
           .on_gpu()
           .flops([](const Plan& plan) { return flops(plan, false); })
-          .gradient({.kernel = cpu_kernel({plain, tuned}),
+          .gradient({.kernel = cpu_kernel({plain, tuned_upsampling}),
                      .reads_for = backward_reads,
                      .flops = [](const Plan& plan) { return flops(plan, true); }})
           .accuracy(Accuracy::linear(4), Accuracy::linear())

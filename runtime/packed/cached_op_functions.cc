@@ -83,11 +83,11 @@ Value register_op_hook(Args args) {
   return {};
 }
 
-const bool kAdded = add_built_in("cached_op.create", create) &&
-                    add_built_in("cached_op.invoke", invoke) &&
-                    add_built_in("cached_op.free", free) &&
-                    add_built_in("cached_op.get_optimized_symbol", get_optimized_symbol) &&
-                    add_built_in("cached_op.register_op_hook", register_op_hook);
+const bool kCachedOpAdded = add_built_in("cached_op.create", create) &&
+                            add_built_in("cached_op.invoke", invoke) &&
+                            add_built_in("cached_op.free", free) &&
+                            add_built_in("cached_op.get_optimized_symbol", get_optimized_symbol) &&
+                            add_built_in("cached_op.register_op_hook", register_op_hook);
 
 }  // namespace
 }  // namespace opperf::packed

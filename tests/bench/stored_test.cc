@@ -201,6 +201,15 @@ TEST(StoredPairs, TheCommandThatReproducesNamesWhatChanged) {
                   "--baseline native --candidate native --candidate-env OPPERF_SIMD=sse4"));
 }
 
+TEST(StoredPairs, TheCommandThatReproducesAProblemNamesItsFileSizesAndPass) {
+  Results slow = steady(1, 5000);
+  slow.results[0].problem = "my norm.py";
+  slow.results[0].params = {{"B", "8"}};
+  slow.settings["pass"] = "forward";
+  EXPECT_TRUE(has(compared(steady(1), slow).comparisons[0].reproduce.value(),
+                  "--problem 'my norm.py' --set B=8 --pass forward"));
+}
+
 TEST(StoredPairs, WhatCannotBeComparedIsRefusedWithTheCause) {
   Results before = steady(1);
   before.settings["profiler"] = "native";

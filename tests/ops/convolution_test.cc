@@ -6,7 +6,7 @@
 namespace opperf::test {
 namespace {
 
-constexpr const char* kOp = "Convolution";
+constexpr const char* kConvolution = "Convolution";
 
 /// Moves axis 1 to the end.
 Array channels_last(const Array& source) {
@@ -72,9 +72,9 @@ TEST(Convolution, GivesMxnetsValuesAndGradients) {
       "cudnn_tune=fastest cudnn_off=true layout=NCHW");
   for (const DType dtype : {DType::float32, DType::float64, DType::float16, DType::bfloat16}) {
     const std::vector in = {ramp({1, 2, 3, 4}, dtype), ramp({2, 1, 2, 2}, dtype), ramp({2}, dtype)};
-    EXPECT_EQ(run(kOp, in, params).shape(), Shape({1, 2, 2, 2}));
-    EXPECT_EQ(run(kOp, in, params).values(), Values({-2, -1, -9, -4, 15, 17, 23, 2}));
-    EXPECT_EQ(gradients(kOp, in, params),
+    EXPECT_EQ(run(kConvolution, in, params).shape(), Shape({1, 2, 2, 2}));
+    EXPECT_EQ(run(kConvolution, in, params).values(), Values({-2, -1, -9, -4, 15, 17, 23, 2}));
+    EXPECT_EQ(gradients(kConvolution, in, params),
               std::vector<Values>(
                   {{0, 0, 1, 1, -2, -2, -1, -1, 0, 0, 1, 1, 4, 4, -2, -2, 2, 2, 3, 3, 4, 4, -2, -2},
                    {5, 2, -4, 4, 1, 5, 9, -4},
@@ -89,8 +89,8 @@ TEST(Convolution, TheReferenceMatchesLoops) {
       {{{1, 20, 29, 31}}, "kernel=(3,3) stride=(1,1) dilate=(1,1) pad=(1,1) num_filter=1"});
   for (const Example& example : examples) {
     const ParamStrings params = params_of(example.params);
-    const std::vector<Array> in = inputs_for(kOp, example.shapes, params, DType::float64);
-    const Array out = run(kOp, in, params);
+    const std::vector<Array> in = inputs_for(kConvolution, example.shapes, params, DType::float64);
+    const Array out = run(kConvolution, in, params);
     const Values expected =
         convolve_by_loops(in, out.shape(), parse_tuple(params[1].second),
                           parse_tuple(params[2].second), parse_tuple(params[3].second));
@@ -100,20 +100,22 @@ TEST(Convolution, TheReferenceMatchesLoops) {
 
 TEST(Convolution, GradientsMatchFiniteDifferences) {
   for (const Example& example : small_examples()) {
-    EXPECT_TRUE(gradient_matches_differences(kOp, example.shapes, params_of(example.params)));
+    EXPECT_TRUE(
+        gradient_matches_differences(kConvolution, example.shapes, params_of(example.params)));
   }
   EXPECT_TRUE(gradient_matches_differences(
-      kOp, {{2, 4, 3, 4}},
+      kConvolution, {{2, 4, 3, 4}},
       params_of("kernel=(2,2) num_filter=6 num_group=2 layout=NHWC no_bias=1")));
 }
 
 TEST(Convolution, ChannelsLastIsTheSameWithTheAxesMoved) {
   for (const Example& example : small_examples()) {
     ParamStrings params = params_of(example.params);
-    const std::vector<Array> in = inputs_for(kOp, example.shapes, params, DType::float64);
-    const Array expected = channels_last(run(kOp, in, params));
+    const std::vector<Array> in = inputs_for(kConvolution, example.shapes, params, DType::float64);
+    const Array expected = channels_last(run(kConvolution, in, params));
     params.emplace_back("layout", std::array{"NWC", "NHWC", "NDHWC"}[in[0].shape().rank() - 3]);
-    const Array out = run(kOp, {channels_last(in[0]), channels_last(in[1]), in[2]}, params);
+    const Array out =
+        run(kConvolution, {channels_last(in[0]), channels_last(in[1]), in[2]}, params);
     EXPECT_EQ(out.shape(), expected.shape());
     EXPECT_TRUE(near(out.values(), expected.values(), 1e-12));
   }
@@ -144,7 +146,7 @@ TEST(Convolution, TunedMatchesPlain) {
       {{{1, 4, 7, 13, 17}},
        "kernel=(2,3,2) stride=(1,2,3) dilate=(2,1,2) pad=(1,0,2) num_filter=4 num_group=2"}};
   examples.insert(examples.end(), small_examples().begin(), small_examples().end());
-  for (const Example& example : examples) EXPECT_TRUE(tuned_matches_plain(kOp, example));
+  for (const Example& example : examples) EXPECT_TRUE(tuned_matches_plain(kConvolution, example));
 }
 
 // Sums of small whole numbers are exact in any order.
@@ -155,8 +157,8 @@ TEST(Convolution, SlicesOfALargeBatchAddUp) {
       const std::vector in = {ramp({8, 9, 90, 90}, dtype),
                               ramp({8, 9, 1, parse_tuple(params[0].second)[1]}, dtype),
                               ramp({8}, dtype)};
-      const Array out = run(kOp, in, params);
-      std::vector<Values> values = gradients(kOp, in, params, ramp(out.shape(), dtype));
+      const Array out = run(kConvolution, in, params);
+      std::vector<Values> values = gradients(kConvolution, in, params, ramp(out.shape(), dtype));
       values.push_back(out.values());
       return values;
     };
@@ -167,24 +169,26 @@ TEST(Convolution, SlicesOfALargeBatchAddUp) {
 TEST(Convolution, EachGradientCanBeWantedAlone) {
   for (const char* params : {"kernel=(3,3) num_filter=2", "kernel=(3,3) num_filter=16"}) {
     for (const DType dtype : {DType::float32, DType::float64}) {
-      EXPECT_TRUE(gradients_are_independent(kOp, {{{2, 4, 10, 10}}, params}, dtype));
+      EXPECT_TRUE(gradients_are_independent(kConvolution, {{{2, 4, 10, 10}}, params}, dtype));
     }
   }
 }
 
 TEST(Convolution, RunsOnSeveralThreadsAtOnce) {
-  EXPECT_TRUE(is_thread_safe(kOp, {{{2, 8, 96, 96}}, "kernel=(1,2) num_filter=8"}));
-  EXPECT_TRUE(is_thread_safe(kOp, {{{4, 17, 12, 12}}, "kernel=(3,3) pad=(1,1) num_filter=24"}));
-  EXPECT_TRUE(is_thread_safe(kOp, {{{4, 8, 30, 30}}, "kernel=(3,3) num_filter=8 num_group=8"}));
+  EXPECT_TRUE(is_thread_safe(kConvolution, {{{2, 8, 96, 96}}, "kernel=(1,2) num_filter=8"}));
+  EXPECT_TRUE(
+      is_thread_safe(kConvolution, {{{4, 17, 12, 12}}, "kernel=(3,3) pad=(1,1) num_filter=24"}));
+  EXPECT_TRUE(
+      is_thread_safe(kConvolution, {{{4, 8, 30, 30}}, "kernel=(3,3) num_filter=8 num_group=8"}));
 }
 
 TEST(Convolution, EmptyDataLeavesTheBiasAndZeroGradients) {
   const ParamStrings params = params_of("kernel=2 pad=1 num_filter=2");
-  EXPECT_EQ(run(kOp, {ramp({1, 0, 1}), ramp({2, 0, 2}), ramp({2})}, params).values(),
+  EXPECT_EQ(run(kConvolution, {ramp({1, 0, 1}), ramp({2, 0, 2}), ramp({2})}, params).values(),
             Values({-2, -2, -1, -1}));
-  EXPECT_EQ(run(kOp, {ramp({1, 1, 0}), ramp({2, 1, 2}), ramp({2})}, params).values(),
+  EXPECT_EQ(run(kConvolution, {ramp({1, 1, 0}), ramp({2, 1, 2}), ramp({2})}, params).values(),
             Values({-2, -1}));
-  EXPECT_EQ(gradients(kOp, {ramp({0, 1, 5}), ramp({2, 1, 2}), ramp({2})}, params),
+  EXPECT_EQ(gradients(kConvolution, {ramp({0, 1, 5}), ramp({2, 1, 2}), ramp({2})}, params),
             std::vector<Values>({{}, Values(4, 0), Values(2, 0)}));
 }
 
@@ -192,15 +196,15 @@ TEST(Convolution, HugeStepsStayInBounds) {
   for (const char* params : {"kernel=(2,2) stride=(2147483647,2147483647) num_filter=8",
                              "kernel=(2,1) dilate=(2147483647,2147483647) pad=(1073741824,0) "
                              "stride=(1000000000,1) num_filter=1"}) {
-    EXPECT_TRUE(tuned_matches_plain(kOp, {{{1, 2, 5, 60}}, params}));
+    EXPECT_TRUE(tuned_matches_plain(kConvolution, {{{1, 2, 5, 60}}, params}));
   }
 }
 
 TEST(Convolution, NamesItsImplementationAndCountsItsWork) {
   const ParamStrings params = params_of("kernel=(3,3) num_filter=32 num_group=2");
-  const std::vector<Array> in = inputs_for(kOp, {{2, 32, 6, 6}}, params);
-  EXPECT_TRUE(impl_of(kOp, in, params).starts_with("onednn:"));
-  const PlanPtr plan = plan_call(Registry::global().at(kOp), in, params);
+  const std::vector<Array> in = inputs_for(kConvolution, {{2, 32, 6, 6}}, params);
+  EXPECT_TRUE(impl_of(kConvolution, in, params).starts_with("onednn:"));
+  const PlanPtr plan = plan_call(Registry::global().at(kConvolution), in, params);
   EXPECT_EQ(plan->cost(Pass::forward).flops, 2 * 32 * 16 * (2 * 16 * 9 + 1));
   EXPECT_EQ(plan->cost(Pass::backward).flops, 2 * 32 * 16 * (4 * 16 * 9 + 1));
 }
@@ -210,10 +214,10 @@ TEST(Convolution, TheGradientOfAStridedStemHasAFastKernel) {
   OPPERF_SKIP_ON_GPU("it is about oneDNN");
   const ParamStrings params = params_of("kernel=(7,7) stride=(2,2) pad=(3,3) num_filter=16");
   Profiler profiler;
-  gradients(kOp, inputs_for(kOp, {{2, 3, 32, 32}}, params), params);
+  gradients(kConvolution, inputs_for(kConvolution, {{2, 3, 32, 32}}, params), params);
   int fast = 0;
   for (const ProfileRecord& record : profiler.take()) {
-    fast += record.name.ends_with(kOp) && record.impl.starts_with("onednn:") ? 1 : 0;
+    fast += record.name.ends_with(kConvolution) && record.impl.starts_with("onednn:") ? 1 : 0;
   }
   EXPECT_EQ(fast, 2);
 }
@@ -234,8 +238,9 @@ TEST(Convolution, ErrorsSayWhatWouldWork) {
       {{{{1, 1, 3, 3}}, "kernel=(1,1) num_filter=1 pad=(2000000000,2000000000)"},
        "more than 2^54"}};
   for (const auto& row : rows) {
-    EXPECT_TRUE(fails_with([&] { inputs_for(kOp, row.first.shapes, params_of(row.first.params)); },
-                           row.second));
+    EXPECT_TRUE(
+        fails_with([&] { inputs_for(kConvolution, row.first.shapes, params_of(row.first.params)); },
+                   row.second));
   }
 }
 

@@ -14,14 +14,14 @@ constexpr std::array kScalarLaws = {"uniform",
                                     "negative_binomial",
                                     "generalized_negative_binomial"};
 
-struct Row {
+struct DensityRow {
   const char* law;
   std::vector<Values> inputs;
   Values expected;  ///< the density, then the gradient of each input
 };
 
-void expect_rows(const std::vector<Row>& rows, const ParamStrings& params = {}) {
-  for (const Row& row : rows) {
+void expect_densities(const std::vector<DensityRow>& rows, const ParamStrings& params = {}) {
+  for (const DensityRow& row : rows) {
     for (const DType dtype : {DType::float32, DType::float64}) {
       const std::string op = cat("random_pdf_", row.law);
       std::vector<Array> inputs;
@@ -37,7 +37,7 @@ void expect_rows(const std::vector<Row>& rows, const ParamStrings& params = {}) 
 }
 
 TEST(Density, ValuesAndGradientsAreMxnets) {
-  expect_rows({
+  expect_densities({
       {"uniform", {{1.5}, {1}, {5}}, {0.25, 0, 0.0625, -0.0625}},
       {"normal", {{1.5}, {1}, {2}}, {0.1933341, -0.02416676, 0.02416676, -0.09062534}},
       {"exponential", {{1.5}, {2}}, {0.09957414, -0.1991483, -0.09957414}},
@@ -50,20 +50,20 @@ TEST(Density, ValuesAndGradientsAreMxnets) {
 }
 
 TEST(Density, EdgesOfTheSupportAndOfTheParameters) {
-  expect_rows({{"uniform", {{6}, {1}, {5}}, {0, 0, 0, 0}},
-               {"uniform", {{kNan}, {1}, {5}}, {kNan}},
-               {"exponential", {{-1}, {2}}, {0, 0, 0}},
-               {"normal", {{kInf}, {0}, {1}}, {0, 0, 0, 0}},
-               {"normal", {{1}, {0}, {-1}}, {kNan, kNan}},
-               {"gamma", {{0}, {1}, {2}}, {2, -4}},
-               {"gamma", {{1}, {-0.5}, {2}}, {kNan}},
-               {"poisson", {{0}, {0}}, {1, 0, -1}},
-               {"negative_binomial", {{0}, {3}, {1}}, {1, 0, 0, 3}},
-               {"dirichlet", {{0, 1}, {1, 2}}, {2}},
-               {"dirichlet", {{-0.5, 1.5}, {2, 2}}, {0, 0, 0, 0, 0}},
-               {"dirichlet", {{0.5, 0.5}, {-0.5, 2}}, {kNan}}});
+  expect_densities({{"uniform", {{6}, {1}, {5}}, {0, 0, 0, 0}},
+                    {"uniform", {{kNan}, {1}, {5}}, {kNan}},
+                    {"exponential", {{-1}, {2}}, {0, 0, 0}},
+                    {"normal", {{kInf}, {0}, {1}}, {0, 0, 0, 0}},
+                    {"normal", {{1}, {0}, {-1}}, {kNan, kNan}},
+                    {"gamma", {{0}, {1}, {2}}, {2, -4}},
+                    {"gamma", {{1}, {-0.5}, {2}}, {kNan}},
+                    {"poisson", {{0}, {0}}, {1, 0, -1}},
+                    {"negative_binomial", {{0}, {3}, {1}}, {1, 0, 0, 3}},
+                    {"dirichlet", {{0, 1}, {1, 2}}, {2}},
+                    {"dirichlet", {{-0.5, 1.5}, {2, 2}}, {0, 0, 0, 0, 0}},
+                    {"dirichlet", {{0.5, 0.5}, {-0.5, 2}}, {kNan}}});
   // The terms are near 10^7, so float32 arithmetic would leave no digit of their sum.
-  expect_rows(
+  expect_densities(
       {{"poisson", {{1e6}, {1e6}}, {-7.8266939}}, {"gamma", {{-1}, {2}, {2}}, {-kInf, 0, 0, 0}}},
       {{"is_log", "true"}});
 }

@@ -5,13 +5,7 @@ namespace opperf::test {
 namespace {
 
 /// 0, 1, 2 ...
-Array counting(const Shape& shape, DType dtype = DType::float32) {
-  Values values(shape.size());
-  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<double>(i);
-  return array(shape, values, dtype);
-}
-
-struct Row {
+struct IndexingRow {
   std::string op;
   std::vector<Array> inputs;
   std::string params;
@@ -20,7 +14,7 @@ struct Row {
 
 TEST(Indexing, GivesTheValuesOfMxnet) {
   const Array matrix = counting({2, 3});
-  const std::vector<Row> rows = {
+  const std::vector<IndexingRow> rows = {
       {"take", {counting({4}), vector({-1, 5, 1.7, -0.5})}, "mode=wrap", {3, 1, 1, 0}},
       {"take", {matrix, vector({-1, 5})}, "axis=1", {0, 2, 3, 5}},
       {"pick", {matrix, vector({-1, 4})}, "mode=wrap", {2, 4}},
@@ -37,7 +31,7 @@ TEST(Indexing, GivesTheValuesOfMxnet) {
        {vector({-1, 7, 1.5}), counting({3, 2})},
        "input_dim=3 output_dim=2",
        {0, 1, 4, 5, 2, 3}}};
-  for (const Row& row : rows) {
+  for (const IndexingRow& row : rows) {
     EXPECT_EQ(run(row.op, row.inputs, params_of(row.params)).values(), row.expected) << row.op;
   }
 }

@@ -6,24 +6,24 @@
 namespace opperf::test {
 namespace {
 
-constexpr const char* kOp = "Pooling";
-constexpr std::array kTypes = {"pool_type=max", "pool_type=avg", "pool_type=sum",
-                               "pool_type=avg count_include_pad=false"};
+constexpr const char* kPooling = "Pooling";
+constexpr std::array kPoolTypes = {"pool_type=max", "pool_type=avg", "pool_type=sum",
+                                   "pool_type=avg count_include_pad=false"};
 
-struct Row {
+struct PoolingRow {
   std::string params;
   Values value;
   Values gradient;
 };
 
-void expect_rows(const Shape& shape, const Values& data, const std::vector<Row>& rows) {
+void expect_pooled(const Shape& shape, const Values& data, const std::vector<PoolingRow>& rows) {
   for_each_simd_target([&] {
     for (const DType dtype : {DType::float32, DType::float64}) {
-      for (const Row& row : rows) {
+      for (const PoolingRow& row : rows) {
         SCOPED_TRACE(row.params);
         const std::vector in = {array(shape, data, dtype)};
-        EXPECT_TRUE(near(run(kOp, in, params_of(row.params)).values(), row.value));
-        EXPECT_TRUE(near(gradients(kOp, in, params_of(row.params))[0], row.gradient));
+        EXPECT_TRUE(near(run(kPooling, in, params_of(row.params)).values(), row.value));
+        EXPECT_TRUE(near(gradients(kPooling, in, params_of(row.params))[0], row.gradient));
       }
     }
   });
@@ -33,7 +33,7 @@ TEST(Pooling, GivesMxnetsValuesAndGradients) {
   const std::string valid = "kernel=3 stride=2 pad=1 ";
   const std::string full = valid + "pooling_convention=full ";
   constexpr double kThird = 1.0 / 3;
-  expect_rows(
+  expect_pooled(
       {1, 1, 6}, {1, 3, 3, -2, 5, 4},
       {{valid, {3, 3, 5}, {0, 2, 0, 0, 1, 0}},
        {full, {3, 3, 5, 4}, {0, 2, 0, 0, 1, 1}},
@@ -54,19 +54,19 @@ TEST(Pooling, GivesMxnetsValuesAndGradients) {
         Values(6, 0.5)},
        {"kernel=1 stride=4 pooling_convention=full pool_type=avg", {1, 5, 0}, {1, 0, 0, 0, 1, 0}}});
   const std::string lp = "kernel=2 stride=2 pool_type=lp p_value=";
-  expect_rows(
+  expect_pooled(
       {1, 1, 6}, {1, 3, -3, -2, 0, 0},
       {{lp + "1", {4, -5, 0}, Values(6, 1)},
        {lp + "2", {3.1622777, 3.6055512, 0}, {0.3162278, 0.9486833, -0.8320503, -0.5547002, 0, 0}},
        {lp + "3", {3.036589, -3.2710664, 0}, {0.1084496, 0.9760466, 0.8411313, 0.3738361, 0, 0}}});
-  expect_rows(
+  expect_pooled(
       {1, 2, 2, 3}, ramp({12}).values(),
       {{"global_pool=1 pool_type=avg kernel=(5,5) pad=(1,1)",
         {0.5, 2 * kThird},
         Values(12, 1.0 / 6)},
        {"global_pool=1 layout=NHWC", {4, 2, 3}, {0, 0, 0, 0, 1, 1, 1, 0, 0, 0, 0, 0}},
        {"kernel=(2,1) layout=NHWC", {4, -1, 0, 1, 2, 3}, {0, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0}}});
-  expect_rows({1, 1, 2, 2}, {0, 1, 1, 1}, {{"kernel=(2,2)", {1}, {0, 1, 0, 0}}});
+  expect_pooled({1, 1, 2, 2}, {0, 1, 1, 1}, {{"kernel=(2,2)", {1}, {0, 1, 0, 0}}});
 }
 
 // MXNet gives the lowest finite number in place of -inf.
@@ -74,21 +74,21 @@ TEST(Pooling, MaxSkipsNanAndStartsFromMinusInfinity) {
   const Values data = {kNan, 1, 1, kNan, -kInf, -kInf, kNan, kNan, 2, 2};
   const Values value = {1, 1, -kInf, -kInf, 2};
   const Values gradient = {0, 1, 1, 0, 0, 0, 0, 0, 1, 0};
-  expect_rows({1, 1, 10}, data, {{"kernel=2 stride=2", value, gradient}});
-  expect_rows({1, 5, 2}, data, {{"global_pool=1", value, gradient}});
-  expect_rows({1, 1, 40}, Values(40, -kInf), {{"global_pool=1", {-kInf}, Values(40, 0)}});
-  expect_rows({1, 1, 2}, {1, 2}, {{"kernel=2 stride=2 pad=2", {-kInf, 2, -kInf}, {0, 1}}});
+  expect_pooled({1, 1, 10}, data, {{"kernel=2 stride=2", value, gradient}});
+  expect_pooled({1, 5, 2}, data, {{"global_pool=1", value, gradient}});
+  expect_pooled({1, 1, 40}, Values(40, -kInf), {{"global_pool=1", {-kInf}, Values(40, 0)}});
+  expect_pooled({1, 1, 2}, {1, 2}, {{"kernel=2 stride=2 pad=2", {-kInf, 2, -kInf}, {0, 1}}});
 }
 
 TEST(Pooling, GradientsMatchFiniteDifferences) {
-  std::vector<std::string> types(kTypes.begin(), kTypes.end());
+  std::vector<std::string> types(kPoolTypes.begin(), kPoolTypes.end());
   types.insert(types.end(), {"pool_type=lp p_value=2", "pool_type=lp p_value=3"});
   for (const std::string& type : types) {
     for (const Example& example : std::vector<Example>{
              {{{2, 2, 5, 6}}, "kernel=(3,2) stride=(2,1) pad=(1,1) pooling_convention=full"},
              {{{1, 3, 4, 3, 2}}, "kernel=(2,2,3) stride=(1,2,1) pad=(0,1,1) layout=NDHWC"},
              {{{2, 2, 7}}, "global_pool=1"}}) {
-      EXPECT_TRUE(gradient_matches_differences(kOp, example.shapes,
+      EXPECT_TRUE(gradient_matches_differences(kPooling, example.shapes,
                                                params_of(cat(example.params, " ", type))))
           << type;
     }
@@ -110,12 +110,13 @@ TEST(Pooling, TunedMatchesPlain) {
       {{{3, 5, 7, 7}}, "global_pool=1"},
       {{{3, 5, 16}}, "kernel=16"},
       {{{2, 3, 41, 51}}, "global_pool=1"}};
-  for (const char* type : kTypes) {
+  for (const char* type : kPoolTypes) {
     for (const Example& example : examples) {
-      EXPECT_TRUE(tuned_matches_plain(kOp, {example.shapes, cat(example.params, " ", type)}));
+      EXPECT_TRUE(tuned_matches_plain(kPooling, {example.shapes, cat(example.params, " ", type)}));
     }
   }
-  EXPECT_TRUE(tuned_matches_plain(kOp, {{{2, 3, 9, 9}}, "kernel=(3,3) pool_type=lp p_value=2"}));
+  EXPECT_TRUE(
+      tuned_matches_plain(kPooling, {{{2, 3, 9, 9}}, "kernel=(3,3) pool_type=lp p_value=2"}));
 }
 
 TEST(Pooling, TunedMatchesPlainOnRandomWindowsFullOfTies) {
@@ -137,9 +138,9 @@ TEST(Pooling, TunedMatchesPlainOnRandomWindowsFullOfTies) {
     const std::string params =
         cat("kernel=(", join(kernel, ","), ") stride=(", join(stride, ","), ") pad=(",
             join(pad, ","), ") pooling_convention=", between(0, 1) != 0 ? "full " : "valid ",
-            kTypes[trial % kTypes.size()]);
+            kPoolTypes[trial % kPoolTypes.size()]);
     const Array data = random_array({shape}, Domain::indices(0, 3), trial);
-    ASSERT_TRUE(matches_reference(kOp, {data}, params_of(params))) << params;
+    ASSERT_TRUE(matches_reference(kPooling, {data}, params_of(params))) << params;
   }
 }
 
@@ -151,44 +152,44 @@ TEST(Pooling, MaxMatchesPlainOnTiesAndSpecialValues) {
     Values values(shape.size());
     for (double& value : values) value = pool[engine() % pool.size()];
     for (const char* params : {"kernel=(2,2) stride=(2,2)", "kernel=(3,2)", "global_pool=1"})
-      EXPECT_TRUE(matches_reference(kOp, {array(shape, values)}, params_of(params)))
+      EXPECT_TRUE(matches_reference(kPooling, {array(shape, values)}, params_of(params)))
           << width << params;
   }
 }
 
 TEST(Pooling, HalfDtypesGoThroughFloat32) {
-  for (const char* type : kTypes) {
+  for (const char* type : kPoolTypes) {
     const ParamStrings params = params_of(cat("kernel=(3,3) stride=(2,2) ", type));
-    const std::vector<Array> in = inputs_for(kOp, {{2, 3, 9, 21}}, params, DType::float16);
-    EXPECT_TRUE(matches_reference(kOp, in, params, 1e-3));
-    EXPECT_TRUE(impl_of(kOp, in, params).ends_with(" via float32"));
-    EXPECT_TRUE(matches_reference(kOp, inputs_for(kOp, {{2, 3, 9, 21}}, params, DType::bfloat16),
-                                  params, 8e-3));
+    const std::vector<Array> in = inputs_for(kPooling, {{2, 3, 9, 21}}, params, DType::float16);
+    EXPECT_TRUE(matches_reference(kPooling, in, params, 1e-3));
+    EXPECT_TRUE(impl_of(kPooling, in, params).ends_with(" via float32"));
+    EXPECT_TRUE(matches_reference(
+        kPooling, inputs_for(kPooling, {{2, 3, 9, 21}}, params, DType::bfloat16), params, 8e-3));
   }
 }
 
 TEST(Pooling, HugeWindowsAndEmptyDataStayInBounds) {
-  for (const char* type : kTypes) {
+  for (const char* type : kPoolTypes) {
     for (const char* window :
          {"kernel=(2,2) stride=(2147483647,2147483647) pooling_convention=full",
           "kernel=(2147483647,2147483647) pad=(1073741824,1073741824)",
           "kernel=(1,1) pad=(2147483647,2147483647) stride=(2147483647,2147483647)"}) {
-      EXPECT_TRUE(tuned_matches_plain(kOp, {{{1, 2, 5, 6}}, cat(window, " ", type)}));
+      EXPECT_TRUE(tuned_matches_plain(kPooling, {{{1, 2, 5, 6}}, cat(window, " ", type)}));
     }
   }
-  EXPECT_EQ(run(kOp, {ramp({0, 2, 4})}, params_of("kernel=2")).shape(), Shape({0, 2, 3}));
-  EXPECT_EQ(run(kOp, {ramp({1, 2, 0})}, params_of("kernel=2 pad=1 pool_type=avg")).values(),
+  EXPECT_EQ(run(kPooling, {ramp({0, 2, 4})}, params_of("kernel=2")).shape(), Shape({0, 2, 3}));
+  EXPECT_EQ(run(kPooling, {ramp({1, 2, 0})}, params_of("kernel=2 pad=1 pool_type=avg")).values(),
             Values({0, 0}));
 }
 
 TEST(Pooling, RunsOnSeveralThreadsAtOnce) {
-  EXPECT_TRUE(is_thread_safe(kOp, {{{4, 8, 33, 33}}, "kernel=(3,3) stride=(2,2)"}));
+  EXPECT_TRUE(is_thread_safe(kPooling, {{{4, 8, 33, 33}}, "kernel=(3,3) stride=(2,2)"}));
 }
 
 TEST(Pooling, OnlyMaxAndLpReadTheDataBackward) {
   const auto cost = [](const char* type) {
     const ParamStrings params = params_of(cat("kernel=2 stride=2 ", type));
-    return plan_call(Registry::global().at(kOp), std::vector{ramp({1, 1, 8})}, params)
+    return plan_call(Registry::global().at(kPooling), std::vector{ramp({1, 1, 8})}, params)
         ->cost(Pass::backward);
   };
   EXPECT_EQ(cost("pool_type=max").bytes, 4 * (8 + 8 + 4));
@@ -208,8 +209,8 @@ TEST(Pooling, ErrorsSayWhatWouldWork) {
       {{{{1, 1, 0}}, "global_pool=1"}, "no elements for global_pool"},
       {{{{1, 1, 6}}, "global_pool=1 layout=NHWC"}, "layout=NHWC needs 4 axes"}};
   for (const auto& row : rows) {
-    EXPECT_TRUE(fails_with([&] { inputs_for(kOp, row.first.shapes, params_of(row.first.params)); },
-                           row.second));
+    EXPECT_TRUE(fails_with(
+        [&] { inputs_for(kPooling, row.first.shapes, params_of(row.first.params)); }, row.second));
   }
 }
 

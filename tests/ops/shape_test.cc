@@ -18,13 +18,6 @@ std::string describe(const Use& use) {
   return cat(use.op, "(", join(use.shapes, ", "), ") ", use.params);
 }
 
-/// 0, 1, 2 and so on.
-Array counting(const Shape& shape, DType dtype = DType::float32) {
-  Values values(shape.size());
-  std::iota(values.begin(), values.end(), 0.0);
-  return array(shape, values, dtype);
-}
-
 std::vector<Array> run_on_counts(const Use& use) {
   std::vector<Array> inputs;
   inputs.reserve(use.shapes.size());

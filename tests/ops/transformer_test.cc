@@ -46,7 +46,7 @@ TEST(Attention, GradientsMatchFiniteDifferences) {
 }
 
 /// Sums of a few hundred terms that cancel, each with the rounding of an exponential's argument.
-void expect_tuned_matches_plain(const std::vector<Array>& inputs, const std::string& params) {
+void expect_attention_right(const std::vector<Array>& inputs, const std::string& params) {
   EXPECT_TRUE(matches_reference(kAttention, inputs, params_of(params), 5e-5)) << params;
 }
 
@@ -65,10 +65,10 @@ TEST(Attention, TunedMatchesPlainWithAnyNumberOfThreads) {
         std::vector<Array> inputs = inputs_for(kAttention, shapes, params_of(params));
         // With one visible key the query's gradient is 0, which gives no scale to compare at.
         if (inputs[0].shape()[inputs[0].shape().rank() - 2] == 1 && *kind == 'i') continue;
-        expect_tuned_matches_plain(inputs, params);
-        if (inputs.size() > 3) expect_tuned_matches_plain(with_added_mask(inputs), params);
+        expect_attention_right(inputs, params);
+        if (inputs.size() > 3) expect_attention_right(with_added_mask(inputs), params);
         inputs[0] = with_special_values(inputs[0]);
-        expect_tuned_matches_plain(inputs, params);
+        expect_attention_right(inputs, params);
       }
     }
   }

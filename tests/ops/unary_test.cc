@@ -7,14 +7,14 @@
 namespace opperf::test {
 namespace {
 
-struct Row {
+struct UnaryRow {
   std::string op;
   Values x, value, slope;
 };
 
 /// MXNet 1.9.1's answers in float64; digamma's are SciPy's.
-const std::vector<Row>& rows() {
-  static const std::vector<Row> table = {
+const std::vector<UnaryRow>& unary_rows() {
+  static const std::vector<UnaryRow> table = {
       {"abs", {-0.75, 0.3, 2.5}, {0.75, 0.3, 2.5}, {-1, 1, 1}},
       {"arccos", {-0.75, 0.3, 2.5}, {2.4188584, 1.2661037, kNan}, {-1.5118579, -1.0482848, kNan}},
       {"arccosh",
@@ -140,7 +140,7 @@ const std::vector<Row>& rows() {
 
 TEST(Unary, ValuesAndSlopesAreMxnets) {
   for (const DType dtype : {DType::float32, DType::float64}) {
-    for (const Row& row : rows()) {
+    for (const UnaryRow& row : unary_rows()) {
       const Array x = vector(row.x, dtype);
       EXPECT_TRUE(near(run(row.op, {x}).values(), row.value)) << row.op;
       EXPECT_TRUE(near(gradients(row.op, {x})[0], row.slope, 2e-6)) << row.op;
@@ -149,7 +149,7 @@ TEST(Unary, ValuesAndSlopesAreMxnets) {
 }
 
 TEST(Unary, GradientsMatchFiniteDifferences) {
-  for (const Row& row : rows()) {
+  for (const UnaryRow& row : unary_rows()) {
     // BlockGrad's gradient is wrong on purpose, and logical_not's inputs lie on its step.
     if (row.op == "BlockGrad" || row.op == "logical_not") continue;
     EXPECT_TRUE(gradient_matches_differences(row.op, {{3, 7}}));
@@ -162,7 +162,7 @@ TEST(Unary, GradientsMatchFiniteDifferences) {
 
 TEST(Unary, EverySimdTargetMatchesTheReferenceOnAwkwardLengths) {
   for (const int64_t n : {1, 3, 15, 17, 63, 1025, 33001}) {
-    for (const Row& row : rows())
+    for (const UnaryRow& row : unary_rows())
       EXPECT_TRUE(matches_reference(row.op, inputs_for(row.op, {{n}}), {}, 4e-6));
     const ParamStrings bounds = {{"a_min", "0.1"}, {"a_max", "0.9"}};
     EXPECT_TRUE(matches_reference("clip", {random_array({{n}})}, bounds, 0));

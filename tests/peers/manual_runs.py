@@ -65,16 +65,12 @@ def is_excerpt(shown, printed):
 
 def installed(home):
     """The variables of a shell in which the wheel and PyTorch are installed."""
-    package = home / "site/opperf"
-    package.mkdir(parents=True)
-    for entry in [*(ROOT / "python/opperf").iterdir(), ROOT / "include"]:
-        (package / entry.name).symlink_to(entry)
     (home / "bin").mkdir()
     (home / "bin/opperf").symlink_to(PROGRAM)
     (home / "gitconfig").write_text("[user]\nname = Reader\nemail = reader@example.com\n")
     return os.environ | {
         "PATH": f"{home / 'bin'}:{pathlib.Path(torch_python()).parent}:{os.environ['PATH']}",
-        "PYTHONPATH": str(package.parent),
+        "PYTHONPATH": str(ROOT / "python"),
         "GIT_CONFIG_GLOBAL": str(home / "gitconfig"),
         "XDG_CACHE_HOME": str(home / "cache"),
         "XDG_STATE_HOME": str(home / "state"),

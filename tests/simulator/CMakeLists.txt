@@ -1,6 +1,7 @@
 # The CUDA module, linked with a simulated GPU. docs/gpu.md says what that tests.
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 file(GLOB simulator_sources CONFIGURE_DEPENDS *.cc)
+opperf_unite(simulator_sources ${simulator_sources})
 add_library(simulator OBJECT ${simulator_sources})
 target_include_directories(simulator SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
 target_link_libraries(simulator PUBLIC

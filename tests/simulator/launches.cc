@@ -18,7 +18,7 @@ struct Binary {
   std::unique_ptr<Module> module;
 };
 
-struct Entry {
+struct RegisteredKernel {
   Binary* binary = nullptr;
   std::string name;
   std::unique_ptr<Kernel> kernel;
@@ -34,15 +34,15 @@ struct Configuration {
 
 thread_local std::vector<Configuration> configurations;
 
-std::map<const void*, Entry>& entries() {
-  static auto* const all = new std::map<const void*, Entry>();
+std::map<const void*, RegisteredKernel>& entries() {
+  static auto* const all = new std::map<const void*, RegisteredKernel>();
   return *all;
 }
 
-Entry& decoded(const void* function) {
+RegisteredKernel& decoded(const void* function) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
-  Entry& entry = entries().at(function);
+  RegisteredKernel& entry = entries().at(function);
   Binary& binary = *entry.binary;
   if (!binary.module) binary.module = std::make_unique<Module>(ptx_of(binary.wrapper));
   if (!entry.kernel) {
@@ -58,7 +58,7 @@ std::string readable(const std::string& name) {
   return std::string(text ? text.get() : name).substr(0, 240);
 }
 
-void require_valid(const Entry& entry, const Configuration& c) {
+void require_valid(const RegisteredKernel& entry, const Configuration& c) {
   const uint64_t threads = uint64_t{c.threads.x} * c.threads.y * c.threads.z;
   if (threads == 0 || threads > static_cast<uint64_t>(entry.kernel->most_threads) ||
       c.threads.z > 64)
@@ -81,7 +81,7 @@ cudaError_t guarded(const Action& action) {
 
 cudaError_t launch(const void* function, const Configuration& c, void** arguments) {
   return guarded([&] {
-    const Entry& entry = decoded(function);
+    const RegisteredKernel& entry = decoded(function);
     require_valid(entry, c);
     const Kernel& kernel = *entry.kernel;
     std::vector<char> parameters(kernel.parameter_bytes);
@@ -176,7 +176,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* fu
 cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
   return guarded([&] {
     if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return cudaSuccess;
-    Entry& entry = decoded(function);
+    RegisteredKernel& entry = decoded(function);
     if (value + entry.kernel->shared_bytes > kMostSharedBytes)
       opperf::fail("a block cannot have ", value, " bytes of dynamic shared memory");
     entry.most_dynamic_bytes = value;

@@ -82,6 +82,12 @@ Array array(const Shape& shape, const Values& values, DType dtype) {
   return Array::from_values({shape, dtype}, values);
 }
 
+Array counting(const Shape& shape, DType dtype) {
+  Values values(shape.size());
+  std::iota(values.begin(), values.end(), 0.0);
+  return array(shape, values, dtype);
+}
+
 Array vector(const Values& values, DType dtype) {
   return array({std::ssize(values)}, values, dtype);
 }

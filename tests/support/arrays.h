@@ -19,6 +19,8 @@ inline constexpr double kInf = std::numeric_limits<double>::infinity();
 
 Array array(const Shape& shape, const Values& values, DType dtype = DType::float32);
 Array vector(const Values& values, DType dtype = DType::float32);
+/// 0, 1, 2 and so on.
+Array counting(const Shape& shape, DType dtype = DType::float32);
 Array random_array(const TensorType& type, const Domain& domain = Domain::normal(),
                    uint64_t seed = 1);
 

@@ -231,6 +231,8 @@ TEST_F(Commands, ListAndDescribeComeFromTheDeclaration) {
     {"name": "BlockGrad", "aliases": ["stop_gradient"], "category": "unary", "has_backward": true, "devices": ["cpu", "gpu"]}])"));
   EXPECT_FALSE(has(run("opperf list").out, "_backward_relu"));
   EXPECT_TRUE(has(run("opperf list --all").out, "_backward_relu"));
+  EXPECT_TRUE(has(run("opperf describe 'dot(lhs=64x128:csr@0.05,rhs=128x8)'").out,
+                  "forward counted from the stored elements"));
   const std::string text = run("opperf describe log").out;
   for (const char* part : {"Natural logarithm.", "uniform in (0.1, 10)",
                            "log(data=1024x1024)/float32", "forward 8.00 MiB"})

@@ -64,6 +64,13 @@ TEST_F(Gate, BlamesOnlyTheSlowerCaseAndGivesACommandThatShowsItAgain) {
   EXPECT_EQ(again.json().differences, result.differences);
 }
 
+TEST_F(Gate, NamesTheValueThatASideInherits) {
+  setenv("NOTE", "inherited", 1);
+  const Outcome outcome = gate("--candidate-env NOTE=given --threshold 200");
+  unsetenv("NOTE");
+  EXPECT_EQ(outcome.json().differences.at(0), "NOTE: inherited -> given");
+}
+
 TEST_F(Gate, CountsExtraWorkThatComesInBursts) {
   const Outcome outcome = gate("--candidate-env MOOD=bursts");
   EXPECT_EQ(outcome.code, 1);

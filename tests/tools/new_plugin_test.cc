@@ -84,6 +84,14 @@ TEST_F(NewPlugin, CanDeclareAnOperator) {
   EXPECT_TRUE(result.backward.timing);
 }
 
+TEST_F(NewPlugin, PrintsTheHeaderAlone) {
+  const std::string header = run("opperf new-plugin --header").out;
+  EXPECT_TRUE(has(header, "opperf_unsupported"));
+  EXPECT_TRUE(has(run("opperf new-plugin relu").out, header));
+  EXPECT_EQ(run("opperf new-plugin relu --header").code, 2);
+  EXPECT_TRUE(has(run("opperf new-plugin").err, "an operator's name, or --header"));
+}
+
 TEST_F(NewPlugin, ItsCudaCompiles) {
   const std::string nvcc = "PATH=\"$PATH:/usr/local/cuda/bin\" nvcc ";
   if (run(nvcc + "--version").code != 0) GTEST_SKIP() << "there is no nvcc";

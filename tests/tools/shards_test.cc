@@ -35,8 +35,8 @@ class Shards : public Program {
   }
 };
 
-const std::string kRun = "opperf relu --set data=N --set N=1..3 --threads 1 -r 3";
-const std::string kGate =
+const std::string kShardedRun = "opperf relu --set data=N --set N=1..3 --threads 1 -r 3";
+const std::string kShardedGate =
     "opperf_faulty gate --baseline native --candidate native --threads 1 --threshold 200 "
     "'moody(data=8)' 'moody(data=9)'";
 
@@ -65,25 +65,25 @@ TEST_F(Shards, AreBalancedByCostAndNotByCount) {
 }
 
 TEST_F(Shards, ComeFromASlurmJobArrayUnlessOneIsGiven) {
-  const std::vector<std::string> second = ids(kRun + " --shard 1/3");
-  EXPECT_EQ(ids(task("1", "3", "0", "2") + kRun), second);
-  EXPECT_EQ(ids(task("2", "3", "1", "3") + kRun), second);
-  EXPECT_EQ(ids(task("7", "1", "7", "7") + kRun + " --shard 1/3"), second);
-  EXPECT_EQ(ids(task("1", "3", "0", "2") + kRun + " --shard off").size(), 3);
+  const std::vector<std::string> second = ids(kShardedRun + " --shard 1/3");
+  EXPECT_EQ(ids(task("1", "3", "0", "2") + kShardedRun), second);
+  EXPECT_EQ(ids(task("2", "3", "1", "3") + kShardedRun), second);
+  EXPECT_EQ(ids(task("7", "1", "7", "7") + kShardedRun + " --shard 1/3"), second);
+  EXPECT_EQ(ids(task("1", "3", "0", "2") + kShardedRun + " --shard off").size(), 3);
   EXPECT_EQ(ids(task("1", "3", "0", "2") + "opperf compat relu"), ids("opperf compat relu"));
 }
 
 TEST_F(Shards, RefuseAPlaceThatIsNone) {
   for (const auto& [command, message] : std::map<std::string, std::string>{
-           {kRun + " --shard 3/3", "there is no shard 3 of 3: they count from 0 to 2"},
-           {kRun + " --shard=-1/3", "there is no shard -1"},
-           {kRun + " --shard 0/0", "0 shards is not between 1 and"},
-           {kRun + " --shard 2", "is neither I/N"},
-           {kRun + " --shard ''", "is neither I/N"},
-           {kRun + " --shard /4", "--shard: "},
-           {task("5", "1", "5", "5") + kRun, "not in a row from 0 or 1; give --shard I/N"},
-           {task("4", "3", "0", "8") + kRun, "not in a row from 0 or 1"},
-           {"SLURM_ARRAY_TASK_ID=1 " + kRun, "SLURM_ARRAY_TASK_COUNT is not set"}}) {
+           {kShardedRun + " --shard 3/3", "there is no shard 3 of 3: they count from 0 to 2"},
+           {kShardedRun + " --shard=-1/3", "there is no shard -1"},
+           {kShardedRun + " --shard 0/0", "0 shards is not between 1 and"},
+           {kShardedRun + " --shard 2", "is neither I/N"},
+           {kShardedRun + " --shard ''", "is neither I/N"},
+           {kShardedRun + " --shard /4", "--shard: "},
+           {task("5", "1", "5", "5") + kShardedRun, "not in a row from 0 or 1; give --shard I/N"},
+           {task("4", "3", "0", "8") + kShardedRun, "not in a row from 0 or 1"},
+           {"SLURM_ARRAY_TASK_ID=1 " + kShardedRun, "SLURM_ARRAY_TASK_COUNT is not set"}}) {
     const Outcome outcome = run(command);
     EXPECT_EQ(outcome.code, 2) << command;
     EXPECT_TRUE(has(outcome.err, message));
@@ -91,7 +91,7 @@ TEST_F(Shards, RefuseAPlaceThatIsNone) {
 }
 
 TEST_F(Shards, MergeIntoTheRunThoughOneIsEmpty) {
-  EXPECT_EQ(run_shards(kRun, 4), std::vector<int>(4, 0));
+  EXPECT_EQ(run_shards(kShardedRun, 4), std::vector<int>(4, 0));
   const Outcome whole = run("opperf merge 3.json 2.json 1.json 0.json -o all.json");
   EXPECT_EQ(whole.code, 0) << whole.err;
   const reports::Run result = reports::run_from_json(read("all.json"));
@@ -109,7 +109,8 @@ TEST_F(Shards, MergeIntoTheRunThoughOneIsEmpty) {
   EXPECT_TRUE(has(partial.out, "shards 1-2 of 4 are missing"));
   EXPECT_TRUE(has(run("opperf merge 0.json 0.json").err, "shard 0 of 4 is repeated"));
   EXPECT_TRUE(has(run("opperf merge 0.json -o 0.json --force").err, "one of the files to merge"));
-  EXPECT_TRUE(has(run(kRun + " --shard 1/4 -o 0.json --resume").err, "was 0/4, and is now 1/4"));
+  EXPECT_TRUE(
+      has(run(kShardedRun + " --shard 1/4 -o 0.json --resume").err, "was 0/4, and is now 1/4"));
 }
 
 TEST_F(Shards, RecordNoCrashWhenASchedulerStopsTheWorkerFirst) {
@@ -133,7 +134,7 @@ TEST_F(Shards, RecordNoCrashWhenASchedulerStopsTheWorkerFirst) {
 
 TEST_F(Shards, OfAGateShareItsFalseAlarmsAndMergeIntoItsDecision) {
   std::ofstream(folder / "policy.json") << R"({"false_alarm_percent": 6})";
-  const std::string slower = kGate + " --candidate-env MOOD=slow --policy policy.json";
+  const std::string slower = kShardedGate + " --candidate-env MOOD=slow --policy policy.json";
   EXPECT_EQ(run_shards(slower, 3), (std::vector<int>{1, 0, 0}));
   std::filesystem::remove(folder / "policy.json");
   const Outcome outcome = run("opperf merge 0.json 1.json 2.json -f json");

@@ -4,6 +4,7 @@
 
 #include "bench/machine/interrupt.h"
 #include "bench/machine/probes.h"
+#include "bench/problem/suite.h"
 #include "bench/side/graph_worker.h"
 #include "bench/side/providers.h"
 #include "tools/cli/commands.h"
@@ -19,7 +20,7 @@ CLI::Option* add_repeated(CLI::App& app, const char* name, std::vector<std::stri
 }
 
 void add_single(CLI::App& app, const char* name, std::string& value, const char* type,
-                const char* help) {
+                const std::string& help) {
   app.add_option(name, value, help)->type_name(type)->capture_default_str();
 }
 
@@ -88,9 +89,8 @@ void add_running_options(CLI::App& app, RunArguments& a) {
 void add_case_options(CLI::App& app, RunArguments& a) {
   add_selection(app, a.selection, "Operators or case ids; none means every public operator");
   add_single(app, "--suite", a.suite, "NAME|FILE",
-             "standard, smoke, mxnet, llm, llm-prompt, llm-decode, gpu, large, resnet18, bert, "
-             "or a JSON file; with "
-             ":odd[=SEED] after it, at random odd sizes");
+             join(bench::built_in_suites(), ", ") +
+                 ", or a JSON file; with :odd[=SEED] after it, at random odd sizes");
   add_single(app, "--int64-tensor", a.int64_tensor, "on|off", "on means --suite large");
   add_repeated(app, "--set", a.assignments, "KEY=VALUE",
                "A shape (data=64x128), real values (data=x.npy), a parameter or a problem's size; "
@@ -247,9 +247,12 @@ Action declare_machine(CLI::App& app) {
 
 Action declare_new_plugin(CLI::App& app) {
   const auto a = std::make_shared<NewPluginArguments>();
-  app.add_option("name", a->name, "An operator")->type_name("NAME")->required();
-  app.add_flag("--cuda", a->cuda, "Print CUDA in place of C");
-  app.add_flag("--declare", a->declare, "Declare an operator that the registry lacks");
+  CLI::Option* name = app.add_option("name", a->name, "An operator")->type_name("NAME");
+  CLI::Option* cuda = app.add_flag("--cuda", a->cuda, "Print CUDA in place of C");
+  CLI::Option* declare =
+      app.add_flag("--declare", a->declare, "Declare an operator that the registry lacks");
+  app.add_flag("--header", a->header, "Print only plugin.h, for a plug-in of your own")
+      ->excludes(name, cuda, declare);
   return [a] { return new_plugin_command(*a); };
 }
 

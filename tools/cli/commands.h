@@ -8,13 +8,9 @@
 #include <vector>
 
 #include "bench/history/recipe.h"
+#include "reports/exit_code.h"
 
 namespace opperf::tools {
-
-inline constexpr int kExitDone = 0;
-inline constexpr int kExitBadInput = 2;
-inline constexpr int kExitFault = 3;
-inline constexpr int kExitUndecided = 4;
 
 /// What names operators, as it was typed.
 struct SelectionArguments {
@@ -124,6 +120,7 @@ struct NewPluginArguments {
   std::string name;
   bool cuda = false;
   bool declare = false;
+  bool header = false;
 };
 
 struct ListArguments {

@@ -53,6 +53,9 @@ std::string params_text(const OpDef& op) {
 }
 
 std::string cost_text(const Plan& plan, Pass pass) {
+  const auto is_sparse = [](const TensorType& type) { return type.storage != Storage::dense; };
+  if (std::ranges::any_of(plan.in, is_sparse) || std::ranges::any_of(plan.out, is_sparse))
+    return "counted from the stored elements when it runs";
   const Cost cost = plan.cost(pass);
   return fmt::format("{}, {:.4g} FLOP", reports::bytes_text(static_cast<double>(cost.bytes)),
                      cost.flops);

@@ -232,6 +232,11 @@ const OpDef& operator_for(const NewPluginArguments& arguments) {
 }  // namespace
 
 int new_plugin_command(const NewPluginArguments& arguments) {
+  if (arguments.header) {
+    print(opperf_plugin_header);
+    return kExitDone;
+  }
+  if (arguments.name.empty()) fail("new-plugin needs an operator's name, or --header");
   const OpDef& op = operator_for(arguments);
   const auto known = std::find_if(kRecipes.begin(), kRecipes.end(),
                                   [&](const Recipe& recipe) { return recipe.op == op.name; });

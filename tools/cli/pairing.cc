@@ -59,6 +59,15 @@ std::string command_for(const std::string& command, const reports::Comparison& c
   return join(words, " ");
 }
 
+/// The side's variables, with what it inherits for those that only the other side sets.
+reports::TextMap variables_beside(const reports::Side& side, const reports::Side& other) {
+  reports::TextMap variables = side.variables;
+  for (const auto& [name, unused] : other.variables) {
+    if (const char* inherited = std::getenv(name.c_str())) variables.try_emplace(name, inherited);
+  }
+  return variables;
+}
+
 /// Whether the two have the same libraries, in whatever versions.
 bool are_one_framework(const reports::Side& one, const reports::Side& other) {
   const auto has = [](const reports::Side& side, const std::string& name) {
@@ -86,7 +95,8 @@ void describe_pairing(const Experiment& experiment, reports::Run& header) {
     if (experiment.sides[0].is_like(experiment.sides[i]) &&
         (experiment.decides() || are_one_framework(sides[0], sides[i])))
       bench::add_differences(sides[0].libraries, sides[i].libraries, lines);
-    bench::add_differences(sides[0].variables, sides[i].variables, lines);
+    bench::add_differences(variables_beside(sides[0], sides[i]),
+                           variables_beside(sides[i], sides[0]), lines);
     for (const std::string& line : lines)
       header.differences.push_back(sides[i].role ? line : cat(sides[i].provider, ": ", line));
   }

@@ -7,6 +7,7 @@
 
 #include "bench/side/side.h"
 #include "bench/verdict/decision.h"
+#include "reports/exit_code.h"
 #include "reports/shard_text.h"
 #include "runtime/error.h"
 
@@ -17,8 +18,6 @@ using reports::Environment;
 using reports::MergedShard;
 using reports::TextMap;
 using Positions = std::unordered_map<std::string_view, int64_t>;
-
-constexpr int kExitFault = 3;
 
 /// Moves the results or the comparisons out of the parts. What is of no case comes last.
 template <class Member>

@@ -18,7 +18,7 @@ using reports::Verdict;
 constexpr double kFloor = 0.47;
 constexpr double kFloorPerLogPasses = 0.035;
 /// The most of a shift that all cases share which is put down to the machine.
-constexpr double kMostDrift = 0.25;
+constexpr double kMostSharedShift = 0.25;
 /// Ratios beyond 2.5 say nothing about the noise: real changes would hide themselves and others.
 constexpr double kMostNoise = 0.92;
 /// For a time that comes without an interval, and for a disturbed one.
@@ -54,7 +54,7 @@ struct Allowance {
     const double excess = passes / false_alarm;
     Allowance allowance{kFloor + kFloorPerLogPasses * std::log(std::max(1.0, excess / 20))};
     if (ratios.empty()) return allowance;
-    allowance.drift = std::clamp(worker::quantile(ratios, 0.5), 0.0, kMostDrift);
+    allowance.drift = std::clamp(worker::quantile(ratios, 0.5), 0.0, kMostSharedShift);
     std::erase_if(ratios, [](double ratio) { return std::abs(ratio) > kMostNoise; });
     if (ratios.empty()) return allowance;
     // An exponential tail, which halves the cases at the centre and leaves 5% at `tail`.

@@ -19,8 +19,6 @@ using reports::Comparison;
 using reports::Verdict;
 using Lines = std::vector<std::string>;
 
-constexpr int kExitRegressed = 1;
-constexpr int kExitNoisy = 4;
 /// A healthy comparison sees a threefold time.
 constexpr double kHealthyPercent = 200;
 constexpr double kNotableDrift = 1.15;
@@ -166,7 +164,7 @@ class Comparer {
     for (const UnpairedTimes& pass : timed_)
       pass.comparison->threshold_percent = options_.policy.threshold_for(*pass.comparison);
     median_ = judge_unpaired(timed_, options_.policy.false_alarm_percent / 100);
-    if (median_ > kNotableDrift || median_ < 1 / kNotableDrift) {
+    if (timed_.size() > 1 && (median_ > kNotableDrift || median_ < 1 / kNotableDrift)) {
       warnings_.push_back(cat("the median ratio is ", reports::three_digits(median_),
                               ": either most cases changed, or the state of the machine did"));
     }
@@ -175,11 +173,11 @@ class Comparer {
       const bool can_run = !reports::is_from_mxnet(after_.run) ||
                            (couples_[i].after != nullptr && !couples_[i].after->dtype.empty());
       if (comparisons_[i].verdict == Verdict::regressed && can_run)
-        comparisons_[i].reproduce = gate_command(comparisons_[i]);
+        comparisons_[i].reproduce = gate_command(comparisons_[i], couples_[i].after);
     }
   }
 
-  std::string gate_command(const Comparison& comparison) const {
+  std::string gate_command(const Comparison& comparison, const CaseResult* result) const {
     const std::array<reports::TextMap, 2> variables = {before_.variables(), after_.variables()};
     // A name such as `native` now stands for the new build, unless only variables have changed.
     const bool is_at_hand =
@@ -201,6 +199,13 @@ class Comparer {
           add(side == 0 ? "--baseline-env" : "--candidate-env", cat(key, "=", value));
       }
     }
+    if (result != nullptr && result->problem) {
+      add("--problem", *result->problem);
+      for (const auto& [name, size] : result->params) add("--set", cat(name, "=", size));
+      add("--dtype", result->dtype, "float32");
+    }
+    if (const auto pass = after_.run.settings.find("pass"); pass != after_.run.settings.end())
+      add("--pass", pass->second);
     add("--threads", to_text(comparison.threads), "0");
     add("--ctx", comparison.ctx, "cpu");
     add("--cache", comparison.cache, "warm");
@@ -217,15 +222,16 @@ class Comparer {
     reports::Decision decision = decide(policy, comparisons_, Demand::something);
     const std::string counts = decision.summary.substr(decision.summary.find(": ") + 2);
     if (judges && decision.exit_code == 0 && is_slower_throughout()) {
-      decision.exit_code = timed_.size() >= kManyPasses ? kExitRegressed : kExitNoisy;
+      decision.exit_code = timed_.size() >= kManyPasses ? kExitRegressed : kExitUndecided;
       decision.summary = cat("slower throughout, by a factor of ", reports::three_digits(median_),
                              " at the median: ", counts);
     } else if (!judges && decision.exit_code == 0) {
-      decision.summary = cat("no verdict on ", timed_.size(), " ratios, since ", doubt);
+      decision.summary = cat("no verdict on ", timed_.size(),
+                             timed_.size() == 1 ? " ratio" : " ratios", ", since ", doubt);
     } else if (judges && !options_.is_strict) {
       const bool is_blind = warn_of_blindness();
       if (decision.exit_code == 0 && is_blind && policy.fails_if_noisy) {
-        decision = {kExitNoisy, "too noisy to judge: " + counts, decision.warnings};
+        decision = {kExitUndecided, "too noisy to judge: " + counts, decision.warnings};
       } else if (decision.exit_code == 0) {
         decision.summary = "passed, with no large slowdown seen: " + counts;
       }
