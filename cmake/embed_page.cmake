@@ -10,7 +10,6 @@ function(opperf_embed_page output)
     string(APPEND script "${text}")
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder}/${name}.js)
   endforeach()
-  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/page.js @ONLY CONTENT "@script@")  # for tools/lint
   file(CONFIGURE OUTPUT ${output} @ONLY CONTENT [[
 #include "reports/html.h"
 

@@ -2,6 +2,8 @@
 # What the scripts in tools/ share. Every message goes to standard error.
 
 root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
+# shellcheck disable=SC2034
+peers=${OPPERF_PEERS:-${XDG_CACHE_HOME:-$HOME/.cache}/opperf/peers}
 
 say() { printf 'opperf: %s\n' "$*" >&2; }
 die() {
@@ -42,7 +44,7 @@ install_packages() {
   # One unreachable source need not stop the packages that others have.
   "${as_root[@]}" apt-get update -qq >&2 || true
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" </dev/null >&2 ||
+    apt-get -o DPkg::Lock::Timeout=600 install -y -qq --no-install-recommends "${missing[@]}" </dev/null >&2 ||
     die "could not install ${missing[*]}"
 }
 

@@ -46,7 +46,7 @@ std::vector<Target> find_available() {
   std::vector<Target> found = runnable(HWY_TARGETS, kHasAllTargets);
   // Slower kernels than the machine can run would give misleading times and ceilings.
   const Target best = runnable(~int64_t{0}, true).back();
-  if (!kHasAllTargets && found != std::vector{best}) {
+  if (found != std::vector{best} && !kHasAllTargets) {
     fail("this CPU needs kernels for ", name(best),
          ", but opperf was built for another CPU alone. ", kRemedy);
   }

@@ -43,6 +43,7 @@ struct SumLogDiag : MatrixStep {
     const Matrix<T> a = x.in(0);
     double sum = 0;
     for (int64_t i = 0; i < a.rows; ++i) sum += std::log(static_cast<double>(a(i, i)));
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a forward step has its outputs
     *x.out().data = static_cast<T>(sum);
     return true;
   }

@@ -44,8 +44,10 @@ struct Det : MatrixStep {
     const Matrix<T> factors = x.temporary(a.rows, a.rows);
     x.copy(a, factors);
     const Determinant determinant = determinant_of(x, factors);
+    // NOLINTBEGIN(clang-analyzer-core.NullDereference): a forward step has its outputs
     *x.out().data = static_cast<T>(kLogarithm ? determinant.sign() : determinant.value());
     if (kLogarithm) *x.out(1).data = static_cast<T>(determinant.log_size());
+    // NOLINTEND(clang-analyzer-core.NullDereference)
     return true;
   }
 };
@@ -58,6 +60,7 @@ struct DetGradient : Inverting {
     x.copy(x.in(0).t(), da);
     const Determinant determinant = determinant_of(x, da);
     if (determinant.fraction != 0) x.invert_factors(da, x.work.integers.data(), x.work.values);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the gradient declares that it reads it
     x.copy(da, da, determinant.slope_factor(*x.out_grad(kLogarithm ? 1 : 0).data, kLogarithm));
     return true;
   }

@@ -13,10 +13,12 @@ void weigh_by_gaps(const Problem<T>& x, Matrix<T> from, Matrix<T> s) {
   const T* values = x.out(1).data;
   const T* slopes = x.out_grad(1).data;
   x.copy(from.t(), s);
+  // NOLINTBEGIN(clang-analyzer-core.NullDereference): the gradient declares that it reads both
   for (int64_t i = 0; i < s.rows; ++i) {
     for (int64_t j = 0; j < i; ++j) s(i, j) = weights(from(i, j) - s(i, j), values[i] - values[j]);
     s(i, i) = slopes[i];
   }
+  // NOLINTEND(clang-analyzer-core.NullDereference)
   x.mirror(s);
 }
 

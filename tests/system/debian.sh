@@ -2,13 +2,15 @@
 # Tries opperf in a minimal Debian 12 root, so that no package is assumed. It needs root.
 #
 #   tests/system/debian.sh package [NAME|GLOB ...]   apt installs the .deb, which runs the smoke suite
+#   tests/system/debian.sh wheel [NAME|GLOB ...]     pip installs the wheel, which does the same. It also says
+#                                                    how long the first checked time took. OPPERF_WHEEL names one that is built
 #   tests/system/debian.sh checkout [COMMAND]        the README's two commands, or another, in a copy of
 #                                                    the working tree. That is a build from cold
 set -euo pipefail
 # shellcheck source=tools/setup.sh
 source "$(dirname "$(readlink -f "$0")")/../../tools/setup.sh"
 
-[[ ${1:-} == package || ${1:-} == checkout ]] || die "usage: tests/system/debian.sh package|checkout"
+[[ ${1:-} =~ ^(package|wheel|checkout)$ ]] || die "usage: tests/system/debian.sh package|wheel|checkout"
 ((EUID == 0)) || die "debootstrap and chroot need root"
 [[ -z $conda ]] || die "leave the conda environment first"
 install_packages debootstrap debian-archive-keyring git
@@ -49,6 +51,17 @@ if [[ $1 == package ]]; then
   inside 'apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends /tmp/opperf_*.deb >/dev/null
     opperf run --suite smoke "$@" -o /tmp/smoke.json' bash "${@:2}"
+elif [[ $1 == wheel ]]; then
+  if [[ -n ${OPPERF_WHEEL:-} ]]; then cp "$OPPERF_WHEEL" "$system/tmp"; else "$root/tools/wheel" "$system/tmp" >/dev/null; fi
+  # shellcheck disable=SC2016
+  inside 'apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends python3-venv >/dev/null
+    SECONDS=0
+    python3 -m venv /root/tools
+    /root/tools/bin/pip install -q /tmp/opperf-*.whl
+    /root/tools/bin/opperf softmax --set data=64x32000 | grep -w passed
+    echo "installing the wheel and a first checked time took $SECONDS s"
+    /root/tools/bin/opperf run --suite smoke "$@" -o /tmp/smoke.json' bash "${@:2}"
 else
   mkdir "$system/root/opperf"
   git -C "$root" ls-files -z --cached --others --exclude-standard |

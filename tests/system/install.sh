@@ -3,20 +3,20 @@
 #
 #   tests/system/install.sh [WAY ...] [-- NAME|GLOB ...]
 #
-# The ways are tree, tarball, deb, pip and git, which installs the last commit; by default all. The names
-# narrow the smoke suite.
+# The ways are tree, tarball, deb, wheel, pip and git, which installs the last commit; by default all. The names
+# narrow the smoke suite. The wheel goes beside the PyTorch of tools/peers, on its Python, if that is there.
 set -euo pipefail
 # shellcheck source=tools/setup.sh
 source "$(dirname "$(readlink -f "$0")")/../../tools/setup.sh"
 
 ways=()
 while (($# > 0)) && [[ $1 != -- ]]; do
-  [[ $1 =~ ^(tree|tarball|deb|pip|git)$ ]] || die "\"$1\" is none of tree, tarball, deb, pip, git"
+  [[ $1 =~ ^(tree|tarball|deb|wheel|pip|git)$ ]] || die "\"$1\" is none of tree, tarball, deb, wheel, pip, git"
   ways+=("$1")
   shift
 done
 names=("${@:2}")
-((${#ways[@]} > 0)) || ways=(tree tarball deb pip git)
+((${#ways[@]} > 0)) || ways=(tree tarball deb wheel pip git)
 
 set_up opperf
 install_packages python3 python3-venv git
@@ -51,15 +51,15 @@ use_tree() {
   PYTHONPATH=$1/share/opperf/python use "${2:-$1/bin/opperf}" "$1" "$work/numpy/bin/python"
 }
 
-# use_pip FOLDER REQUIREMENT
+# use_pip FOLDER REQUIREMENT [PYTHON]: another Python than python3 lends the environment its packages.
 use_pip() {
   local version
-  python3 -m venv "$1"
+  "${3:-python3}" -m venv ${3:+--system-site-packages} "$1"
   (cd "$root" && "$work/$1/bin/pip" install -q "$2")
   version=$("$1/bin/python" -c 'from importlib.metadata import version; print(version("opperf"))')
   [[ $("$1/bin/opperf" --version) == "opperf $version" ]] ||
     die "pyproject.toml and CMakeLists.txt differ in the version"
-  use "$work/$1/bin/opperf" "$(echo "$work/$1"/lib/python3*/site-packages/opperf)" "$work/$1/bin/python"
+  use "$work/$1/bin/opperf" "$("$1/bin/python" -c 'import opperf; print(*opperf.__path__)')" "$work/$1/bin/python"
 }
 
 package() { [[ -d packages ]] || "$root/tools/package" packages >&2; }
@@ -87,6 +87,15 @@ for way in "${ways[@]}"; do
       package
       dpkg-deb --extract packages/*.deb deb
       use_tree "$work/deb/usr"
+      ;;
+    wheel)
+      if [[ -n $conda ]] || ! command -v dpkg >/dev/null; then
+        say "skipped: this build is not on Debian's packages"
+        continue
+      fi
+      torch=$peers/torch/bin/python
+      [[ -x $torch ]] || { torch='' && say "not tested: the wheel beside PyTorch, which tools/test --peers installs"; }
+      use_pip wheel "$("$root/tools/wheel" wheels)" "$torch"
       ;;
     pip) use_pip pip . ;;
     git) use_pip git "git+file://$root" ;;

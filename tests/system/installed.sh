@@ -27,6 +27,42 @@ quietly "$program" profile trace.json --python "$python" --dry-run
 grep -q '^relu(data=8x8)' "$out/log"
 quietly "$program" verify 'relu(data=64)' --provider "$program"
 
+cat >"$out/halve.py" <<'PYTHON'
+import numpy as np
+
+def inputs(n=4096):
+    return (np.random.rand(n).astype(np.float32),)
+
+def reference(x):
+    return x / 2
+
+sides = {"mine": lambda x: x * 0.5}
+PYTHON
+quietly "$program" run --problem "$out/halve.py" --python "$python"
+[[ $(grep -c ' passed ' "$out/log") == 2 ]]
+
+# A plug-in's OpenMP is the program's. A second one would find its thread pinned, and use one CPU.
+cat >"$out/cpus.c" <<'C'
+#include <omp.h>
+#include "opperf/plugin.h"
+int opperf_identity(void* self, const OpperfValue* args, int32_t count, OpperfValue* result) {
+  return opperf_unsupported(self, omp_get_num_procs() == CPUS ? "it has all CPUs" : "it lacks CPUs");
+}
+C
+cc -fopenmp -shared -fPIC "-DCPUS=$(nproc)" "-I$prefix/include" "$out/cpus.c" -o "$out/cpus.so"
+"$program" run 'identity(data=8)' --provider "$out/cpus.so" &>"$out/log" || true
+grep -q 'it has all CPUs' "$out/log"
+
+if "$python" -c 'import torch' 2>/dev/null; then
+  for modules in 'torch, opperf' 'opperf, torch'; do
+    quietly "$python" -c "import $modules
+x = torch.rand(256, 256)
+assert torch.allclose(torch.from_dlpack(opperf.nd.dot(*[opperf.nd.array(x.numpy())] * 2)), x @ x)
+assert 'mine' in str(opperf.bench({'eager': torch.relu, 'mine': lambda x: x.clamp(min=0)}, x))"
+  done
+  quietly "$program" 'softmax(data=64x512)' --provider native --provider "torch:$python"
+fi
+
 quietly "$python" examples/python_tour.py
 "$python" - "$prefix" <<'PYTHON'
 import sys

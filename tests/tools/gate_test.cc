@@ -66,7 +66,7 @@ TEST_F(Gate, BlamesOnlyTheSlowerCaseAndGivesACommandThatShowsItAgain) {
 
 TEST_F(Gate, NamesTheValueThatASideInherits) {
   setenv("NOTE", "inherited", 1);
-  const Outcome outcome = gate("--candidate-env NOTE=given --threshold 200");
+  const Outcome outcome = gate("--candidate-env NOTE=given");
   unsetenv("NOTE");
   EXPECT_EQ(outcome.json().differences.at(0), "NOTE: inherited -> given");
 }
