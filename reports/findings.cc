@@ -31,9 +31,19 @@ std::string time_text(const Profile& profile) {
        std::span(profile.operators).first(std::min(kMostNamed, profile.operators.size()))) {
     if (row.share) shares.push_back(fmt::format("{} {:.0f}%", row.name, 100 * *row.share));
   }
-  return fmt::format("the calls take {}: {}",
+  std::vector<std::string> untimed;
+  // A graph that ran as a whole has times even for the nodes that have no case.
+  if (!profile.whole_forward_ns) {
+    for (const ProfileRow& row : profile.unmapped) untimed.push_back(row.name);
+  }
+  if (untimed.size() > kMostNamed + 1) {
+    untimed[kMostNamed] = fmt::format("{} more", untimed.size() - kMostNamed);
+    untimed.resize(kMostNamed + 1);
+  }
+  return fmt::format("the calls take {}: {}{}{}",
                      passes_text(profile.forward_ns.value_or(0), profile.backward_ns.value_or(0)),
-                     fmt::join(shares, ", "));
+                     fmt::join(shares, ", "), untimed.empty() ? "" : "; that leaves out calls of ",
+                     fmt::join(untimed, ", "));
 }
 
 /// Names the operator whose replay falls furthest short of its recorded time, if that matters.
@@ -49,8 +59,8 @@ std::optional<std::string> gap_text(const Profile& profile, double recorded_ns) 
   }
   if (worst == nullptr) return std::nullopt;
   return fmt::format(
-      "{} took {:.1f} times as long in the trace; on the same machine and kernels, page faults are "
-      "the usual cause",
+      "{} took {:.1f} times as long in the trace; on the same machine and kernels, the usual "
+      "causes are page faults and other load",
       worst->name, 1 + gap(*worst) / worst->total_ns());
 }
 

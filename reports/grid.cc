@@ -288,7 +288,8 @@ Grid make_grid(const Run& run) {
     for (std::string& line : time_marks(run)) grid.remarks.push_back(std::move(line));
   }
   if (any_pass(run, is_less_accurate))
-    grid.remarks.emplace_back("* marks an error that is sound, but beyond opperf's own bounds");
+    grid.remarks.emplace_back(
+        "* marks an error within the tolerance, but larger than opperf allows its own kernels");
   if (any_pass(run, is_above_ceiling)) {
     grid.remarks.emplace_back(
         "^ marks a rate above the ceiling: by a little, it is noise or an inner cache; by much, "

@@ -102,6 +102,14 @@ void take_times_from_turns(const Contest& contest, Item& item) {
   }
 }
 
+/// A gate's results keep each side's time alone, which can contradict the ratio. Pairs from a
+/// journal have no times.
+void show_times_of_turns(const Item& item, reports::Comparison& comparison) {
+  if (item.call_ns[0].empty()) return;
+  comparison.baseline.median_ns = rounded(worker::quantile_of(item.call_ns[0], 0.5), 0.01);
+  comparison.candidate.median_ns = rounded(worker::quantile_of(item.call_ns[1], 0.5), 0.01);
+}
+
 void add_finding(const Item& item, const Finding& finding, const Estimate& estimate,
                  reports::Comparison& comparison) {
   const auto ratio = [](double log_ratio) {
@@ -164,6 +172,7 @@ std::vector<reports::Comparison> compare_in_turns(const Contest& contest,
       if (const auto estimate = next > index ? findings[index].estimate : std::nullopt;
           estimate && items[index].has_times()) {
         add_finding(items[index], findings[index], *estimate, *comparison);
+        if (contest.decides) show_times_of_turns(items[index], *comparison);
         comparison->threshold_percent = contest.policy.threshold_for(*comparison);
         if (comparison->verdict == Verdict::inconclusive && !comparison->reason && turns.ran_out())
           comparison->reason = "the time budget ran out";

@@ -149,10 +149,13 @@ void Turns::measure_pass(ProcessPair& pair, const Both<Layout>& layouts, Item& i
   const int records = layouts[0].spec().records / 2;
   const bool needs_more = item.bouts.size() >= kShortTurnPairs || is_uneven(item.timing(0)) ||
                           is_uneven(item.timing(1));
+  const auto latest_ns = [&](size_t side) {
+    return item.call_ns.at(side).empty() ? item.timing(side).median_ns
+                                         : item.call_ns.at(side).back();
+  };
   const Schedule schedule = schedule_for(
-      item.call_ns.value_or(Both<double>{item.timing(0).median_ns, item.timing(1).median_ns}),
-      item.duel->chosen->cache != CacheState::warm, options_.device.is_gpu(),
-      is_brief_ ? 0 : (is_confirming_ ? 4 : (needs_more ? 2 : 1)));
+      {latest_ns(0), latest_ns(1)}, item.duel->chosen->cache != CacheState::warm,
+      options_.device.is_gpu(), is_brief_ ? 0 : (is_confirming_ ? 4 : (needs_more ? 2 : 1)));
   const worker::Pace pace = pace_for(pair, item, schedule);
   for (const size_t side : {0, 1}) {
     double& checked_ns = item.checked_ns.at(side);
@@ -167,8 +170,8 @@ void Turns::measure_pass(ProcessPair& pair, const Both<Layout>& layouts, Item& i
   }
   auto [bout, finished] = pair.take_turns(readying, schedule);
   for (const size_t side : {1, 0}) examine(layouts.at(side), item, side, finished.at(side));
-  item.call_ns = {worker::quantile_of(finished[0].samples_ns, 0.5),
-                  worker::quantile_of(finished[1].samples_ns, 0.5)};
+  for (const size_t side : {0, 1})
+    item.call_ns.at(side).push_back(worker::quantile_of(finished.at(side).samples_ns, 0.5));
   bout.key = item.duel->results[1].key();
   bout.backward = item.backward;
   contest_.store.add(bout);

@@ -31,8 +31,8 @@ struct Item {
   /// The samples of all of each side's turns, unless the contest decides.
   Both<worker::Reply> pooled;
   SharedPace shared_pace;
-  /// The median of each side's last turns. Its time alone may be from a disturbed moment.
-  std::optional<Both<double>> call_ns;
+  /// The median of each side's turns in each pair. Its time alone may be from a disturbed moment.
+  Both<std::vector<double>> call_ns;
 
   reports::PassResult& pass(size_t side) const;
   bool has_times() const { return pass(0).timing && pass(1).timing; }

@@ -6,7 +6,7 @@ import sys
 import types
 from typing import Any
 
-from . import function_tensors, user_files
+from . import function_tensors, import_paths, user_files
 from .case import Case
 from .function_workload import FunctionWorkload, as_callable, kernel_in
 from .provider import BadProvider, Provider, Workload, overhead_ns, require
@@ -44,6 +44,7 @@ def open_provider(path: str, name: str, operator: str) -> Provider:
     """`operator` is the one that the function's name stands for, or empty. Without a name, the
     harness finds out which of the file's functions stand for one."""
     function_tensors.hide_package()
+    import_paths.adopt(path)
     module = user_files.import_file(path)
     if name:
         function_in(module, name)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from . import process
+from . import import_paths, process
 from .provider import BadProvider, Wrong, reason_of
 
 _modules: dict[str, types.ModuleType | BadProvider] = {}
@@ -106,7 +106,7 @@ def import_file(path: str, package: str = "") -> types.ModuleType:
 
 def _execute(path: str, package: str) -> types.ModuleType:
     # As for a script, the file can import its neighbours.
-    sys.path.insert(0, os.path.dirname(path))
+    import_paths.prepend(os.path.dirname(path))
     if "torch" in imported_packages(path) and importlib.util.find_spec("torch"):
         importlib.import_module("torch")
     seed_all(0)

@@ -114,6 +114,42 @@ def test_a_python_file_needs_no_build(repository):
     assert outcome(done) == ("commit", [repository.commits[2]])
 
 
+@pytest.mark.parametrize(
+    ("kernel", "helper", "on_path", "is_package"),
+    [
+        ("lib/k.py", "lib/work.py", None, True),
+        ("lib/k.py", "lib/work.py", ".", False),
+        ("src/lib/k.py", "src/lib/work.py", "src", True),
+        ("src/lib/k.py", "src/other/work.py", "src", False),
+    ],
+)
+def test_each_revision_imports_its_own_modules(repository, kernel, helper, on_path, is_package):
+    for name in (kernel, helper):
+        (repository.top / name).parent.mkdir(parents=True, exist_ok=True)
+    if is_package:
+        repository.commit(kernel.replace("k.py", "__init__.py"), "")
+    line = f"from {helper.split('/')[-2]}.work import double\n"
+    repository.commit(kernel, line + "def mine(x):\n    return double(x)\n")
+    repository.commit(helper, "def double(x):\n    return 2 * x\n")
+    # The problem imports the helper first, where it can.
+    (repository.top / "p.py").write_text(
+        f"import numpy as np\n{line if on_path else ''}"
+        "def inputs():\n    return (np.random.rand(64).astype('float32'),)\n"
+        "def reference(x):\n    return x + x\n"
+    )
+    (repository.top / helper).write_text("def double(x):\n    return 3 * x\n")
+    variables = {"XDG_CACHE_HOME": str(repository.folder / "cache")}
+    if on_path:
+        variables["PYTHONPATH"] = str(repository.top / on_path)
+    problem = ["--problem", repository.top / "p.py", "--python", sys.executable]
+    recipe = ["--repository", repository.top, "--baseline-revision", "HEAD"]
+    done = opperf(
+        "gate", *problem, *recipe, "--artifact", f"{kernel}:mine", "-f", "json", **variables
+    )
+    [row] = json.loads(done.stdout)["comparisons"]
+    assert (row["baseline"]["status"], row["candidate"]["status"]) == ("ok", "wrong")
+
+
 def test_without_a_regression_no_commit_is_blamed(repository):
     repository.add(SLOW, SLOW, FAST)
     assert outcome(repository.bisect(), code=4) == ("not_slower", [])

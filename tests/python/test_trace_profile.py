@@ -47,6 +47,7 @@ def test_equal_calls_share_a_row_with_their_recorded_time(trace):
     ]
     assert (profile["calls"], profile["mapped_calls"], profile["recorded_ns"]) == (4, 3, 60_000)
     assert "opperf's own kernels (" in profile["findings"][0]
+    assert profile["findings"][1].endswith("; that leaves out calls of my::fused")
     assert any("50.0 us for those calls, which is 83.3%" in line for line in profile["findings"])
     for row in profile["nodes"]:
         assert row["ceiling_gain"] == pytest.approx(row["share"] * max(0, 1 - row["of_ceiling"]))

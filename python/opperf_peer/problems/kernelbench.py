@@ -7,7 +7,7 @@ import sys
 import types
 from typing import Any
 
-from .. import user_files
+from .. import import_paths, user_files
 from .problem import Problem, Variant, like
 
 
@@ -38,7 +38,7 @@ class KernelBenchProblem(Problem):
                 if all(isinstance(node.ctx, ast.Store) for node in names):
                     self._stated += [node.id for node in names]
         self._latest: tuple[Any, Any] = (None, None)
-        sys.path.insert(0, os.path.dirname(path))
+        import_paths.prepend(os.path.dirname(path))
         own = vars(self._module({}))
         self._defaults = {k: own[k] for k in user_files.defined_names(path) if _is_size(own.get(k))}
 

@@ -7,7 +7,7 @@ import sys
 import warnings
 from typing import Any
 
-from .. import function_side, function_tensors, user_files
+from .. import function_side, function_tensors, import_paths, user_files
 from ..case import Case
 from ..provider import Provider, Workload, require
 from . import answers
@@ -100,6 +100,8 @@ def open_provider(kind: str, target: str, name: str, first: str) -> Provider:
     function_tensors.hide_package()
     warnings.simplefilter("ignore")
     side = _Side(kind, target, name)
+    if kind == "file":
+        import_paths.adopt(target)
     if kind == "exact":
         _leave_uncompiled(first)
     # Sides start at the same time, so their imports are best done now.
