@@ -90,11 +90,11 @@ target_link_libraries(opperf_tools PUBLIC opperf_bench PRIVATE CLI11::CLI11)
 
 target_compile_definitions(opperf_bench PUBLIC
   OPPERF_VERSION="${PROJECT_VERSION}" OPPERF_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
-# Their speed matters less than the time that they take to compile.
-set(untimed_sources ${bench_sources})
-list(FILTER untimed_sources INCLUDE REGEX "bench-(explain|history|measure|problem|verdict)")
-set_source_files_properties(${untimed_sources} ${protocol_source} ${reports_sources} ${tools_sources}
-  PROPERTIES COMPILE_OPTIONS -O1)
+
+# What runs no kernel is optimized less, which shortens the build. Reports and verdicts must still handle large runs.
+opperf_optimize(-O2 "runtime-(c_api|graph|packed)|bench-machine" ${runtime_sources} ${bench_sources})
+opperf_optimize(-O1 "reports|protocol|bench-verdict" ${reports_sources} ${protocol_source} ${bench_sources})
+opperf_optimize(-Og "tools-cli|bench-(explain|history|measure|problem)" ${tools_sources} ${bench_sources})
 
 add_executable(opperf tools/cli/main.cc)
 target_link_libraries(opperf PRIVATE opperf_tools)

@@ -27,6 +27,8 @@ set(opperf_cxx_flags
   -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi
   # GCC takes a source that another includes (see unity.cmake) for a header.
   $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>
+  # Collecting GCC's garbage less often saves a tenth of its time.
+  $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=600000>
   # Without these, relinking alone can change the speed of a loop by tens of percent.
   -falign-functions=64 -falign-loops=64
   # Integer tensors wrap on overflow.

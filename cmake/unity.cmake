@@ -22,3 +22,9 @@ function(opperf_unite variable)
   endforeach()
   set(${variable} ${result} PARENT_SCOPE)
 endfunction()
+
+# opperf_optimize(LEVEL REGEX SOURCE...) compiles those of the sources whose file name matches at that level.
+function(opperf_optimize level regex)
+  list(FILTER ARGN INCLUDE REGEX "(${regex})[^/]*$")
+  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS ${level})
+endfunction()
