@@ -151,12 +151,13 @@ int WorkerProcess::stop() {
 
 void WorkerProcess::suspend() {
   if (!alive() || std::exchange(suspended_, true)) return;
-  kill(-pid_, SIGSTOP);
   kill(pid_, SIGSTOP);
   // An exit is left for the next `ask` to find.
   siginfo_t change{};
   while (waitid(P_PID, pid_, &change, WSTOPPED | WEXITED | WNOWAIT) < 0 && errno == EINTR) {
   }
+  // Its children come second: a worker in vfork cannot stop until its child has gone on to exec.
+  kill(-pid_, SIGSTOP);
 }
 
 std::string WorkerProcess::dismiss() {
