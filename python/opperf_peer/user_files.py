@@ -105,20 +105,26 @@ def import_file(path: str, package: str = "") -> types.ModuleType:
 
 
 def _execute(path: str, package: str) -> types.ModuleType:
-    # As for a script, the file can import its neighbours.
-    import_paths.prepend(os.path.dirname(path))
+    tree = syntax_of(path)
+    is_relative = any(isinstance(node, ast.ImportFrom) and node.level for node in ast.walk(tree))
+    found = import_paths.enter(path, is_relative and not package, list(_modules.values()))
     if "torch" in imported_packages(path) and importlib.util.find_spec("torch"):
         importlib.import_module("torch")
     seed_all(0)
     name = os.path.basename(path).removesuffix(".py")
-    if package:
-        name = f"{package}.{name}"
+    if package := package or found:
+        importlib.import_module(package)
+        name = package if name == "__init__" else f"{package}.{name}"
+        # The package may have imported the file itself.
+        if name in sys.modules and os.path.samefile(
+            getattr(sys.modules[name], "__file__", "."), path
+        ):
+            return sys.modules[name]
     while name in sys.modules:
         name += "_"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    tree = syntax_of(path)
     if _put_off_sides(tree):
         vars(module)[Later.__name__ + "__"] = Later
     exec(compile(tree, path, "exec"), vars(module))

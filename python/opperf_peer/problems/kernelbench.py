@@ -38,7 +38,7 @@ class KernelBenchProblem(Problem):
                 if all(isinstance(node.ctx, ast.Store) for node in names):
                     self._stated += [node.id for node in names]
         self._latest: tuple[Any, Any] = (None, None)
-        import_paths.prepend(os.path.dirname(path))
+        import_paths.enter(path)
         own = vars(self._module({}))
         self._defaults = {k: own[k] for k in user_files.defined_names(path) if _is_size(own.get(k))}
 
