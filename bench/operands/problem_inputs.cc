@@ -15,6 +15,8 @@ using Kind = worker::Request::Kind;
 constexpr double kLarger = 8;
 constexpr double kHuge = 128;
 constexpr double kSmaller = 1.0 / 256;
+/// At `kSmaller`, an epsilon of 1e-6 changes a norm by 3%, which bfloat16's rounding hides.
+constexpr double kSmallerInBfloat16 = 1.0 / 1024;
 
 /// The inputs come back as the outputs of a call that has none.
 void fetch(const Problem& problem, const Layout& layout, bool has_other_weights, uint64_t seed) {
@@ -70,10 +72,10 @@ void draw_problem_inputs(const Problem& problem, Layout& layout, Flavour flavour
       mix_signs(tensor, derive_seed(seed, slot.name));
     } else if (flavour == Flavour::negated) {
       return scale_finite(tensor, -1);  // a second would undo it in a product
+    } else if (flavour == Flavour::smaller) {
+      scale_finite(tensor, tensor.dtype == DType::bfloat16 ? kSmallerInBfloat16 : kSmaller);
     } else {
-      scale_finite(tensor, flavour == Flavour::smaller
-                               ? kSmaller
-                               : (flavour == Flavour::huge ? kHuge : kLarger));
+      scale_finite(tensor, flavour == Flavour::huge ? kHuge : kLarger);
     }
   }
 }

@@ -33,6 +33,22 @@ def test_the_example_gives_checked_ratios_of_both_passes():
     assert eager["flops"] >= 4 * 8 * 256
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_verify_finds_a_norm_without_its_epsilon(tmp_path, dtype):
+    problem = """
+        import torch
+        def inputs(): return torch.randn(16, 512), torch.randn(16, 512), torch.randn(512)
+        def reference(x, r, w): return torch.nn.functional.rms_norm(x + r, w.shape, w, 1e-6)
+        def norm(x, r, w, eps):
+            s = x.float() + r.float()
+            return (s * (s.square().mean(-1, keepdim=True) + eps).rsqrt() * w).to(x.dtype)
+        sides = {"with": lambda *a: norm(*a, 1e-6), "without": lambda *a: norm(*a, 0)}
+    """
+    path = write(tmp_path / "p.py", problem)
+    run = solve(path, "--dtype", dtype, python=torch_python(), command="verify")
+    assert outcomes(run) == {"reference": "ok", "with": "ok", "without": "wrong"}
+
+
 def test_the_readmes_python_runs(tmp_path):
     [script] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     ending = "print(result.to_pandas()[['provider', 'pass', 'check']].to_json(orient='values'))"
