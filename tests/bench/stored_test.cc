@@ -210,6 +210,16 @@ TEST(StoredPairs, TheCommandThatReproducesAProblemNamesItsFileSizesAndPass) {
                   "--problem 'my norm.py' --set B=8 --pass forward"));
 }
 
+TEST(StoredPairs, TheCommandThatReproducesKeepsWhatALabelStandsForAndTheChecks) {
+  Results slow = run_of({5000}, "mine");
+  slow.sides = {{.provider = "mine"}};
+  slow.sides[0].source = "new.py:fused";
+  slow.settings = {{"seed", "7"}, {"check", "auto"}, {"rtol", "0.01"}};
+  EXPECT_EQ(compared(run_of({1000}, "b.so"), slow).comparisons.at(0).reproduce,
+            "opperf gate --baseline b.so --candidate mine=new.py:fused --threads 2 --seed 7 "
+            "--rtol 0.01 'relu(data=1)/float32'");
+}
+
 TEST(StoredPairs, WhatCannotBeComparedIsRefusedWithTheCause) {
   Results before = steady(1);
   before.settings["profiler"] = "native";

@@ -7,7 +7,7 @@
 #include "bench/measure/contest.h"
 #include "bench/measure/countdown.h"
 #include "bench/verdict/decision.h"
-#include "bench/verdict/shell_word.h"
+#include "bench/verdict/shell_command.h"
 #include "tools/cli/console.h"
 #include "tools/cli/run_settings.h"
 
@@ -19,44 +19,41 @@ using reports::Verdict;
 /// The gate on this case alone, or the explanation of this pass.
 std::string command_for(const std::string& command, const reports::Comparison& comparison,
                         const bench::Contest& contest, const RunArguments& given) {
-  std::vector<std::string> words = {program_invocation_name, command};
-  const auto add = [&](const std::string& option, const std::string& value,
-                       const std::string& usual = "") {
-    if (value != usual) words.insert(words.end(), {option, value});
-  };
+  bench::ShellCommand line(program_invocation_name);
+  line.add(command);
   for (const size_t side : {0, 1}) {
     const std::string option = side == 0 ? "--baseline" : "--candidate";
-    add(option, contest.sides.at(side)->typed());
+    line.add_option(option, contest.sides.at(side)->typed());
     for (const std::string& variable : contest.sides.at(side)->variables)
-      add(option + "-env", variable);
+      line.add_option(option + "-env", variable);
   }
   const RunArguments usual;
-  for (const std::string& path : given.problems) add("--problem", path);
+  for (const std::string& path : given.problems) line.add_option("--problem", path);
   if (!given.problems.empty()) {
-    for (const std::string& assignment : given.assignments) add("--set", assignment);
-    for (const std::string& dtype : given.dtypes) add("--dtype", dtype);
-    add("--python", given.python, usual.python);
-    add("--workloads", given.workloads);
-    add("--shrink", given.shrink.value_or(""));
+    for (const std::string& assignment : given.assignments) line.add_option("--set", assignment);
+    for (const std::string& dtype : given.dtypes) line.add_option("--dtype", dtype);
+    line.add_option("--python", given.python, usual.python);
+    line.add_option("--workloads", given.workloads);
+    line.add_option("--shrink", given.shrink.value_or(""));
   }
-  add("--threads", to_text(comparison.threads));
-  add("--ctx", given.ctx, usual.ctx);
-  add("--cache", comparison.cache, "warm");
+  line.add_option("--threads", to_text(comparison.threads));
+  line.add_option("--ctx", given.ctx, usual.ctx);
+  line.add_option("--cache", comparison.cache, "warm");
   const bool is_gate = command == "gate";
-  add("--pass", is_gate ? given.pass.value_or("") : comparison.pass);
-  add("--profiler", given.profiler, usual.profiler);
-  add("--seed", given.seed, usual.seed);
-  add("--check", given.check, usual.check);
-  add("--rtol", given.rtol.value_or(""));
-  add("--atol", given.atol.value_or(""));
-  add("--timeout", to_text(contest.runner.options().timeout_seconds),
+  line.add_option("--pass", is_gate ? given.pass.value_or("") : comparison.pass);
+  line.add_option("--profiler", given.profiler, usual.profiler);
+  line.add_option("--seed", given.seed, usual.seed);
+  line.add_option("--check", given.check, usual.check);
+  line.add_option("--rtol", given.rtol.value_or(""));
+  line.add_option("--atol", given.atol.value_or(""));
+  line.add_option(
+      "--timeout", to_text(contest.runner.options().timeout_seconds),
       to_text((given.problems.empty() ? bench::Suite() : suite_of(given)).timeout_seconds));
   if (is_gate)
-    add("--threshold", to_text(contest.policy.threshold_for(comparison)),
-        to_text(bench::Policy().threshold_percent));
-  words.push_back(comparison.id);
-  std::transform(words.begin(), words.end(), words.begin(), bench::shell_word);
-  return join(words, " ");
+    line.add_option("--threshold", to_text(contest.policy.threshold_for(comparison)),
+                    to_text(bench::Policy().threshold_percent));
+  line.add(comparison.id);
+  return line.text();
 }
 
 /// The side's variables, with what it inherits for those that only the other side sets.

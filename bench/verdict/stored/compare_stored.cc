@@ -5,7 +5,7 @@
 #include <set>
 
 #include "bench/verdict/decision.h"
-#include "bench/verdict/shell_word.h"
+#include "bench/verdict/shell_command.h"
 #include "bench/verdict/stored/allowance.h"
 #include "reports/stored.h"
 #include "reports/units.h"
@@ -184,36 +184,46 @@ class Comparer {
         comparison.baseline.provider != comparison.candidate.provider ||
         (variables[0] != variables[1] && before_.run.commit == after_.run.commit &&
          before_.libraries() == after_.libraries());
-    std::string command =
-        cat(shell_word(options_.program), " gate --baseline ",
-            is_at_hand ? shell_word(comparison.baseline.provider)
-                       : R"("${OLD:?set OLD to the build behind the old result}")");
-    const auto add = [&](const char* option, const std::string& value, const char* usual = "") {
-      if (!value.empty() && value != usual) command += cat(" ", option, " ", shell_word(value));
-    };
-    add("--candidate", comparison.candidate.provider);
+    ShellCommand line(options_.program);
+    line.add("gate");
+    if (is_at_hand) {
+      line.add_option("--baseline", before_.typed(comparison.baseline.provider));
+    } else {
+      line.add_unquoted(R"(--baseline "${OLD:?set OLD to the build behind the old result}")");
+    }
+    line.add_option("--candidate", after_.typed(comparison.candidate.provider));
     for (const size_t side : {0, 1}) {
       for (const auto& [key, value] : variables.at(side)) {
         const reports::TextMap& other = variables.at(1 - side);
         if (!other.contains(key) || other.at(key) != value)
-          add(side == 0 ? "--baseline-env" : "--candidate-env", cat(key, "=", value));
+          line.add_option(side == 0 ? "--baseline-env" : "--candidate-env", cat(key, "=", value));
       }
     }
     if (result != nullptr && result->problem) {
-      add("--problem", *result->problem);
-      for (const auto& [name, size] : result->params) add("--set", cat(name, "=", size));
-      add("--dtype", result->dtype, "float32");
+      line.add_option("--problem", *result->problem);
+      for (const auto& [name, size] : result->params)
+        line.add_option("--set", cat(name, "=", size));
+      line.add_option("--dtype", result->dtype, "float32");
     }
-    if (const auto pass = after_.run.settings.find("pass"); pass != after_.run.settings.end())
-      add("--pass", pass->second);
-    add("--threads", to_text(comparison.threads), "0");
-    add("--ctx", comparison.ctx, "cpu");
-    add("--cache", comparison.cache, "warm");
-    const auto profiler = after_.run.settings.find("profiler");
-    if (profiler != after_.run.settings.end() && profiler->second != "native")
-      add("--profiler", "wall");
-    add("--threshold", to_text(options_.policy.threshold_for(comparison)), "5");
-    return cat(command, " ", shell_word(comparison.id));
+    const auto add_setting = [&](const std::string& name, const char* usual = "") {
+      if (const auto found = after_.run.settings.find(name); found != after_.run.settings.end())
+        line.add_option("--" + name, found->second, usual);
+    };
+    add_setting("pass");
+    line.add_option("--threads", to_text(comparison.threads), "0");
+    line.add_option("--ctx", comparison.ctx, "cpu");
+    line.add_option("--cache", comparison.cache, "warm");
+    // MXNet's Python profiler has a name of its own.
+    if (const auto profiler = after_.run.settings.find("profiler");
+        profiler != after_.run.settings.end() && profiler->second != "native")
+      line.add_option("--profiler", "wall");
+    add_setting("seed", "0");
+    add_setting("check", "auto");
+    add_setting("rtol");
+    add_setting("atol");
+    line.add_option("--threshold", to_text(options_.policy.threshold_for(comparison)), "5");
+    line.add(comparison.id);
+    return line.text();
   }
 
   reports::Decision decision(bool judges, const std::string& doubt) {

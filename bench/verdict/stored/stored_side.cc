@@ -103,6 +103,13 @@ std::vector<std::string> StoredSide::providers() const {
   return names;
 }
 
+std::string StoredSide::typed(const std::string& provider) const {
+  for (const reports::Side& side : run.sides) {
+    if (side.provider == provider && side.source) return cat(provider, "=", *side.source);
+  }
+  return provider;
+}
+
 TextMap StoredSide::libraries() const {
   return merged(run.environment.libraries, run, &reports::Side::libraries);
 }

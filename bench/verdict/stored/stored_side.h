@@ -14,6 +14,8 @@ struct StoredSide {
 
   /// In the order of the results.
   std::vector<std::string> providers() const;
+  /// The provider as `--provider` takes it: a label comes with what it stands for.
+  std::string typed(const std::string& provider) const;
   /// Those of the run, and over them those of its sides.
   reports::TextMap libraries() const;
   reports::TextMap variables() const;
