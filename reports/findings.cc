@@ -36,14 +36,10 @@ std::string time_text(const Profile& profile) {
   if (!profile.whole_forward_ns) {
     for (const ProfileRow& row : profile.unmapped) untimed.push_back(row.name);
   }
-  if (untimed.size() > kMostNamed + 1) {
-    untimed[kMostNamed] = fmt::format("{} more", untimed.size() - kMostNamed);
-    untimed.resize(kMostNamed + 1);
-  }
   return fmt::format("the calls take {}: {}{}{}",
                      passes_text(profile.forward_ns.value_or(0), profile.backward_ns.value_or(0)),
                      fmt::join(shares, ", "), untimed.empty() ? "" : "; that leaves out calls of ",
-                     fmt::join(untimed, ", "));
+                     first_few(untimed));
 }
 
 /// Names the operator whose replay falls furthest short of its recorded time, if that matters.

@@ -92,14 +92,14 @@ class Names {
   std::map<std::string, size_t> cases_;
 };
 
+}  // namespace
+
 std::string first_few(std::vector<std::string> names) {
   const size_t more = names.size() - std::min(names.size(), kMostNamed);
   names.resize(names.size() - more);
   return fmt::format("{}{}", fmt::join(names, ", "),
                      more > 0 ? fmt::format(" and {} more", more) : "");
 }
-
-}  // namespace
 
 std::vector<std::string> remarks(const CaseResult& result) {
   std::vector<std::string> lines;

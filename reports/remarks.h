@@ -7,6 +7,8 @@ namespace opperf::reports {
 
 /// A sentence names so many items of a list at most.
 inline constexpr size_t kMostNamed = 3;
+/// Such as `a, b, c and 2 more`.
+std::string first_few(std::vector<std::string> names);
 
 /// A line that counts the cases that were shrunk, and one that names the degenerate problems.
 std::vector<std::string> caveats_of(const Run& run);

@@ -1,10 +1,9 @@
 #include "runtime/profiler.h"
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <map>
 #include <mutex>
+#include <utility>
 
 #include "runtime/array.h"
 
@@ -42,23 +41,6 @@ int64_t Profiler::now_ns() {
 void Profiler::add(ProfileRecord record) {
   const std::lock_guard lock(profiler_mutex);
   if (Profiler* profiler = current) profiler->records_.push_back(std::move(record));
-}
-
-std::vector<OperatorTotal> total_by_operator(const std::vector<ProfileRecord>& records) {
-  std::map<std::string, size_t> positions;
-  std::vector<OperatorTotal> totals;
-  for (const ProfileRecord& record : records) {
-    const auto [position, is_new] = positions.try_emplace(record.name, totals.size());
-    if (is_new) totals.push_back({.name = record.name, .min_ns = record.duration_ns});
-    OperatorTotal& total = totals[position->second];
-    ++total.calls;
-    total.total_ns += record.duration_ns;
-    total.min_ns = std::min(total.min_ns, record.duration_ns);
-    total.max_ns = std::max(total.max_ns, record.duration_ns);
-  }
-  std::sort(totals.begin(), totals.end(),
-            [](const auto& a, const auto& b) { return a.total_ns > b.total_ns; });
-  return totals;
 }
 
 }  // namespace opperf

@@ -21,14 +21,6 @@ struct ProfileRecord {
   const Plan* plan = nullptr;  ///< tells calls apart; it may no longer exist
 };
 
-struct OperatorTotal {
-  std::string name;
-  int64_t calls = 0;
-  double total_ns = 0;
-  double min_ns = 0;
-  double max_ns = 0;
-};
-
 /// Records the kernels that any thread runs while it exists. There is one at a time.
 class Profiler {
  public:
@@ -48,8 +40,5 @@ class Profiler {
  private:
   std::vector<ProfileRecord> records_;
 };
-
-/// Totals by operator name, the most costly first.
-std::vector<OperatorTotal> total_by_operator(const std::vector<ProfileRecord>& records);
 
 }  // namespace opperf

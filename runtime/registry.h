@@ -52,15 +52,20 @@ bool add_declarations(void (*declare)(Registry&), bool derived);
 
 }  // namespace opperf
 
-#define OPPERF_NUMBERED_DECLARATIONS(registry, derived, number)                \
-  static void declare_operators_##number(::opperf::Registry&);                 \
-  static const bool kOperatorsAdded##number =                                  \
-      ::opperf::detail::add_declarations(declare_operators_##number, derived); \
-  static void declare_operators_##number(::opperf::Registry&(registry))
-#define OPPERF_DECLARATIONS(registry, derived, number) \
-  OPPERF_NUMBERED_DECLARATIONS(registry, derived, number)
+/// Opens a function of the registry, which goes to `enlist` with any further arguments as the
+/// library loads.
+#define OPPERF_REGISTRY_BLOCK(registry, enlist, ...) \
+  OPPERF_COUNTED_BLOCK(__COUNTER__, registry, enlist __VA_OPT__(, ) __VA_ARGS__)
+#define OPPERF_COUNTED_BLOCK(...) OPPERF_NUMBERED_BLOCK(__VA_ARGS__)
+#define OPPERF_NUMBERED_BLOCK(number, registry, enlist, ...)      \
+  static void registry_block_##number(::opperf::Registry&);       \
+  [[maybe_unused]] static const bool kBlockEnlisted##number =     \
+      enlist(registry_block_##number __VA_OPT__(, ) __VA_ARGS__); \
+  static void registry_block_##number(::opperf::Registry&(registry))
 
 /// Opens a block that adds operators when the global registry is first used.
-#define OPPERF_OPERATORS(registry) OPPERF_DECLARATIONS(registry, false, __COUNTER__)
+#define OPPERF_OPERATORS(registry) \
+  OPPERF_REGISTRY_BLOCK(registry, ::opperf::detail::add_declarations, false)
 /// A block that runs after all of those, and so may build on their operators.
-#define OPPERF_DERIVED_OPERATORS(registry) OPPERF_DECLARATIONS(registry, true, __COUNTER__)
+#define OPPERF_DERIVED_OPERATORS(registry) \
+  OPPERF_REGISTRY_BLOCK(registry, ::opperf::detail::add_declarations, true)

@@ -50,12 +50,6 @@ bool add_attachments(void (*attach)(Registry&));
 
 }  // namespace opperf::gpu
 
-#define OPPERF_NUMBERED_ATTACHMENTS(registry, number)          \
-  static void attach_kernels_##number(::opperf::Registry&);    \
-  [[maybe_unused]] static const bool kKernelsAdded##number =   \
-      ::opperf::gpu::add_attachments(attach_kernels_##number); \
-  static void attach_kernels_##number(::opperf::Registry&(registry))
-#define OPPERF_ATTACHMENTS(registry, number) OPPERF_NUMBERED_ATTACHMENTS(registry, number)
-
 /// Opens a block that attaches GPU kernels when the module loads.
-#define OPPERF_GPU_OPERATORS(registry) OPPERF_ATTACHMENTS(registry, __COUNTER__)
+#define OPPERF_GPU_OPERATORS(registry) \
+  OPPERF_REGISTRY_BLOCK(registry, ::opperf::gpu::add_attachments)

@@ -105,10 +105,6 @@ TEST(Profiler, ReturnsARecordForEachKernelAsData) {
   EXPECT_EQ(records[1].inputs, std::vector<TensorType>(2, x.type()));
   EXPECT_GT(records[1].duration_ns, 0);
   EXPECT_GE(records[1].start_ns, records[0].start_ns + records[0].duration_ns);
-  for (const OperatorTotal& total : total_by_operator(records)) {
-    EXPECT_EQ(total.calls, total.name == "elemwise_mul" ? 2 : 1);
-    EXPECT_LE(total.min_ns * total.calls, total.total_ns);
-  }
   EXPECT_TRUE(profiler.take().empty());
   EXPECT_TRUE(fails_with([] { const Profiler second; }, "running already"));
 }
