@@ -1,7 +1,6 @@
 """KernelBench's problems: `Model`, `get_inputs` and `get_init_inputs`, with sizes at the top level."""
 
 import ast
-import os
 import re
 import sys
 import types
