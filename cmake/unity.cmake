@@ -25,6 +25,10 @@ endfunction()
 
 # opperf_optimize(LEVEL REGEX SOURCE...) compiles those of the sources whose file name matches at that level.
 function(opperf_optimize level regex)
+  # Sanitized builds use -O1, and GCC 12 crashes on the C API if they go higher.
+  if(OPPERF_SANITIZE AND level STREQUAL -O2)
+    return()
+  endif()
   list(FILTER ARGN INCLUDE REGEX "(${regex})[^/]*$")
   set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS ${level})
 endfunction()
