@@ -75,6 +75,10 @@ file(GLOB_RECURSE bench_sources CONFIGURE_DEPENDS bench/*.cc)
 list(REMOVE_ITEM bench_sources ${worker_sources} ${PROJECT_SOURCE_DIR}/bench/counter/counter.cc)
 opperf_embed_configs(${PROJECT_BINARY_DIR}/configs.cc)
 opperf_take_simd(probe_sources bench_sources)
+if(OPPERF_SANITIZE)
+  # These loops measure the machine. Slowed down, they would make a library's honest kernel seem impossibly fast.
+  set_property(SOURCE ${probe_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all -O3)
+endif()
 opperf_unite(bench_sources ${bench_sources})
 add_library(opperf_bench STATIC ${bench_sources} ${probe_sources} ${PROJECT_BINARY_DIR}/configs.cc)
 target_link_libraries(opperf_bench
