@@ -204,8 +204,9 @@ TEST_F(Commands, ACaseThatMeasuresOverheadSaysSo) {
   const reports::Run result = run(command + " -f json").json();
   EXPECT_EQ(result.results.front().overhead, false);
   EXPECT_EQ(result.results.back().overhead, true);
-  EXPECT_TRUE(has(run(command).out, " overhead "));
-  EXPECT_FALSE(has(run(command + " --suite smoke").out, "overhead"));
+  const std::string table = run(command).out;
+  EXPECT_TRUE(has(table, "measures") && has(table, " overhead ")) << table;
+  EXPECT_FALSE(has(run(command + " --suite smoke").out, "measures"));
 }
 
 TEST_F(Commands, Int64TensorMeansTheLargeSuite) {
