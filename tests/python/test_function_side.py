@@ -175,7 +175,7 @@ def test_large_results_reuse_their_pages(side):
 def test_threads_do_not_keep_the_one_cpu_of_a_pinned_main_thread(side, tmp_path):
     source = f"""
         import os, threading
-        cpus = os.sched_getaffinity(0)
+        cpus = {os.sched_getaffinity(0)}  # importing NumPy may have pinned this thread already
         os.sched_setaffinity(0, [min(cpus)])  # as an OpenMP runtime does
         pool = threading.Thread(target=threading.Event().wait, daemon=True)
         pool.start()
